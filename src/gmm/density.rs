@@ -1,0 +1,265 @@
+//! A mixture in the form that the kernels evaluate: covariances inverted and constants folded.
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+
+use super::mixture::{Covariance, Mixture};
+use super::tasks::{Tasks, take};
+use crate::kernel::exp::LEAST_EXPONENT;
+use crate::kernel::fuzzy::squares_to_centers;
+use crate::kernel::mixture::{
+    Ahead, Columns, Line, Peaks, cholesky_row, diagonal_scores, dot, full_scores, highest,
+    inverse_row, lines, pack_factor, posterior, read_rows, round_scores, whiten, write_rows,
+};
+use crate::run::{Run, blocks};
+use crate::{Result, Rows, memory};
+
+/// A probability below the exponential of this, relative to the row's best, is lost in rounding.
+pub(super) const NEGLIGIBLE: f64 = -36.0;
+/// The reciprocal of a smaller variance could overflow.
+const LEAST_VARIANCE: f64 = 1e-300;
+/// Whitening a row once for all tied components loses digits in step with the means' distance from
+/// each other, in deviations. Past this, each component whitens for itself.
+const FAR_APART: f64 = 1e5;
+
+/// What scales the deviations from each mean.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Precision {
+    /// Each component's packed inverse Cholesky factor.
+    Full(Vec<f64>),
+    /// One such factor. The means have been measured from `origin` and multiplied by it.
+    Tied { factor: Vec<f64>, origin: Vec<f64> },
+    /// The reciprocal variance for each component and column.
+    Diag(Vec<f64>),
+    /// The reciprocal variance for each component.
+    Spherical(Vec<f64>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Density {
+    /// The logarithm of each component's weight times its density at its mean.
+    pub(crate) heights: Vec<f64>,
+    pub(crate) means: Vec<f64>,
+    pub(crate) precision: Precision,
+}
+
+/// The lower Cholesky factor, unless some column's variance given the earlier ones is no more than
+/// the fraction `tolerance` of its own.
+pub(super) fn cholesky(
+    matrix: &[f64],
+    d: usize,
+    tolerance: f64,
+    run: &Run,
+) -> Result<Option<Vec<f64>>> {
+    let mut lower = vec![0.0; d * d];
+    for (i, row) in matrix.chunks(d).enumerate() {
+        check_if_long(i, run)?;
+        let is_regular = cholesky_row(row, i, &mut lower) > LEAST_VARIANCE.max(tolerance * row[i]);
+        if !is_regular {
+            return Ok(None);
+        }
+    }
+    Ok(Some(lower))
+}
+
+fn check_if_long(row: usize, run: &Run) -> Result<()> {
+    if row > 128 { run.check() } else { Ok(()) }
+}
+
+/// The inverse Cholesky factor of a matrix, or the reciprocals of variances, with half the
+/// logarithm of the determinant.
+fn invert(
+    covariance: &[f64],
+    form: Covariance,
+    d: usize,
+    tolerance: f64,
+    run: &Run,
+) -> Result<Option<(Vec<f64>, f64)>> {
+    if !form.has_matrices() {
+        let logs: f64 = covariance.iter().map(|variance| variance.ln()).sum();
+        let is_regular = covariance.iter().all(|&variance| variance > LEAST_VARIANCE);
+        let precisions = covariance.iter().map(|variance| variance.recip()).collect();
+        return Ok(is_regular.then_some((precisions, logs / 2.0 * (d / covariance.len()) as f64)));
+    }
+    let Some(lower) = cholesky(covariance, d, tolerance, run)? else { return Ok(None) };
+    let mut inverse = vec![0.0; d * d];
+    for (i, row) in lower.chunks(d).enumerate() {
+        check_if_long(i, run)?;
+        inverse_row(row, i, &mut inverse);
+    }
+    let is_regular = inverse.iter().all(|value| value.abs() < 1e160);
+    Ok(is_regular.then(|| (inverse, lower.iter().step_by(d + 1).map(|root| root.ln()).sum())))
+}
+
+impl Density {
+    /// The density, or the components whose covariance is singular by [`cholesky`]'s `tolerance`.
+    pub(crate) fn new(
+        mixture: &Mixture,
+        tolerance: f64,
+        run: &Run,
+    ) -> Result<Result<Self, Vec<usize>>> {
+        let ((k, d), form) = (mixture.shape(), mixture.covariance);
+        let size = mixture.covariances.len() / if form == Covariance::Tied { 1 } else { k };
+        let batches = mixture.covariances.chunks(size * ((1 << 13) / size).max(1));
+        let batches = run.map(batches, |batch| {
+            batch.chunks(size).map(|one| invert(one, form, d, tolerance, run)).collect::<Vec<_>>()
+        })?;
+        let inverses = batches.into_iter().flatten().collect::<Result<Vec<_>>>()?;
+        let singular: Vec<usize> = (0..inverses.len()).filter(|&c| inverses[c].is_none()).collect();
+        if !singular.is_empty() {
+            return Ok(Err(singular));
+        }
+        let (inverses, half_logs): (Vec<_>, Vec<_>) = inverses.into_iter().flatten().unzip();
+        let heights = (mixture.weights.iter().zip(half_logs.iter().cycle()))
+            .map(|(weight, half_log)| weight.ln() - half_log - d as f64 / 2.0 * TAU.ln())
+            .collect();
+        let packed = |count| {
+            let mut packed = Vec::new();
+            inverses.iter().cycle().take(count).for_each(|one| pack_factor(one, d, &mut packed));
+            packed
+        };
+        let mut means = mixture.means.clone();
+        let white = (form == Covariance::Tied).then(|| whitened_means(mixture, &inverses[0]));
+        let precision = match (form, white.flatten()) {
+            (Covariance::Diag, _) => Precision::Diag(inverses.concat()),
+            (Covariance::Spherical, _) => Precision::Spherical(inverses.concat()),
+            (_, Some(white)) => {
+                let origin = std::mem::replace(&mut means, white)[..d].to_vec();
+                Precision::Tied { factor: packed(1), origin }
+            }
+            _ => {
+                memory::require(8.0 * k as f64 * size as f64, "the mixture's factors")?;
+                Precision::Full(packed(k))
+            }
+        };
+        Ok(Ok(Self { heights, means, precision }))
+    }
+
+    /// About how many multiplications one component takes for a row.
+    pub(super) fn work(&self) -> usize {
+        let k = self.heights.len();
+        match &self.precision {
+            Precision::Full(factors) => factors.len() / k,
+            Precision::Tied { factor, .. } => (factor.len() + self.means.len()) / k,
+            _ => self.means.len() / k,
+        }
+    }
+
+    /// Fills the strip's scores from its columns.
+    pub(super) fn score(&self, strip: &mut Strip) {
+        let Strip { len, ahead, ref columns, ref mut white, ref mut scores, .. } = *strip;
+        let columns = Columns { lines: columns, len, ahead };
+        let peaks = Peaks { means: &self.means, heights: &self.heights };
+        match &self.precision {
+            Precision::Full(factors) => full_scores(columns, peaks, factors, scores),
+            Precision::Diag(precisions) => diagonal_scores(columns, peaks, precisions, scores),
+            Precision::Spherical(precisions) => round_scores(columns, peaks, precisions, scores),
+            Precision::Tied { factor, origin } => {
+                white.resize_with(columns.lines.len(), Line::default);
+                whiten(columns, origin, factor, white);
+                round_scores(Columns { lines: white, ..columns }, peaks, &[], scores);
+            }
+        }
+    }
+
+    /// Fills those `outputs` that are not empty. Returns the rows' log-likelihood, unless only
+    /// labels are wanted and `needs_likelihood` is false.
+    pub(crate) fn evaluate(
+        &self,
+        x: &Rows,
+        weights: Option<&[f64]>,
+        mut outputs: Outputs,
+        needs_likelihood: bool,
+        run: &Run,
+    ) -> Result<f64> {
+        let k = self.heights.len();
+        let tasks = Tasks::new(k, self.work());
+        let floor = if outputs.probabilities.is_empty() { NEGLIGIBLE } else { LEAST_EXPONENT };
+        let labels_suffice = !needs_likelihood && !outputs.labels.is_empty();
+        run.try_reduce(
+            blocks(x.n_rows(), tasks.size).map(|rows| (outputs.take(rows.len(), k), rows)),
+            0.0,
+            || Strip::new(k, x.n_columns()),
+            |strip, (mut outputs, rows)| {
+                let mut likelihood = 0.0;
+                for rows in tasks.strips(rows, run) {
+                    strip.read(x, weights, rows?);
+                    let out = outputs.take(strip.len, k);
+                    self.score(strip);
+                    highest(&strip.scores, 1.0, out.labels);
+                    if !labels_suffice {
+                        likelihood += strip.share_out(floor);
+                        out.densities.copy_from_slice(&strip.densities[..out.densities.len()]);
+                        write_rows(&strip.scores, out.probabilities);
+                    }
+                }
+                Ok(likelihood)
+            },
+            |total, likelihood| *total += likelihood,
+        )
+    }
+}
+
+/// The means less the first, times a tied inverse factor, unless they are too far apart.
+fn whitened_means(mixture: &Mixture, inverse: &[f64]) -> Option<Vec<f64>> {
+    let (_, d) = mixture.shape();
+    let mut white = Vec::new();
+    for mean in mixture.means.chunks(d) {
+        let offset: Vec<f64> = mean.iter().zip(&mixture.means).map(|(a, b)| a - b).collect();
+        white.extend(inverse.chunks(d).map(|row| dot(row, &offset)));
+    }
+    white.iter().all(|value| value.abs() <= FAR_APART).then_some(white)
+}
+
+/// Where [`Density::evaluate`] writes for each row.
+#[derive(Default)]
+pub(crate) struct Outputs<'a> {
+    pub(crate) labels: &'a mut [i32],
+    pub(crate) densities: &'a mut [f64],
+    pub(crate) probabilities: &'a mut [f64],
+}
+
+impl Outputs<'_> {
+    fn take(&mut self, n_rows: usize, k: usize) -> Self {
+        Self {
+            labels: take(&mut self.labels, n_rows),
+            densities: take(&mut self.densities, n_rows),
+            probabilities: take(&mut self.probabilities, n_rows * k),
+        }
+    }
+}
+
+/// One thread's working space: a strip of rows and a value for each of them and each cluster.
+#[derive(Default)]
+pub(crate) struct Strip {
+    pub(crate) len: usize,
+    pub(crate) columns: Vec<Line>,
+    pub(crate) weights: Line,
+    pub(crate) scores: Vec<Line>,
+    ahead: Ahead,
+    white: Vec<Line>,
+    densities: Line,
+}
+
+impl Strip {
+    pub(crate) fn new(k: usize, d: usize) -> Self {
+        Self { columns: lines(d), scores: lines(k), ..Default::default() }
+    }
+
+    pub(crate) fn read(&mut self, x: &Rows, weights: Option<&[f64]>, rows: Range<usize>) {
+        self.len = rows.len();
+        self.weights.set_weights(weights, rows.clone());
+        self.ahead = read_rows(x, rows, &mut self.columns);
+    }
+
+    /// Fills the scores with squared distances.
+    pub(crate) fn measure(&mut self, centers: &[f64]) {
+        let columns = Columns { lines: &self.columns, len: self.len, ahead: self.ahead };
+        squares_to_centers(columns, centers, &mut self.scores);
+    }
+
+    /// Replaces scores by each component's share of the row's weight. Returns the log-likelihood.
+    pub(super) fn share_out(&mut self, floor: f64) -> f64 {
+        posterior(&mut self.scores, self.len, &self.weights, floor, &mut self.densities)
+    }
+}

@@ -1,0 +1,50 @@
+//! Cutting a pass over the rows into tasks for threads, and tasks into strips for the kernels.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::kernel::mixture::STRIP;
+use crate::run::{Run, blocks};
+
+/// The shape of a pass, which depends only on the work that a row takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Tasks {
+    /// Rows in a task: enough to hide the scheduling and the adding up of the tasks' sums.
+    pub(crate) size: usize,
+    is_slow: bool,
+}
+
+impl Tasks {
+    /// For `k` clusters that each take about `work` multiplications a row, besides an exponential.
+    pub(crate) fn new(k: usize, work: usize) -> Self {
+        let per_row = k.saturating_mul(work + 30);
+        Self {
+            size: ((1 << 20) / per_row).max(1024).next_multiple_of(STRIP),
+            is_slow: per_row > 1 << 14,
+        }
+    }
+
+    /// The strips of a task, or an error once the call is cancelled.
+    pub(crate) fn strips(
+        self,
+        rows: Range<usize>,
+        run: &Run,
+    ) -> impl Iterator<Item = Result<Range<usize>>> {
+        blocks(rows.len(), STRIP).map(move |strip| {
+            if self.is_slow {
+                run.check()?;
+            }
+            Ok(rows.start + strip.start..rows.start + strip.end)
+        })
+    }
+}
+
+/// Splits off the first `count` values of an output, which is empty if it is not wanted.
+pub(crate) fn take<'a, T>(output: &mut &'a mut [T], count: usize) -> &'a mut [T] {
+    output.split_off_mut(..count).unwrap_or_default()
+}
+
+/// Adds `values` to `totals`, entry by entry.
+pub(crate) fn add_each(totals: &mut [f64], values: &[f64]) {
+    totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
+}

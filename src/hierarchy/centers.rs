@@ -1,0 +1,205 @@
+//! Linkage in linear memory, by nearest-neighbour searches among the clusters' centres.
+//!
+//! An index proposes neighbours by their [score](super::summaries), and each is then measured
+//! exactly. Where that takes all pairs of two clusters' rows, it pays only while clusters are
+//! small: the [table](super::table) finishes the job, on the clusters that are left.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::distinct::Distinct;
+use super::members::{Gathered, Groups};
+use super::scan_index::ScanIndex;
+use super::schedule::{Clusters, Near, Schedule};
+use super::summaries::{Summaries, needs_members};
+use super::table::Fetching;
+use super::tree_index::TreeIndex;
+use super::{Join, LinkageMethod, table};
+use crate::kernel::Norm;
+use crate::kernel::sketch::Precision;
+use crate::metric::{Geometry, all};
+use crate::run::Run;
+use crate::{Metric, Result};
+
+/// Above this many dimensions, centres bound the distances between members too loosely to help.
+const MEMBER_DIMS: usize = 16;
+/// Up to this many rows, the table alone is faster than members.
+const MEMBER_ROWS: usize = 1000;
+/// The most clusters that members hand to the table. More saves measuring large clusters again
+/// and again, but the table may need 4 bytes times the square of it.
+const HAND_OVER: usize = 8000;
+/// A k-d tree always wins up to the first of these dimensions, and is not tried past the second.
+const TREE_DIMS: (usize, usize) = (3, 48);
+/// Below this many dimensions, int8 saves less than its wider slack costs.
+const BYTE_DIMS: usize = 16;
+/// Searches in a task: the rows of one tile.
+const TASK: usize = 64;
+
+/// Whether this strategy can do a job, and is the better one.
+pub(super) fn suit(geometry: &Geometry, metric: &Metric, method: LinkageMethod) -> bool {
+    let (len, dims) = (geometry.rows.len(), geometry.rows.dims());
+    if needs_members(metric, method) {
+        return dims <= MEMBER_DIMS && len > MEMBER_ROWS;
+    }
+    // With so few rows the table is no larger than the data, and measures each pair only once.
+    len > 2 * dims || !method.is_reducible()
+}
+
+pub(super) fn join_all(
+    geometry: &Geometry,
+    metric: &Metric,
+    method: LinkageMethod,
+    run: &Run,
+) -> Result<Vec<Join>> {
+    let Distinct { rows, counts, joins: mut all_joins } = Distinct::new(&geometry.rows, run)?;
+    run.advance(all_joins.len());
+    let len = rows.len();
+    let summaries = Summaries::new((geometry, metric), (&rows, &counts), method, run)?;
+    drop(counts);
+    let is_in_keys = summaries.members.is_none() || method == LinkageMethod::Complete;
+    let mut centers = Centers::new(summaries, len, run)?;
+    let schedule = Schedule::new(&mut centers, len, run);
+    let mut joins = if method.is_reducible() { schedule.by_rounds() } else { schedule.by_heap() }?;
+    if let Some(members) = centers.summaries.members.as_ref().filter(|_| centers.n_living > 1) {
+        // In order of size, loops over the clusters' rows have lengths that can be predicted.
+        let mut ids = centers.index.living();
+        ids.sort_by_cached_key(|&id| members.count(id));
+        let fetching = Fetching::of_groups(len as f64 / ids.len() as f64, geometry.rows.dims());
+        let sizes = ids.iter().map(|&id| centers.summaries.size(id)).collect();
+        let last =
+            table::join_all((&Groups { members, ids: &ids, run }, fetching), sizes, method, run)?;
+        joins.extend(last.into_iter().map(|(a, b, at)| (ids[a as usize], ids[b as usize], at)));
+    }
+    all_joins.extend(joins.into_iter().map(|(a, b, distance)| {
+        let height = if is_in_keys { geometry.key_to_distance(distance) } else { distance };
+        (rows[a as usize], rows[b as usize], height)
+    }));
+    Ok(all_joins)
+}
+
+enum Index {
+    Tree(TreeIndex),
+    Scan(ScanIndex),
+}
+
+impl Index {
+    /// The faster index for some clusters, judged by a few searches of the tree. `precision` is
+    /// that of a scan, if one is allowed.
+    fn new(
+        summaries: &Summaries,
+        ids: Vec<u32>,
+        precision: Option<Precision>,
+        run: &Run,
+    ) -> Result<Self> {
+        let dims = summaries.dims;
+        let Some(precision) = precision else {
+            return Ok(Self::Tree(TreeIndex::new(summaries, &ids, run)?));
+        };
+        if dims <= TREE_DIMS.1 {
+            let tree = TreeIndex::new(summaries, &ids, run)?;
+            // A heap searches from one cluster at a time, which leaves the tile mostly idle.
+            let idleness = if summaries.method.is_reducible() { 1.0 } else { 2.0 };
+            let scan_cost = idleness * ScanIndex::cost(ids.len(), precision.words(dims));
+            if tree.cost(summaries, &ids, run) < scan_cost {
+                return Ok(Self::Tree(tree));
+            }
+        }
+        Ok(Self::Scan(ScanIndex::new(summaries, ids, precision, run)?))
+    }
+
+    fn living(&self) -> Vec<u32> {
+        match self {
+            Self::Tree(tree) => tree.living(),
+            Self::Scan(scan) => scan.living(),
+        }
+    }
+}
+
+struct Centers<'g> {
+    summaries: Summaries<'g>,
+    index: Index,
+    /// The coarsest precision at which a scan has not failed.
+    precision: Option<Precision>,
+    len: usize,
+    n_living: usize,
+}
+
+impl<'g> Centers<'g> {
+    fn new(summaries: Summaries<'g>, len: usize, run: &Run) -> Result<Self> {
+        let dims = summaries.dims;
+        let precision = (dims > TREE_DIMS.0 && summaries.norm == Norm::Squared)
+            .then(|| if dims < BYTE_DIMS { Precision::Float32 } else { Precision::fastest(dims) });
+        let index = Index::new(&summaries, all(len), precision, run)?;
+        Ok(Self { summaries, index, precision, len, n_living: len })
+    }
+
+    /// Replaces a tree that is half empty, or a scan that cannot tell neighbours apart, as in tight
+    /// clusters that lie far from each other.
+    fn renew_index(&mut self, run: &Run) -> Result<()> {
+        match &self.index {
+            Index::Tree(tree) if tree.is_worn(self.n_living) => {}
+            Index::Scan(scan) if scan.is_too_coarse() => {
+                let was_int8 = self.precision == Some(Precision::Int8);
+                self.precision = was_int8.then_some(Precision::Float32);
+            }
+            _ => return Ok(()),
+        }
+        self.index = Index::new(&self.summaries, self.index.living(), self.precision, run)?;
+        Ok(())
+    }
+
+    fn search_index(&self, ids: &[u32], found: &mut [Near], run: &Run) -> Result<()> {
+        let summaries = &self.summaries;
+        let search = |ids: &[u32], found: &mut [Near]| {
+            let mut scratch = Gathered::default();
+            match &self.index {
+                Index::Tree(tree) => tree.search(summaries, ids, found, &mut scratch, run),
+                Index::Scan(scan) => scan.search(summaries, ids, found, &mut scratch, run),
+            }
+            summaries.members.iter().for_each(|members| members.account(&scratch));
+        };
+        // A small batch is split finer, so that it still fills the threads.
+        let step = (ids.len() / 4).next_multiple_of(4).clamp(8, TASK);
+        if ids.len() <= step {
+            search(ids, found);
+            return Ok(());
+        }
+        run.for_each(ids.chunks(step).zip(found.chunks_mut(step)), |(ids, found)| {
+            search(ids, found)
+        })
+    }
+}
+
+impl Clusters for Centers<'_> {
+    fn search(&mut self, ids: &[u32], found: &mut [Near], run: &Run) -> Result<()> {
+        // The parts double, so that a poor index is noticed early and a good one seldom paused.
+        let mut start = 0;
+        while start < ids.len() {
+            let part = start..ids.len().min(2 * start + 8 * TASK);
+            start = part.end;
+            self.renew_index(run)?;
+            self.search_index(&ids[part.clone()], &mut found[part], run)?;
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, a: u32, b: u32, _: f64, _: &Run) -> Result<u32> {
+        // The larger cluster's centre moves less, so its place in the index stays the better one.
+        let is_larger = self.summaries.size(a) >= self.summaries.size(b);
+        let (kept, absorbed) = if is_larger { (a, b) } else { (b, a) };
+        self.summaries.merge(kept, absorbed);
+        match &mut self.index {
+            Index::Tree(tree) => tree.merge(kept, absorbed, self.summaries.probe(kept)),
+            Index::Scan(scan) => scan.merge(kept, absorbed, self.summaries.probe(kept)),
+        }
+        self.n_living -= 1;
+        Ok(kept)
+    }
+
+    /// The limit on work keeps time quadratic when one cluster grows a row at a time.
+    fn is_spent(&self) -> bool {
+        self.summaries.members.as_ref().is_some_and(|members| {
+            self.n_living <= HAND_OVER.min(self.len / 10)
+                || members.work.load(Relaxed) > (self.len as u64).pow(2) / 2
+        })
+    }
+}

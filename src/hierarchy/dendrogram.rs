@@ -1,0 +1,221 @@
+//! A binary tree of merges over the rows, with its cuts and its leaf order.
+//!
+//! Children always come before their parent, so every walk is one loop over the merges: a chain
+//! as deep as the data is long needs no stack.
+
+use ndarray::{Array2, ArrayView2};
+
+use crate::Result;
+use crate::error::ensure;
+use crate::run::Run;
+
+/// One merge of a [`Dendrogram`] on `n` rows. Nodes below `n` are rows, and node `n + i` is what
+/// merge `i` made.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Merge {
+    /// The node whose leaves come first.
+    pub left: u32,
+    /// The node whose leaves come second.
+    pub right: u32,
+    /// The distance between the two.
+    pub height: f64,
+    /// The number of rows in both.
+    pub size: u32,
+}
+
+/// A hierarchy of clusters: `n - 1` merges that join `n` rows into one tree.
+///
+/// ```
+/// use fast_cluster::{Dendrogram, ndarray::array};
+///
+/// let z = array![[0.0, 2.0, 1.0, 2.0], [1.0, 3.0, 4.0, 3.0]];
+/// let tree = Dendrogram::from_matrix(z.view())?;
+/// assert_eq!(tree.order(), [1, 0, 2]);
+/// assert_eq!(tree.cut(2)?.labels, [0, 1, 0]);
+/// assert_eq!(tree.cut_at_height(0.5)?.n_clusters, 3);
+/// assert_eq!(tree.to_matrix(), z);
+/// # Ok::<(), fast_cluster::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct Dendrogram {
+    merges: Vec<Merge>,
+}
+
+/// A flat clustering cut from a [`Dendrogram`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cut {
+    /// Each row's cluster. Clusters are numbered by their first row.
+    pub labels: Vec<i32>,
+    /// The number of clusters.
+    pub n_clusters: usize,
+}
+
+impl Dendrogram {
+    /// From `(row_a, row_b, height)` in merge order: each joins the clusters that hold its two
+    /// rows, which must be apart until then. As in SciPy, the lower node goes left.
+    pub(crate) fn from_joins(
+        n_rows: usize,
+        joins: impl IntoIterator<Item = (u32, u32, f64)>,
+        run: &Run,
+    ) -> Result<Self> {
+        #[derive(Clone, Copy)]
+        struct Set {
+            parent: u32,
+            node: u32,
+            size: u32,
+        }
+        fn root(sets: &mut [Set], mut row: u32) -> usize {
+            while sets[row as usize].parent != row {
+                let grandparent = sets[sets[row as usize].parent as usize].parent;
+                sets[row as usize].parent = grandparent;
+                row = grandparent;
+            }
+            row as usize
+        }
+        let mut sets: Vec<_> =
+            (0..n_rows as u32).map(|row| Set { parent: row, node: row, size: 1 }).collect();
+        let mut merges = Vec::with_capacity(n_rows - 1);
+        for (a, b, height) in joins {
+            if merges.len() % (1 << 16) == 0 {
+                run.check()?;
+            }
+            let (a, b) = (root(&mut sets, a), root(&mut sets, b));
+            debug_assert_ne!(a, b, "a join within one cluster");
+            let (left, right) = (sets[a].node.min(sets[b].node), sets[a].node.max(sets[b].node));
+            let size = sets[a].size + sets[b].size;
+            let (small, large) = if sets[a].size < sets[b].size { (a, b) } else { (b, a) };
+            sets[small].parent = large as u32;
+            sets[large] = Set { parent: large as u32, node: (n_rows + merges.len()) as u32, size };
+            merges.push(Merge { left, right, height, size });
+        }
+        debug_assert_eq!(merges.len() + 1, n_rows);
+        Ok(Self { merges })
+    }
+
+    /// From `(left, right, height)` in merge order, with nodes numbered as in [`Merge`]. The sides
+    /// are kept, so the caller decides the leaf order.
+    pub(crate) fn from_children(
+        n_rows: usize,
+        children: impl IntoIterator<Item = (u32, u32, f64)>,
+    ) -> Self {
+        let mut merges = Vec::with_capacity(n_rows - 1);
+        for (left, right, height) in children {
+            let size = size_of_node(&merges, n_rows, left) + size_of_node(&merges, n_rows, right);
+            merges.push(Merge { left, right, height, size });
+        }
+        debug_assert_eq!(merges.len() + 1, n_rows);
+        Self { merges }
+    }
+
+    /// Reads and checks SciPy's linkage matrix: a row of left, right, height and size per merge.
+    pub fn from_matrix(z: ArrayView2<f64>) -> Result<Self> {
+        let (n_rows, n_columns) = (z.nrows() + 1, z.ncols());
+        ensure!(n_columns == 4, "Z must have 4 columns, but has {n_columns}");
+        ensure!(
+            n_rows <= i32::MAX as usize,
+            "Z joins {n_rows} rows, but the limit is {}",
+            i32::MAX
+        );
+        let mut is_merged = vec![false; 2 * n_rows];
+        let mut merges = Vec::with_capacity(n_rows - 1);
+        for i in 0..n_rows - 1 {
+            let [left, right, height, stated] = [0, 1, 2, 3].map(|column| z[[i, column]]);
+            for node in [left, right] {
+                ensure!(
+                    f64::from(node as u32) == node && (node as usize) < n_rows + i,
+                    "row {i} of Z must join whole numbers below {}, but has {node}",
+                    n_rows + i
+                );
+                let was_merged = std::mem::replace(&mut is_merged[node as usize], true);
+                ensure!(!was_merged, "row {i} of Z joins node {node}, which is already merged");
+            }
+            ensure!(
+                height >= 0.0 && height.is_finite(),
+                "heights must be finite and not negative, but row {i} of Z has {height}"
+            );
+            let (left, right) = (left as u32, right as u32);
+            let size = size_of_node(&merges, n_rows, left) + size_of_node(&merges, n_rows, right);
+            ensure!(f64::from(size) == stated, "row {i} of Z joins {size} rows, but says {stated}");
+            merges.push(Merge { left, right, height, size });
+        }
+        Ok(Self { merges })
+    }
+
+    /// SciPy's linkage matrix: a row of left, right, height and size for each merge.
+    pub fn to_matrix(&self) -> Array2<f64> {
+        let row = |m: &Merge| [m.left.into(), m.right.into(), m.height, m.size.into()];
+        self.merges.iter().map(row).collect::<Vec<[f64; 4]>>().into()
+    }
+
+    /// The number of leaves.
+    pub fn n_rows(&self) -> usize {
+        self.merges.len() + 1
+    }
+
+    /// The merges, in order. Heights rise, except under centroid and median linkage.
+    pub fn merges(&self) -> &[Merge] {
+        &self.merges
+    }
+
+    /// The rows from left to right, as a drawing without crossings has them.
+    pub fn order(&self) -> Vec<u32> {
+        let n_rows = self.n_rows();
+        let mut starts = vec![0; 2 * n_rows - 1];
+        for (i, merge) in self.merges.iter().enumerate().rev() {
+            let start = starts[n_rows + i];
+            starts[merge.left as usize] = start;
+            starts[merge.right as usize] = start + size_of_node(&self.merges, n_rows, merge.left);
+        }
+        let mut order = vec![0; n_rows];
+        for (row, &start) in starts[..n_rows].iter().enumerate() {
+            order[start as usize] = row as u32;
+        }
+        order
+    }
+
+    /// Undoes the last `k - 1` merges, which leaves exactly `k` clusters whatever the heights.
+    pub fn cut(&self, k: usize) -> Result<Cut> {
+        let n_rows = self.n_rows();
+        ensure!(
+            (1..=n_rows).contains(&k),
+            "k must be from 1 to the number of rows, {n_rows}, but is {k}"
+        );
+        Ok(self.flatten(|merge| merge < n_rows - k))
+    }
+
+    /// The largest subtrees whose merges are all at or below `height`.
+    pub fn cut_at_height(&self, height: f64) -> Result<Cut> {
+        ensure!(height >= 0.0, "height must be at least 0, but is {height}");
+        let n_rows = self.n_rows();
+        let mut is_low = vec![true; 2 * n_rows - 1];
+        for (i, merge) in self.merges.iter().enumerate() {
+            is_low[n_rows + i] = merge.height <= height
+                && is_low[merge.left as usize]
+                && is_low[merge.right as usize];
+        }
+        Ok(self.flatten(|merge| is_low[n_rows + merge]))
+    }
+
+    /// The clusters that some merges make. Every merge beneath a kept one must be kept.
+    fn flatten(&self, is_kept: impl Fn(usize) -> bool) -> Cut {
+        let n_rows = self.n_rows();
+        let mut tops: Vec<u32> = (0..(2 * n_rows - 1) as u32).collect();
+        for (i, merge) in self.merges.iter().enumerate().rev().filter(|(i, _)| is_kept(*i)) {
+            tops[merge.left as usize] = tops[n_rows + i];
+            tops[merge.right as usize] = tops[n_rows + i];
+        }
+        let (mut numbers, mut n_clusters) = (vec![None; tops.len()], 0);
+        let label = |&top: &u32| {
+            *numbers[top as usize].get_or_insert_with(|| {
+                n_clusters += 1;
+                n_clusters - 1
+            })
+        };
+        let labels = tops[..n_rows].iter().map(label).collect();
+        Cut { labels, n_clusters: n_clusters as usize }
+    }
+}
+
+fn size_of_node(merges: &[Merge], n_rows: usize, node: u32) -> u32 {
+    (node as usize).checked_sub(n_rows).map_or(1, |merge| merges[merge].size)
+}

@@ -1,0 +1,104 @@
+//! The seven methods, and their update formulas (Lance and Williams, 1967).
+
+use crate::error::invalid;
+use crate::kernel::dispatch;
+use crate::{Error, Result};
+
+/// How far apart two clusters are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum LinkageMethod {
+    /// The distance between their nearest rows.
+    Single,
+    /// The distance between their farthest rows.
+    Complete,
+    /// The mean distance between their rows (UPGMA).
+    Average,
+    /// The plain mean of the distances to the two halves of a cluster, whatever their sizes (WPGMA).
+    Weighted,
+    /// The Euclidean distance between their means (UPGMC). Heights may fall.
+    Centroid,
+    /// The Euclidean distance between their centres, each midway between those of its two halves
+    /// (WPGMC). Heights may fall.
+    Median,
+    /// The root of twice what merging them adds to the summed squared deviations.
+    #[default]
+    Ward,
+}
+
+impl LinkageMethod {
+    /// Every method.
+    pub const ALL: [Self; 7] = [
+        Self::Single,
+        Self::Complete,
+        Self::Average,
+        Self::Weighted,
+        Self::Centroid,
+        Self::Median,
+        Self::Ward,
+    ];
+
+    /// The name that parses to this method.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Single => "single",
+            Self::Complete => "complete",
+            Self::Average => "average",
+            Self::Weighted => "weighted",
+            Self::Centroid => "centroid",
+            Self::Median => "median",
+            Self::Ward => "ward",
+        }
+    }
+
+    /// Whether it is defined on squared Euclidean distances.
+    pub(super) fn is_euclidean(self) -> bool {
+        matches!(self, Self::Centroid | Self::Median | Self::Ward)
+    }
+
+    /// Whether merging two mutual nearest neighbours never brings them closer to a third cluster.
+    pub(super) fn is_reducible(self) -> bool {
+        !matches!(self, Self::Centroid | Self::Median)
+    }
+
+    /// Whether both halves of a cluster count the same, whatever their sizes.
+    pub(super) fn ignores_sizes(self) -> bool {
+        matches!(self, Self::Weighted | Self::Median)
+    }
+
+    /// Turns the distances from cluster `a` to clusters of the given `sizes` into those from the
+    /// union of `a` and `b`. They are all squared if the method [`is_euclidean`](Self::is_euclidean).
+    pub(super) fn update(
+        self,
+        (from_a, size_a): (&mut [f64], f64),
+        (from_b, size_b): (&[f64], f64),
+        between: f64,
+        sizes: &[f64],
+    ) {
+        let (a, b) = if self.ignores_sizes() { (1.0, 1.0) } else { (size_a, size_b) };
+        let inward = if self.is_euclidean() { a * b * between / (a + b) } else { 0.0 };
+        dispatch!(_ => {
+            let others = from_a.iter_mut().zip(from_b);
+            match self {
+                Self::Single => others.for_each(|(x, &y)| *x = if y < *x { y } else { *x }),
+                Self::Complete => others.for_each(|(x, &y)| *x = if y > *x { y } else { *x }),
+                Self::Ward => others.zip(sizes).for_each(|((x, y), c)| {
+                    *x = ((a + c) * *x + (b + c) * y - c * between) / (a + b + c);
+                }),
+                Self::Average | Self::Weighted | Self::Centroid | Self::Median => {
+                    others.for_each(|(x, y)| *x = (a * *x + b * y - inward) / (a + b));
+                }
+            }
+        })
+    }
+}
+
+impl std::str::FromStr for LinkageMethod {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|method| method.name() == name).ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            invalid!("method must be one of {names}, but is {name:?}")
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! Agglomerative clustering, and the dendrogram that every hierarchy is returned as.
+//!
+//! Single linkage is a spanning tree. For the other methods, a *schedule* decides which clusters
+//! to look at and when to merge, and asks a set of [`Clusters`](schedule::Clusters) for nearest
+//! neighbours. There are two such sets: [`centers`], which searches among centres in linear
+//! memory, and [`table`], which keeps rows of distances and serves any metric.
+
+mod centers;
+mod condensed;
+mod dendrogram;
+mod distinct;
+mod members;
+mod method;
+mod products;
+mod scan_index;
+mod schedule;
+mod summaries;
+mod table;
+mod tree_index;
+
+use condensed::Condensed;
+pub use dendrogram::{Cut, Dendrogram, Merge};
+pub use method::LinkageMethod;
+use products::Products;
+use table::Fetching;
+
+use crate::error::ensure;
+use crate::metric::{Dataset, Space};
+use crate::neighbors::spanning::spanning_tree;
+use crate::run::Run;
+use crate::{Metric, Result, Rows, memory};
+
+/// Two clusters, each named by one of its rows, and the distance at which they merge.
+type Join = (u32, u32, f64);
+
+/// The optional arguments of [`linkage`].
+#[derive(Debug, Clone, Default)]
+pub struct LinkageOptions {
+    /// `None` means Euclidean, but refuses input that looks like a distance matrix.
+    pub metric: Option<Metric>,
+    /// Whether to give each column unit variance first. Heights are then in the scaled units.
+    pub standardize: bool,
+}
+
+/// Builds a hierarchy by merging the two closest clusters until one is left.
+///
+/// The tree is exact, with SciPy's heights. Where several pairs are equally close, any of them may
+/// merge first, but the choice does not depend on the thread count. Time is about O(n log n) for
+/// single, Ward, centroid and median linkage in few dimensions, and O(n² d) otherwise. Those four
+/// need O(n d) memory when given features; the others need at most half a distance matrix, and
+/// usually far less.
+///
+/// ```
+/// use fast_cluster::{LinkageMethod, linkage, ndarray::array};
+///
+/// let x = array![[0.0], [1.0], [5.0], [7.0]];
+/// let tree = linkage(x.view(), LinkageMethod::Average, &Default::default())?;
+/// assert_eq!(tree.merges()[2].height, 5.5);
+/// assert_eq!(tree.cut(2)?.labels, [0, 0, 1, 1]);
+/// # Ok::<(), fast_cluster::Error>(())
+/// ```
+pub fn linkage<'a>(
+    x: impl Into<Rows<'a>>,
+    method: LinkageMethod,
+    options: &LinkageOptions,
+) -> Result<Dendrogram> {
+    fit(x.into(), method, options, &Run::current())
+}
+
+fn fit(x: Rows, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> Result<Dendrogram> {
+    if let Some(metric) = options.metric.as_ref().filter(|_| method.is_euclidean()) {
+        ensure!(
+            *metric == Metric::Euclidean || metric.is_precomputed(),
+            "method {:?} needs Euclidean distances, but metric is {:?}: use the method \"single\", \
+             \"complete\", \"average\" or \"weighted\"",
+            method.name(),
+            metric.name()
+        );
+    }
+    let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
+    let (space, n_rows) = (dataset.space(run)?, dataset.len());
+    memory::require(96.0 * n_rows as f64, "linkage")?;
+    if n_rows == 1 {
+        return Dendrogram::from_joins(1, [], run);
+    }
+    if method == LinkageMethod::Single {
+        let edges = spanning_tree(&*space, run)?;
+        return Dendrogram::from_joins(n_rows, edges.iter().map(|e| (e.a, e.b, e.length)), run);
+    }
+    run.phase("merging", n_rows - 1);
+    let joins = match space.geometry().filter(|g| centers::suit(g, &dataset.metric, method)) {
+        Some(geometry) => centers::join_all(geometry, &dataset.metric, method, run)?,
+        None => join_by_table(&dataset, &*space, method, run)?,
+    };
+    let joins = if method.is_reducible() { in_order_of_height(joins, run)? } else { joins };
+    Dendrogram::from_joins(n_rows, joins, run)
+}
+
+fn join_by_table(
+    dataset: &Dataset,
+    space: &dyn Space,
+    method: LinkageMethod,
+    run: &Run,
+) -> Result<Vec<Join>> {
+    let products = space.geometry().and_then(Products::new);
+    let condensed = Condensed { entries: &dataset.rows, space };
+    let features = Fetching::of_features(dataset.len(), dataset.rows.n_columns());
+    let source: (&dyn Space, _) = match (&dataset.metric, &products) {
+        (Metric::Condensed, _) => (&condensed, Fetching::GIVEN),
+        (Metric::Precomputed, _) => (space, Fetching::GIVEN),
+        (_, Some(products)) => (products, features),
+        (_, None) => (space, features),
+    };
+    table::join_all(source, vec![1.0; dataset.len()], method, run)
+}
+
+/// Sorts joins that were found in any order that puts children first.
+fn in_order_of_height(mut joins: Vec<Join>, run: &Run) -> Result<Vec<Join>> {
+    // Rounding can leave a parent just below its child, which must not reorder them.
+    let mut levels = vec![0.0_f64; joins.len() + 1];
+    let mut ranks = Vec::with_capacity(joins.len());
+    for (rank, (a, b, height)) in joins.iter_mut().enumerate() {
+        *height = height.max(levels[*a as usize]).max(levels[*b as usize]).abs();
+        (levels[*a as usize], levels[*b as usize]) = (*height, *height);
+        ranks.push((height.to_bits(), rank as u32, *a, *b));
+    }
+    run.sort_by(&mut ranks, |a, b| (a.0, a.1).cmp(&(b.0, b.1)))?;
+    Ok(ranks.into_iter().map(|(height, _, a, b)| (a, b, f64::from_bits(height))).collect())
+}

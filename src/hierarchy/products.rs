@@ -1,0 +1,124 @@
+//! Squared distances from inner products, a third of the arithmetic of direct differences.
+//!
+//! Rows are first centred on a median, which keeps whole numbers whole. A key that is small beside
+//! its two squared norms has lost digits, and is computed again directly. The others are within
+//! about 1e-12 of the direct ones, so this space does not keep the promise of equal bits.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use crate::kernel::linkage::{keys_from_products, squared_norm};
+use crate::kernel::sketch::Precision;
+use crate::kernel::{BLOCK, Norm, Panel, put};
+use crate::metric::{Geometry, Packed, Space};
+use crate::run::{Run, rows_per_block};
+use crate::{Result, bits, memory};
+
+/// From this many dimensions, the saved arithmetic outweighs the test for lost digits.
+const LEAST_DIMS: usize = 24;
+
+pub(super) struct Products<'g> {
+    geometry: &'g Geometry<'g>,
+    center: Vec<f64>,
+}
+
+impl<'g> Products<'g> {
+    /// `None` where products do not apply or do not pay.
+    pub(super) fn new(geometry: &'g Geometry<'g>) -> Option<Self> {
+        (geometry.norm == Norm::Squared && geometry.rows.dims() >= LEAST_DIMS)
+            .then(|| Self { geometry, center: geometry.rows.frame(Precision::Float32).center })
+    }
+
+    /// Some rows less the centre, row-major, and their squared norms.
+    fn centered(&self, rows: &[u32]) -> (Vec<f64>, Vec<f64>) {
+        let mut values = self.geometry.rows.gather(rows);
+        let norm = |row: &mut [f64]| {
+            row.iter_mut().zip(&self.center).for_each(|(value, center)| *value -= center);
+            squared_norm(row)
+        };
+        let norms = values.chunks_exact_mut(self.center.len()).map(norm).collect();
+        (values, norms)
+    }
+}
+
+impl Space for Products<'_> {
+    fn n_rows(&self) -> usize {
+        self.geometry.n_rows()
+    }
+
+    fn n_points(&self) -> usize {
+        self.geometry.n_points()
+    }
+
+    fn distance(&self, row: usize, point: usize) -> f64 {
+        self.geometry.distance(row, point)
+    }
+
+    fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+        let dims = self.center.len();
+        memory::require(8.0 * points.len() as f64 * dims as f64, "a centred copy of X")?;
+        let mut panel = Panel::zeros(points.len(), dims);
+        let mut norms = vec![0.0; points.len() + BLOCK];
+        let mut parts: Vec<_> =
+            panel.blocks_mut().zip(norms.chunks_mut(BLOCK)).zip(points.chunks(BLOCK)).collect();
+        run.for_each(parts.chunks_mut(rows_per_block(BLOCK * dims)), |parts| {
+            for ((block, norms), points) in parts {
+                let (values, found) = self.centered(points);
+                values.chunks_exact(dims).enumerate().for_each(|(lane, row)| put(block, lane, row));
+                norms[..found.len()].copy_from_slice(&found);
+            }
+        })?;
+        let direct = points.chunks(BLOCK).map(|_| OnceLock::new()).collect();
+        Ok(Box::new(PackedProducts { space: self, points: points.to_vec(), panel, norms, direct }))
+    }
+}
+
+struct PackedProducts<'s> {
+    space: &'s Products<'s>,
+    points: Vec<u32>,
+    panel: Panel<f64>,
+    norms: Vec<f64>,
+    /// Each block's points as they are, once many keys there have had to be computed again.
+    direct: Vec<OnceLock<Panel<f64>>>,
+}
+
+impl PackedProducts<'_> {
+    /// Computes again the chosen keys from a row to some points of one block.
+    fn repair(&self, row: u32, points: Range<usize>, chosen: u64, out: &mut [f64]) {
+        let geometry = self.space.geometry;
+        if chosen.count_ones() <= 4 {
+            for lane in bits::ones(chosen) {
+                let point = self.points[points.start + lane];
+                out[lane] = geometry.key(row as usize, point as usize);
+            }
+            return;
+        }
+        let first = points.start / BLOCK * BLOCK;
+        let direct = self.direct[first / BLOCK].get_or_init(|| {
+            let ids = &self.points[first..self.points.len().min(first + BLOCK)];
+            let (values, dims) = (geometry.rows.gather(ids), geometry.rows.dims());
+            let mut panel = Panel::zeros(ids.len(), dims);
+            values.chunks_exact(dims).enumerate().for_each(|(lane, row)| panel.set(lane, row));
+            panel
+        });
+        let block = direct.block(0).slice(points.start - first..points.end - first);
+        Norm::Squared.fill(&geometry.rows.gather(&[row]), block, out, block.width);
+    }
+}
+
+impl Packed for PackedProducts<'_> {
+    fn fill(&self, rows: &[u32], points: Range<usize>, out: &mut [f64]) {
+        let (geometry, stride) = (self.space.geometry, points.len());
+        let (values, norms) = self.space.centered(rows);
+        let mut inexact = vec![0; rows.len()];
+        for (offset, block) in self.panel.cover(points.clone()) {
+            let (first, out) = (points.start + offset, &mut out[offset..]);
+            let lanes = (block, &self.norms[first..]);
+            keys_from_products((&values, &norms), lanes, (out, stride), &mut inexact);
+            for (i, (&row, &chosen)) in rows.iter().zip(&inexact).enumerate() {
+                self.repair(row, first..first + block.width, chosen, &mut out[i * stride..]);
+            }
+        }
+        geometry.keys_to_distances(&mut out[..rows.len() * stride]);
+    }
+}

@@ -1,0 +1,164 @@
+//! Clusters as a centre, a weight and a spread, from which a pair has the *score*
+//!
+//! ```text
+//! (key of the two centres + both spreads) / (both weights)
+//! ```
+//!
+//! With weights 1/(2 size) that is Ward's squared height, and with weights 1/2 the centroid's or
+//! the median's. With each cluster's mean squared deviation as its spread, it is the mean key of
+//! the pairs of rows: twice the average cosine distance, and a lower bound for complete linkage.
+//! Without spreads it bounds average linkage from below, since norms are convex (Yu and others,
+//! "ParChain", 2021). Where the score is only a bound, [`Members`] gives the distance.
+
+use super::LinkageMethod;
+use super::members::{Gathered, Members};
+use super::schedule::Near;
+use crate::kernel::Norm;
+use crate::kernel::linkage::{Probe, split_key};
+use crate::metric::Geometry;
+use crate::run::{Run, rows_per_block};
+use crate::{Metric, Result, memory};
+
+/// Covers the rounding that sums over many merges, rows or coordinates gather.
+const ROUND_UP: f64 = 1.0 + 1e-10;
+
+#[derive(Clone, Copy)]
+struct Summary {
+    size: f64,
+    weight: f64,
+    spread: f64,
+}
+
+pub(super) struct Summaries<'g> {
+    pub(super) dims: usize,
+    pub(super) norm: Norm,
+    pub(super) method: LinkageMethod,
+    has_spreads: bool,
+    /// For each cluster its rounded centre, and then what the rounding lost. The second part keeps
+    /// heights accurate for tight clusters far from the origin.
+    centers: Vec<f64>,
+    summaries: Vec<Summary>,
+    pub(super) members: Option<Members<'g>>,
+}
+
+/// The state of one search: an index offers every cluster whose score is at most `limit`.
+pub(super) struct Search {
+    pub(super) id: u32,
+    pub(super) best: Near,
+    pub(super) limit: f64,
+    /// How far rounded centres may mislead, in the units of a distance.
+    slack: f64,
+}
+
+/// Whether scores only bound the distances, so that clusters must keep their rows.
+pub(super) fn needs_members(metric: &Metric, method: LinkageMethod) -> bool {
+    let is_half_key = matches!(metric, Metric::Cosine | Metric::Correlation);
+    method == LinkageMethod::Complete || !(method.is_euclidean() || is_half_key)
+}
+
+impl<'g> Summaries<'g> {
+    /// A cluster for each of `rows`, which stands for `counts` equal rows.
+    pub(super) fn new(
+        (geometry, metric): (&'g Geometry<'g>, &Metric),
+        (rows, counts): (&[u32], &[f64]),
+        method: LinkageMethod,
+        run: &Run,
+    ) -> Result<Self> {
+        let (dims, norm) = (geometry.rows.dims(), geometry.norm);
+        let purpose = format!("{} linkage", method.name());
+        memory::require(rows.len() as f64 * (28.0 * dims as f64 + 160.0), &purpose)?;
+        let (mut centers, step) = (vec![0.0; 2 * dims * rows.len()], rows_per_block(4 * dims));
+        run.for_each(centers.chunks_mut(2 * dims * step).zip(rows.chunks(step)), |(out, rows)| {
+            for (out, &row) in out.chunks_exact_mut(2 * dims).zip(rows) {
+                geometry.rows.read(row as usize..row as usize + 1, &mut out[..dims]);
+            }
+        })?;
+        let members =
+            needs_members(metric, method).then(|| Members::new(geometry, rows, counts, method));
+        let has_spreads = match members {
+            Some(_) => method == LinkageMethod::Complete && norm == Norm::Squared,
+            None => !method.is_euclidean(),
+        };
+        let summaries = counts.iter().map(|&size| summary(method, size, 0.0)).collect();
+        Ok(Self { dims, norm, method, has_spreads, centers, summaries, members })
+    }
+
+    pub(super) fn size(&self, id: u32) -> f64 {
+        self.summaries[id as usize].size
+    }
+
+    #[inline(always)]
+    fn split_center(&self, id: u32) -> &[f64] {
+        &self.centers[2 * self.dims * id as usize..][..2 * self.dims]
+    }
+
+    #[inline(always)]
+    pub(super) fn probe(&self, id: u32) -> Probe<'_> {
+        let Summary { weight, spread, .. } = self.summaries[id as usize];
+        Probe { center: &self.split_center(id)[..self.dims], spread, weight }
+    }
+
+    #[inline(always)]
+    pub(super) fn start_search(&self, id: u32) -> Search {
+        let probe = self.probe(id);
+        let magnitude = Norm::Sum.of(probe.center.iter().copied());
+        let slack = 2.0 * f64::EPSILON * magnitude / probe.weight.sqrt();
+        Search { id, best: Near::NONE, limit: f64::MAX, slack }
+    }
+
+    /// Measures a candidate exactly, and tightens the search if it is the nearest so far.
+    pub(super) fn offer(&self, search: &mut Search, other: u32, scratch: &mut Gathered, run: &Run) {
+        let id = search.id;
+        let distance = match &self.members {
+            Some(members) => members.distance(id, other, search.best.distance, scratch, run),
+            None => {
+                let (a, b) = (self.summaries[id as usize], self.summaries[other as usize]);
+                let key = split_key(self.split_center(id), self.split_center(other));
+                (key + (a.spread + b.spread)) / (a.weight + b.weight)
+            }
+        };
+        if distance < search.best.distance {
+            search.best = Near { id: other, distance };
+            let score = self.members.as_ref().map_or(distance, |all| all.highest_score(distance));
+            search.limit = match self.norm {
+                // No score is below a distance of 0, so ties need not be looked at.
+                _ if distance == 0.0 => -1.0,
+                Norm::Squared => (score.sqrt() + search.slack).powi(2) * ROUND_UP,
+                _ => (score + search.slack) * ROUND_UP,
+            };
+        }
+    }
+
+    /// Makes `kept` the union of itself and `absorbed`.
+    pub(super) fn merge(&mut self, kept: u32, absorbed: u32) {
+        let (a, b) = (self.summaries[kept as usize], self.summaries[absorbed as usize]);
+        let share = if self.method.ignores_sizes() { 0.5 } else { b.size / (a.size + b.size) };
+        let dims = self.dims;
+        let ranges = [kept, absorbed].map(|id| 2 * dims * id as usize).map(|at| at..at + 2 * dims);
+        let [center, other] = self.centers.get_disjoint_mut(ranges).expect("two clusters");
+        let mut spread = 0.0;
+        if self.has_spreads {
+            spread = (1.0 - share) * (a.spread + share * split_key(center, other));
+            spread += share * b.spread;
+        }
+        let ((highs, lows), (other_highs, other_lows)) =
+            (center.split_at_mut(dims), other.split_at(dims));
+        for ((high, low), (other_high, other_low)) in
+            highs.iter_mut().zip(lows).zip(other_highs.iter().zip(other_lows))
+        {
+            let step = *low + share * ((other_high - *high) + (other_low - *low));
+            // Knuth's error-free sum.
+            let sum = *high + step;
+            let taken = sum - *high;
+            (*high, *low) = (sum, (*high - (sum - taken)) + (step - taken));
+        }
+        self.summaries[kept as usize] = summary(self.method, a.size + b.size, spread);
+        if let Some(members) = &mut self.members {
+            members.merge(kept, absorbed);
+        }
+    }
+}
+
+fn summary(method: LinkageMethod, size: f64, spread: f64) -> Summary {
+    Summary { size, weight: if method == LinkageMethod::Ward { 0.5 / size } else { 0.5 }, spread }
+}

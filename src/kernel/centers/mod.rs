@@ -1,0 +1,131 @@
+//! Finding the nearest centres of a block of rows, with the rows in the lanes.
+//!
+//! Rows and centres are rounded on a [`Grid`], [`Pairs`] bounds their distances, and a [`Verdict`]
+//! finds the rows that those bounds settle. The others go to [`squared_distance`], which defines
+//! "nearest".
+
+mod estimates;
+mod rounding;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+pub(crate) use estimates::Pairs;
+use fearless_simd::prelude::*;
+pub(crate) use rounding::{BlockScale, Grid, RoundedCenters};
+pub(crate) use verdict::{Verdict, narrow_gaps, saving};
+
+use super::tile::load;
+use super::{BLOCK, dispatch};
+
+/// A value for each row of a block.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(crate) struct Lanes<T>(pub(crate) [T; BLOCK]);
+
+impl<T: Copy + Default> Default for Lanes<T> {
+    fn default() -> Self {
+        Self([T::default(); BLOCK])
+    }
+}
+
+impl Lanes<i32> {
+    #[inline(always)]
+    fn flatten(columns: &[Self]) -> &[i32] {
+        const { assert!(size_of::<Self>() == BLOCK * size_of::<i32>()) };
+        // SAFETY: a column is its array and has no padding, as asserted.
+        unsafe { std::slice::from_raw_parts(columns.as_ptr().cast(), columns.len() * BLOCK) }
+    }
+
+    /// Views a buffer that starts on a cache line as columns.
+    pub(crate) fn columns(words: &[i32]) -> &[Self] {
+        // SAFETY: a column is an array of `i32`, for which any bits are valid.
+        unsafe { words.align_to().1 }
+    }
+
+    /// See [`Self::columns`].
+    pub(crate) fn columns_mut(words: &mut [i32]) -> &mut [Self] {
+        // SAFETY: as in `columns`.
+        unsafe { words.align_to_mut().1 }
+    }
+}
+
+/// The squared distance, summed in eight lanes: the same bits on every instruction set.
+#[inline(always)]
+pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut total = 0.0;
+    if !a_chunks.is_empty() {
+        let mut lanes = [0.0; 8];
+        for (a, b) in a_chunks.iter().zip(b_chunks) {
+            for lane in 0..8 {
+                lanes[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]);
+            }
+        }
+        total = sum_lanes(lanes);
+    }
+    a_rest.iter().zip(b_rest).fold(total, |total, (a, b)| total + (a - b) * (a - b))
+}
+
+#[inline(always)]
+fn sum_lanes(x: [f64; 8]) -> f64 {
+    ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
+}
+
+/// Adds `weight * (row - anchor)` to `sums`, and returns the squared length of `row - anchor`.
+#[inline(always)]
+pub(crate) fn add_offset<S: Simd>(
+    simd: S,
+    sums: &mut [f64],
+    row: &[f64],
+    anchor: &[f64],
+    weight: f64,
+) -> f64 {
+    let (sums, anchor) = (&mut sums[..row.len()], &anchor[..row.len()]);
+    let whole = row.len() / S::f64s::LEN * S::f64s::LEN;
+    let mut total = 0.0;
+    if whole > 0 {
+        let mut squares = S::f64s::splat(simd, 0.0);
+        for at in (0..whole).step_by(S::f64s::LEN) {
+            let offset =
+                load::<S, S::f64s>(simd, &row[at..]) - load::<S, S::f64s>(simd, &anchor[at..]);
+            let sum = offset.mul_add(weight, load::<S, S::f64s>(simd, &sums[at..]));
+            sum.store_slice(&mut sums[at..at + S::f64s::LEN]);
+            squares = offset.mul_add(offset, squares);
+        }
+        total = squares.reduce_sum();
+    }
+    for at in whole..row.len() {
+        let offset = row[at] - anchor[at];
+        sums[at] += weight * offset;
+        total += offset * offset;
+    }
+    total
+}
+
+/// Asks for the first cache lines of some values, after which the processor keeps ahead itself.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values).min(2048) + 63).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+    let _ = values;
+}
+
+/// The positions, among at most 64, at which two lists differ.
+pub(crate) fn differing(a: &[u32], b: &[u32]) -> u64 {
+    #[inline(always)]
+    fn sweep<S: Simd>(simd: S, a: &[u32], b: &[u32]) -> u64 {
+        let whole = a.len() / S::u32s::LEN * S::u32s::LEN;
+        let mut mask = 0;
+        for first in (0..whole).step_by(S::u32s::LEN) {
+            let (a, b): (S::u32s, S::u32s) = (load(simd, &a[first..]), load(simd, &b[first..]));
+            mask |= (!a.simd_eq(b)).to_bitmask() << first;
+        }
+        (whole..a.len()).fold(mask, |mask, at| mask | u64::from(a[at] != b[at]) << at)
+    }
+    dispatch!(simd => sweep(simd, a, b))
+}

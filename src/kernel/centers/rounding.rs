@@ -1,0 +1,296 @@
+//! Rounded copies of rows and centres, with bounds on how far rounding moved them.
+//!
+//! This is the idea of [`crate::kernel::sketch`], shaped for a search that is repeated many times
+//! and usually close: 16-bit values leave almost nothing to recheck, and a block of rows shares one
+//! scale and one slack, so that a pass reads nothing but the values.
+
+use std::slice::from_raw_parts;
+
+use fearless_simd::prelude::*;
+
+use super::{Lanes, prefetch, squared_distance};
+use crate::Float;
+use crate::kernel::sketch::Frame;
+use crate::kernel::tile::load;
+use crate::kernel::{BLOCK, PADDING, dispatch};
+
+/// Rows longer than this, in the frame's units, are left to the exact distance.
+pub(super) const LARGEST_RADIUS: f32 = 1e15;
+/// In the frame's units, slack that covers float32 underflow.
+const LEAST_SLACK: f32 = 1e-15;
+/// The most steps in one value, and in a vector's length, whose square must fit an `i32`.
+const VALUE_STEPS: f32 = 32767.0;
+const LENGTH_STEPS: f32 = 46000.0;
+const LEAST_STEP: f32 = 1e-18;
+/// Bounds the relative error of rounding to float32 and of one more operation.
+const FLOAT_ERROR: f32 = 1.3e-7;
+
+/// The origin, unit and element type that rounded vectors must share to be compared.
+#[derive(Debug, Clone)]
+pub(crate) struct Grid {
+    frame: Frame,
+    /// Whether a word holds two 16-bit integers, or one float32. Integers take half the memory
+    /// and a quarter of the arithmetic; floats are some hundred times finer.
+    pub(crate) is_short: bool,
+    /// The origin, readable a vector past its end.
+    origin: Vec<f64>,
+}
+
+/// How a block of rows was rounded, in the frame's units.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct BlockScale {
+    pub(super) step: f32,
+    /// Bounds the length of a row, rounded or not.
+    pub(super) radius: f32,
+    /// Bounds how far rounding moved a row.
+    pub(super) slack: f32,
+}
+
+/// Rounded centres, row-major.
+pub(crate) struct RoundedCenters {
+    pub(super) words: Vec<i32>,
+    /// For integers, each centre's step and its squared length.
+    pub(super) terms: Vec<[f32; 2]>,
+    /// Bounds how far rounding moved a centre, as a share of its rounded length.
+    pub(super) error: f32,
+    values: Vec<f64>,
+}
+
+impl Grid {
+    pub(crate) fn new(frame: Frame) -> Self {
+        // Few columns gain little, and have neighbours too close for 16 bits. Beyond the upper
+        // limit, rounding could lengthen a vector past what an `i32` holds.
+        let is_short = (5..=1 << 14).contains(&frame.center.len());
+        let origin = [&frame.center[..], &[0.0; PADDING]].concat();
+        Self { frame, is_short, origin }
+    }
+
+    pub(crate) fn dims(&self) -> usize {
+        self.frame.center.len()
+    }
+
+    /// The words in a rounded vector.
+    pub(crate) fn width(&self) -> usize {
+        if self.is_short { self.dims().div_ceil(2) } else { self.dims() }
+    }
+
+    /// A distance in the frame's units, rounded up.
+    #[inline(always)]
+    pub(crate) fn length(&self, distance: f64) -> f32 {
+        self.frame.radius(distance).max(LEAST_SLACK)
+    }
+
+    /// Rounds the first block of `rows`, of the row-major `values`, into the columns of `words`,
+    /// and starts fetching the next. The last row also fills any spare lanes.
+    pub(crate) fn round_rows<T: Float>(
+        &self,
+        values: &[T],
+        rows: &[u32],
+        scratch: &mut Vec<Lanes<i32>>,
+        words: &mut [Lanes<i32>],
+    ) -> BlockScale {
+        if !self.is_short {
+            dispatch!(simd => self.transpose(simd, values, rows, words));
+            return self.finish(&[], words);
+        }
+        scratch.resize(2 * self.width(), Default::default());
+        dispatch!(simd => self.transpose(simd, values, rows, &mut scratch[..self.dims()]));
+        self.finish(scratch, words)
+    }
+
+    /// Writes the rows' float32 offsets from the origin, as columns.
+    #[inline(always)]
+    fn transpose<S: Simd, T: Float>(
+        &self,
+        simd: S,
+        values: &[T],
+        rows: &[u32],
+        columns: &mut [Lanes<i32>],
+    ) {
+        let (len, dims, zoom) = (S::f32s::LEN, columns.len(), self.frame.zoom);
+        let (ahead, rows) = (rows, &rows[..rows.len().min(BLOCK)]);
+        let start = |lane: usize| rows[lane.min(rows.len() - 1)] as usize * dims;
+        let is_scattered = dims > PADDING || start(BLOCK).wrapping_sub(start(0)) >= BLOCK * dims;
+        for first in (0..BLOCK).step_by(len) {
+            let mut starts = [0; PADDING];
+            for (lane, own) in starts[..len].iter_mut().enumerate() {
+                *own = start(first + lane);
+                if is_scattered && first + len + lane < ahead.len() {
+                    prefetch(&values[ahead[first + len + lane] as usize * dims..][..dims]);
+                }
+            }
+            for (at, columns) in (0..).step_by(len).zip(columns.chunks_mut(len)) {
+                let origins = widen(simd, &self.origin[at..][..len]);
+                let mut square = [S::f32s::splat(simd, 0.0); PADDING];
+                for (vector, start) in square[..len].iter_mut().zip(starts) {
+                    // Lanes past the end of a row read the next one, and are not stored.
+                    let padded;
+                    let chunk = match values.get(start + at..start + at + len) {
+                        Some(chunk) => chunk,
+                        None => {
+                            padded = pad(&values[start + at..]);
+                            &padded[..len]
+                        }
+                    };
+                    let (low, high) = widen(simd, chunk);
+                    *vector = ((low - origins.0) * zoom).narrow((high - origins.1) * zoom);
+                }
+                // One round for each halving of the lanes, spelt out so that all stays in registers.
+                let square = shuffle::<S>(shuffle::<S>(square));
+                let square = if len >= 8 { shuffle::<S>(square) } else { square };
+                let square = if len >= 16 { shuffle::<S>(square) } else { square };
+                for (at, vector) in square[..len].iter().enumerate() {
+                    if let Some(column) = columns.get_mut(at) {
+                        vector.bitcast::<S::i32s>().store_slice(&mut column.0[first..first + len]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Measures float columns, which for integers are in `floats` and go into `words` in pairs.
+    fn finish(&self, floats: &[Lanes<i32>], words: &mut [Lanes<i32>]) -> BlockScale {
+        let growth = 1.0 + (self.dims() + 8) as f32 * f32::EPSILON;
+        dispatch!(simd => {
+            let (largest, squared) = measure(simd, if self.is_short { floats } else { words });
+            let radius = squared.sqrt() * growth;
+            if radius > LARGEST_RADIUS {
+                words.fill(Default::default());
+                return BlockScale { step: 0.0, radius: 0.0, slack: f32::INFINITY };
+            }
+            let step = step_for(largest, radius);
+            let moved = if self.is_short { shorten(simd, floats, step, words).sqrt() * growth } else { 0.0 };
+            let slack = moved + FLOAT_ERROR * radius + LEAST_SLACK;
+            BlockScale { step, radius: radius + slack, slack }
+        })
+    }
+
+    /// Rounds row-major centres.
+    pub(crate) fn round_centers(&self, centers: &[f64]) -> RoundedCenters {
+        let (dims, k) = (self.dims(), centers.len() / self.dims());
+        let (words, values) = (vec![0; k * self.width()], vec![0.0; 3 * dims.next_multiple_of(2)]);
+        let mut rounded =
+            RoundedCenters { words, terms: vec![[0.0; 2]; k], error: FLOAT_ERROR, values };
+        for (id, center) in centers.chunks_exact(dims).enumerate() {
+            self.round_center(center, id, &mut rounded);
+        }
+        rounded
+    }
+
+    /// Replaces one rounded centre.
+    pub(crate) fn round_center(&self, center: &[f64], id: usize, out: &mut RoundedCenters) {
+        // Adding this leaves the nearest integer in the low bits, which vectorises.
+        const SHIFT: f64 = (3u64 << 51) as f64;
+        // Pulling a centre in to a box around all rounded rows only lowers its estimates.
+        const BOX: f64 = 4.0 * LARGEST_RADIUS as f64;
+        let words = &mut out.words[id * self.width()..][..self.width()];
+        let (offsets, rest) = out.values.split_at_mut(center.len().next_multiple_of(2));
+        let (rounded, zeros) = rest.split_at_mut(offsets.len());
+        dispatch!(_ => {
+            for ((offset, value), origin) in offsets.iter_mut().zip(center).zip(&self.origin) {
+                *offset = ((value - origin) * self.frame.zoom).clamp(-BOX, BOX);
+            }
+            if !self.is_short {
+                return words.iter_mut().zip(&*offsets).for_each(|(word, &x)| *word = (x as f32).to_bits() as i32);
+            }
+            let largest = f64::from_bits(offsets.iter().map(|x| x.abs().to_bits()).fold(0, u64::max));
+            let step = step_for(largest as f32, squared_distance(offsets, zeros).sqrt() as f32);
+            let inverse = f64::from(step).recip();
+            for (rounded, offset) in rounded.iter_mut().zip(&*offsets) {
+                *rounded = offset * inverse + SHIFT;
+            }
+            for (word, [low, high]) in words.iter_mut().zip(rounded.as_chunks::<2>().0) {
+                *word = (low.to_bits() as i32 & 0xffff) | (high.to_bits() as i32) << 16;
+            }
+            rounded.iter_mut().for_each(|value| *value = (*value - SHIFT) * f64::from(step));
+            let squared = squared_distance(rounded, zeros);
+            out.terms[id] = [step, squared as f32];
+            // What the smallest step moves is within every row's slack.
+            if step > LEAST_STEP {
+                let error = (squared_distance(rounded, offsets) / squared).sqrt() as f32;
+                out.error = out.error.max(error + FLOAT_ERROR);
+            }
+        })
+    }
+}
+
+/// As many values as a float32 vector has lanes, in float64.
+#[inline(always)]
+fn widen<S: Simd, T: Float>(simd: S, values: &[T]) -> (S::f64s, S::f64s) {
+    let start = values[..S::f32s::LEN].as_ptr();
+    if size_of::<T>() == size_of::<f32>() {
+        // SAFETY: `Float` is `f32` or `f64`, which their sizes tell apart; the length was checked.
+        return load::<S, S::f32s>(simd, unsafe { from_raw_parts(start.cast(), S::f32s::LEN) })
+            .widen();
+    }
+    // SAFETY: as above.
+    let values: &[f64] = unsafe { from_raw_parts(start.cast(), S::f32s::LEN) };
+    (load(simd, values), load(simd, &values[S::f64s::LEN..]))
+}
+
+/// One round of transposing a square of vectors.
+#[inline(always)]
+fn shuffle<S: Simd>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
+    let (half, mut shuffled) = (S::f32s::LEN / 2, square);
+    for pair in 0..half {
+        (shuffled[2 * pair], shuffled[2 * pair + 1]) = square[pair].interleave(square[pair + half]);
+    }
+    shuffled
+}
+
+#[cold]
+fn pad<T: Float>(values: &[T]) -> [T; PADDING] {
+    std::array::from_fn(|lane| values.get(lane).copied().unwrap_or_default())
+}
+
+#[inline(always)]
+fn step_for(largest: f32, length: f32) -> f32 {
+    (largest / VALUE_STEPS).max(length / LENGTH_STEPS).max(LEAST_STEP)
+}
+
+/// The largest magnitude and the largest squared length in float columns.
+#[inline(always)]
+fn measure<S: Simd>(simd: S, columns: &[Lanes<i32>]) -> (f32, f32) {
+    let (len, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+    let (mut largest, mut squares) = ([zero; BLOCK / 4], [zero; BLOCK / 4]);
+    for column in columns {
+        for part in 0..BLOCK / len {
+            let value: S::f32s = load::<S, S::i32s>(simd, &column.0[part * len..]).bitcast();
+            largest[part] = largest[part].max(value.abs());
+            squares[part] = value.mul_add(value, squares[part]);
+        }
+    }
+    (greatest::<S>(&largest), greatest::<S>(&squares))
+}
+
+#[inline(always)]
+fn greatest<S: Simd>(parts: &[S::f32s; BLOCK / 4]) -> f32 {
+    let mut greatest = parts[0];
+    for &part in &parts[1..BLOCK / S::f32s::LEN] {
+        greatest = greatest.max(part);
+    }
+    greatest.reduce_max()
+}
+
+/// Rounds pairs of float columns to multiples of `step`. Returns the largest squared error.
+#[inline(always)]
+fn shorten<S: Simd>(simd: S, floats: &[Lanes<i32>], step: f32, words: &mut [Lanes<i32>]) -> f32 {
+    const SHIFT: f32 = (3 << 22) as f32;
+    let (len, inverse) = (S::f32s::LEN, step.recip());
+    let mut errors = [S::f32s::splat(simd, 0.0); BLOCK / 4];
+    for (words, pair) in words.iter_mut().zip(floats.as_chunks::<2>().0) {
+        for (part, errors) in errors[..BLOCK / len].iter_mut().enumerate() {
+            let mut halves = [S::i32s::splat(simd, 0); 2];
+            for (half, column) in halves.iter_mut().zip(pair) {
+                let value: S::f32s = load::<S, S::i32s>(simd, &column.0[part * len..]).bitcast();
+                let shifted = value.mul_add(inverse, SHIFT);
+                let error = (shifted - SHIFT).mul_sub(step, value);
+                *errors = error.mul_add(error, *errors);
+                *half = shifted.bitcast();
+            }
+            (halves[0] & 0xffff | halves[1] << 16u32)
+                .store_slice(&mut words.0[part * len..][..len]);
+        }
+    }
+    greatest::<S>(&errors)
+}

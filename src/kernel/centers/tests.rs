@@ -1,0 +1,97 @@
+//! The bounds against scalar distances, on every instruction set.
+
+use super::*;
+use crate::kernel::at_every_level;
+use crate::kernel::sketch::{Frame, Precision};
+use crate::metric::all;
+use crate::rng::Rng;
+
+fn scalar_distance(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum::<f64>().sqrt()
+}
+
+/// Checks all that a verdict claims, and returns how many rows it leaves in doubt.
+fn check_block(rows: &[f64], centers: &[f64], dims: usize, is_short: bool) -> u32 {
+    let frame = Frame::around(rows, dims, Precision::Float32);
+    let (zoom, mut grid) = (frame.zoom, Grid::new(frame));
+    grid.is_short = is_short;
+    let (n_rows, ids) = (rows.len() / dims, all(centers.len() / dims));
+    let mut words = vec![Lanes::default(); grid.width()];
+    let scale = grid.round_rows(rows, &all(n_rows), &mut Vec::new(), &mut words);
+    let rounded = grid.round_centers(centers);
+    let pairs = Pairs { grid: &grid, words: &words, scale, centers: &rounded, ids: &ids };
+    let (mut estimates, mut verdict) = (vec![Lanes::default(); ids.len()], Verdict::default());
+    let mut gaps = vec![f32::INFINITY; ids.len()];
+    pairs.estimate(&mut estimates);
+    verdict.decide(pairs, &estimates, Some(&mut gaps));
+    for (lane, row) in rows.chunks(dims).enumerate() {
+        let distances: Vec<_> =
+            centers.chunks(dims).map(|center| zoom * scalar_distance(row, center)).collect();
+        let (own, reach) = (distances[verdict.labels.0[lane] as usize], verdict.reaches.0[lane]);
+        assert!(own <= reach.into());
+        for (id, &distance) in distances.iter().enumerate() {
+            let lead = f64::from(estimates[id].0[lane].sqrt() - reach);
+            assert!(!(lead > 0.0 && distance - own < 0.99 * lead));
+            assert!(gaps[id] == 0.0 || f64::from(gaps[id]) <= distance - own);
+        }
+        let n_as_near = distances.iter().filter(|&&distance| distance <= own).count();
+        assert!(n_as_near == 1 || verdict.doubtful >> lane & 1 == 1);
+    }
+    (verdict.doubtful & crate::bits::lowest(n_rows)).count_ones()
+}
+
+fn each_shape(mut test: impl FnMut(&mut Rng, usize, usize, bool)) {
+    at_every_level(|| {
+        for (n_rows, dims) in [(1, 1), (64, 2), (37, 5), (64, 16), (63, 17), (64, 131)] {
+            for is_short in [false, true] {
+                test(&mut Rng::new(dims as u64), n_rows, dims, is_short);
+            }
+        }
+    });
+}
+
+#[test]
+fn ordinary_rows_are_nearly_all_settled() {
+    each_shape(|rng, n_rows, dims, is_short| {
+        let values: Vec<_> = (0..(n_rows + 9) * dims).map(|_| 1e6 + rng.uniform()).collect();
+        let (centers, rows) = values.split_at(9 * dims);
+        assert!(check_block(rows, centers, dims, is_short) <= 4);
+    });
+}
+
+#[test]
+fn bounds_hold_on_ties_and_extreme_values() {
+    each_shape(|rng, n_rows, dims, is_short| {
+        for far in [1.0, 1e-30, 1e3, 1e9, 1e15, 1e17, 1e90] {
+            let mut values: Vec<_> =
+                (0..(n_rows + 9) * dims).map(|_| rng.below(3) as f64).collect();
+            for row in [2, 5, 9] {
+                values[row * dims..][..dims].iter_mut().for_each(|value| *value *= far);
+                let (centers, rows) = values.split_at(9 * dims);
+                check_block(rows, centers, dims, is_short);
+            }
+        }
+    });
+}
+
+#[test]
+fn slices_match_scalar_loops() {
+    each_shape(|rng, n_rows, dims, _| {
+        let mut draw = || (0..dims).map(|_| rng.below(9) as f64).collect::<Vec<_>>();
+        let (row, anchor, mut sums) = (draw(), draw(), vec![1.0; dims]);
+        let squared = dispatch!(simd => add_offset(simd, &mut sums, &row, &anchor, 2.0));
+        assert_eq!(squared.sqrt(), scalar_distance(&row, &anchor));
+        assert_eq!(squared, squared_distance(&row, &anchor));
+        assert!((0..dims).all(|at| sums[at] == 1.0 + 2.0 * (row[at] - anchor[at])));
+
+        let mask = rng.next_u64() & crate::bits::lowest(n_rows);
+        let marks: Vec<_> = (0..n_rows).map(|at| (mask >> at & 1) as u32).collect();
+        assert_eq!(differing(&marks, &vec![0; n_rows]), mask);
+
+        let (mut gaps, mut drifts, mut closed) = ([3.0; 32], [0.0; 32], Vec::new());
+        (drifts[1], drifts[20], drifts[31]) = (2.0, f32::INFINITY, f32::NEG_INFINITY);
+        narrow_gaps(&mut gaps, &drifts, 1.0, &mut closed);
+        assert_eq!(closed, [1, 20]);
+        assert!(gaps[0] > 1.999 && gaps[0] <= 2.0);
+    });
+}

@@ -1,0 +1,114 @@
+//! Screening a matrix of distances at the speed of memory.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use crate::Float;
+use crate::kernel::dispatch;
+use crate::kernel::tile::load;
+
+/// Lanes in the widest vector. The sides of a tile are multiples of it.
+pub(crate) const LANES: usize = 16;
+
+/// Whether every value is from 0 to `most`.
+pub(crate) fn all_within<T: Float>(values: &[T], most: T) -> bool {
+    let zero = T::default();
+    dispatch!(_ => values.iter().fold(true, |all, &value| all & (value >= zero) & (value <= most)))
+}
+
+/// Mirrored entries `a` and `b` agree if both are from 0 to `most`, and
+/// `|a - b| <= relative * a + absolute`.
+#[derive(Clone, Copy)]
+pub(crate) struct Tolerance {
+    pub(crate) relative: f64,
+    pub(crate) absolute: f64,
+    pub(crate) most: f64,
+}
+
+/// Whether a tile of an `n` by `n` matrix agrees with its mirror image, up to rounding in `T`.
+///
+/// The image is first transposed into `spare`, so that both tiles are read along their rows.
+pub(crate) fn agrees<T: Float>(
+    (values, n): (&[T], usize),
+    tile: [Range<usize>; 2],
+    tolerance: Tolerance,
+    spare: &mut [T],
+) -> bool {
+    dispatch!(simd => compare::<_, T, T::Native<_>>(simd, (values, n), tile, tolerance, spare))
+}
+
+#[inline(always)]
+fn compare<S: Simd, T: Float, V: SimdFloat<S, Element = T>>(
+    simd: S,
+    (values, n): (&[T], usize),
+    [rows, columns]: [Range<usize>; 2],
+    tolerance: Tolerance,
+    spare: &mut [T],
+) -> bool {
+    let zero = V::splat(simd, T::default());
+    let square = V::LEN * V::LEN;
+    // Squares are stored whole, in the order in which the second loop reads them.
+    let band = columns.len() * V::LEN;
+    for (across, j) in columns.clone().step_by(V::LEN).enumerate() {
+        for (down, i) in rows.clone().step_by(V::LEN).enumerate() {
+            let source = &values[j * n + i..];
+            let mut vectors = [zero; LANES];
+            for lane in 0..V::LEN {
+                prefetch(source, (lane + V::LEN) * n);
+                vectors[lane] = load(simd, &source[lane * n..]);
+            }
+            let out = &mut spare[down * band + across * square..][..square];
+            let vectors = transpose(vectors);
+            for lane in 0..V::LEN {
+                vectors[lane].store_slice(&mut out[lane * V::LEN..][..V::LEN]);
+            }
+        }
+    }
+    let [relative, absolute, most] =
+        [tolerance.relative, tolerance.absolute, tolerance.most].map(T::from_f64);
+    let (mut least, mut greatest, mut agree) = (zero, zero, zero.simd_eq(zero));
+    for (down, i) in rows.step_by(V::LEN).enumerate() {
+        for (across, j) in columns.clone().step_by(V::LEN).enumerate() {
+            let source = &values[i * n + j..];
+            let image = &spare[down * band + across * square..][..square];
+            for lane in 0..V::LEN {
+                prefetch(source, (lane + V::LEN) * n);
+                let (a, b): (V, V) =
+                    (load(simd, &source[lane * n..]), load(simd, &image[lane * V::LEN..]));
+                // NaN on either side fails here, whatever `min` and `max` make of it.
+                agree &= (a - b).abs().simd_le(a * relative + absolute);
+                (least, greatest) = (least.min(a.min(b)), greatest.max(a.max(b)));
+            }
+        }
+    }
+    (agree & least.simd_ge(zero) & greatest.simd_le(most)).all_true()
+}
+
+/// A tile's rows are too short for the processor to see them coming. `at` may be out of bounds.
+#[inline(always)]
+fn prefetch<T>(values: &[T], at: usize) {
+    let address = values.as_ptr().wrapping_add(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    _ = address;
+}
+
+/// Transposes the first `V::LEN` vectors by a perfect shuffle for each bit of the lane number.
+#[inline(always)]
+fn transpose<S: Simd, V: SimdBase<S>>(vectors: [V; LANES]) -> [V; LANES] {
+    #[inline(always)]
+    fn shuffle<S: Simd, V: SimdBase<S>>(vectors: [V; LANES], is_needed: bool) -> [V; LANES] {
+        let mut shuffled = vectors;
+        for pair in 0..if is_needed { V::LEN / 2 } else { 0 } {
+            (shuffled[2 * pair], shuffled[2 * pair + 1]) =
+                vectors[pair].interleave(vectors[pair + V::LEN / 2]);
+        }
+        shuffled
+    }
+    let vectors = shuffle(shuffle(vectors, true), V::LEN >= 4);
+    shuffle(shuffle(vectors, V::LEN >= 8), V::LEN >= 16)
+}

@@ -1,0 +1,290 @@
+//! Each component's *score* at each row: its peak less half the squared Mahalanobis distance.
+//!
+//! Means are subtracted before anything is multiplied, so distance from the origin costs no digits.
+
+use fearless_simd::prelude::*;
+
+use super::{Ahead, Columns, Line, by_groups, load_group, padded, store_group};
+use crate::kernel::exp::each;
+
+/// Rows of a triangular factor, or components, that share each load of the data.
+const TILE: usize = 4;
+/// Squared distances stop here, so that differences and weighted sums of scores are finite.
+const FARTHEST: f64 = 1e240;
+
+/// The components' means, one after the other, and their scores there.
+#[derive(Clone, Copy)]
+pub(crate) struct Peaks<'a> {
+    pub(crate) means: &'a [f64],
+    pub(crate) heights: &'a [f64],
+}
+
+/// Appends a lower triangular matrix of side `d` in the order that the kernels read it: in bands of
+/// rows, the short band first, and each band column by column.
+pub(crate) fn pack_factor(lower: &[f64], d: usize, packed: &mut Vec<f64>) {
+    for end in ((d - 1) % TILE + 1..=d).step_by(TILE) {
+        for j in 0..end {
+            packed.extend((end.saturating_sub(TILE)..end).map(|i| lower[i * d + j]));
+        }
+    }
+}
+
+#[inline(always)]
+fn store_scores<S: Simd, const N: usize>(
+    squares: [S::f64s; N],
+    height: f64,
+    out: &mut Line,
+    at: usize,
+) {
+    store_group::<S, N>(
+        each!(squares, v => squares[v].min(FARTHEST).mul_add(-0.5, height)),
+        out,
+        at,
+    );
+}
+
+/// Multiplies a group of rows, less the mean, by a packed factor, and hands over each coordinate.
+#[inline(always)]
+fn multiply<S: Simd, const N: usize>(
+    simd: S,
+    (columns, at): (&[Line], usize),
+    mean: &[f64],
+    mut factor: &[f64],
+    mut sink: impl FnMut(usize, [S::f64s; N]),
+) {
+    let (rows, factor, sink) = ((columns, at), &mut factor, &mut sink);
+    let mut first = (columns.len() - 1) % TILE + 1;
+    match first {
+        1 => band::<S, N, 1>(simd, rows, mean, 0, factor, sink),
+        2 => band::<S, N, 2>(simd, rows, mean, 0, factor, sink),
+        3 => band::<S, N, 3>(simd, rows, mean, 0, factor, sink),
+        _ => first = 0,
+    }
+    while first < columns.len() {
+        band::<S, N, TILE>(simd, rows, mean, first, factor, sink);
+        first += TILE;
+    }
+}
+
+#[inline(always)]
+fn band<S: Simd, const N: usize, const R: usize>(
+    simd: S,
+    (columns, at): (&[Line], usize),
+    mean: &[f64],
+    first: usize,
+    factor: &mut &[f64],
+    sink: &mut impl FnMut(usize, [S::f64s; N]),
+) {
+    let (entries, rest) = factor.split_at((first + R) * R);
+    *factor = rest;
+    let (entries, columns, mean) =
+        (entries.as_chunks::<R>().0, &columns[..first + R], &mean[..first + R]);
+    let mut totals = [[S::f64s::splat(simd, 0.0); N]; R];
+    macro_rules! add_column {
+        ($j:expr, $rows:expr) => {
+            let values = load_group::<S, N>(simd, &columns[$j], at);
+            let deviations = each!(values, v => values[v] - mean[$j]);
+            for i in $rows {
+                totals[i] = each!(values, v => deviations[v].mul_add(entries[$j][i], totals[i][v]));
+            }
+        };
+    }
+    for j in 0..first {
+        add_column!(j, 0..R);
+    }
+    for j in 0..R {
+        add_column!(first + j, j..R);
+    }
+    for (i, total) in totals.into_iter().enumerate() {
+        sink(first + i, total);
+    }
+}
+
+/// Scores under full covariances, given each one's packed whitening factor.
+pub(crate) fn full_scores(strip: Columns, peaks: Peaks, factors: &[f64], scores: &mut [Line]) {
+    #[inline(always)]
+    fn kernel<S: Simd, const N: usize>(
+        simd: S,
+        strip: Columns,
+        peaks: Peaks,
+        factors: &[f64],
+        scores: &mut [Line],
+    ) {
+        // With a constant number of columns, a component's parameters stay in registers.
+        match strip.lines.len() {
+            1 => with_columns::<S, N>(simd, 1, strip, peaks, factors, scores),
+            2 => with_columns::<S, N>(simd, 2, strip, peaks, factors, scores),
+            3 => with_columns::<S, N>(simd, 3, strip, peaks, factors, scores),
+            4 => with_columns::<S, N>(simd, 4, strip, peaks, factors, scores),
+            d => with_columns::<S, N>(simd, d, strip, peaks, factors, scores),
+        }
+    }
+    #[inline(always)]
+    fn with_columns<S: Simd, const N: usize>(
+        simd: S,
+        d: usize,
+        strip: Columns,
+        peaks: Peaks,
+        factors: &[f64],
+        scores: &mut [Line],
+    ) {
+        let (columns, len, size) = (&strip.lines[..d], strip.len, factors.len() / scores.len());
+        let mut ahead = strip.ahead.in_parts::<S, N>(scores.len());
+        for (c, (out, &height)) in scores.iter_mut().zip(peaks.heights).enumerate() {
+            let (mut mean, mut factor) = (&peaks.means[c * d..][..d], &factors[c * size..]);
+            let (mut short_mean, mut short_factor) = ([0.0; TILE], [0.0; TILE * TILE]);
+            if d <= TILE {
+                short_mean[..d].copy_from_slice(mean);
+                short_factor[..d * d].copy_from_slice(&factor[..d * d]);
+                (mean, factor) = (&short_mean, &short_factor);
+            }
+            for at in (0..padded(len)).step_by(N * S::f64s::LEN) {
+                let mut squares = [S::f64s::splat(simd, 0.0); N];
+                multiply::<S, N>(
+                    simd,
+                    (columns, at),
+                    mean,
+                    factor,
+                    #[inline(always)]
+                    |_, white| squares = each!(white, v => white[v].mul_add(white[v], squares[v])),
+                );
+                store_scores::<S, N>(squares, height, out, at);
+                ahead.fetch_part();
+            }
+        }
+    }
+    by_groups!(kernel(strip, peaks, factors, scores))
+}
+
+/// The rows less `origin`, times a packed factor.
+pub(crate) fn whiten(strip: Columns, origin: &[f64], factor: &[f64], out: &mut [Line]) {
+    #[inline(always)]
+    fn kernel<S: Simd, const N: usize>(
+        simd: S,
+        strip: Columns,
+        origin: &[f64],
+        factor: &[f64],
+        out: &mut [Line],
+    ) {
+        for at in (0..padded(strip.len)).step_by(N * S::f64s::LEN) {
+            multiply::<S, N>(
+                simd,
+                (strip.lines, at),
+                origin,
+                factor,
+                #[inline(always)]
+                |i, white| store_group::<S, N>(white, &mut out[i], at),
+            );
+        }
+    }
+    by_groups!(kernel(strip, origin, factor, out))
+}
+
+/// Scores under diagonal covariances, given the reciprocal of each variance.
+pub(crate) fn diagonal_scores(
+    strip: Columns,
+    peaks: Peaks,
+    precisions: &[f64],
+    scores: &mut [Line],
+) {
+    #[inline(always)]
+    fn kernel<S: Simd, const N: usize>(
+        simd: S,
+        strip: Columns,
+        peaks: Peaks,
+        precisions: &[f64],
+        scores: &mut [Line],
+    ) {
+        squared_distances::<S, N, true>(
+            simd,
+            strip,
+            (peaks.means, precisions),
+            #[inline(always)]
+            |c, at, squares| store_scores::<S, N>(squares, peaks.heights[c], &mut scores[c], at),
+        );
+    }
+    by_groups!(kernel(strip, peaks, precisions, scores))
+}
+
+/// Scores under spherical covariances, given the reciprocal of each component's variance, or none
+/// if they are all 1.
+pub(crate) fn round_scores(strip: Columns, peaks: Peaks, precisions: &[f64], scores: &mut [Line]) {
+    #[inline(always)]
+    fn kernel<S: Simd, const N: usize>(
+        simd: S,
+        strip: Columns,
+        peaks: Peaks,
+        precisions: &[f64],
+        scores: &mut [Line],
+    ) {
+        squared_distances::<S, N, false>(
+            simd,
+            strip,
+            (peaks.means, peaks.means),
+            #[inline(always)]
+            |c, at, squares| {
+                let scaled =
+                    each!(squares, v => squares[v] * precisions.get(c).copied().unwrap_or(1.0));
+                store_scores::<S, N>(scaled, peaks.heights[c], &mut scores[c], at);
+            },
+        );
+    }
+    by_groups!(kernel(strip, peaks, precisions, scores))
+}
+
+/// Calls `sink(centre, at, squares)` for each centre and group of rows. If `SCALED`, each squared
+/// difference is multiplied by its entry of `scales`, which has the shape of `centers`.
+#[inline(always)]
+pub(crate) fn squared_distances<S: Simd, const N: usize, const SCALED: bool>(
+    simd: S,
+    strip: Columns,
+    (centers, scales): (&[f64], &[f64]),
+    mut sink: impl FnMut(usize, usize, [S::f64s; N]),
+) {
+    let k = centers.len() / strip.lines.len();
+    let (whole, ahead) = (k / TILE * TILE, &mut strip.ahead.in_parts::<S, N>(k));
+    for first in (0..whole).step_by(TILE) {
+        distance_tile::<S, N, SCALED, TILE>(
+            simd,
+            strip,
+            (centers, scales),
+            first,
+            ahead,
+            &mut sink,
+        );
+    }
+    for single in whole..k {
+        distance_tile::<S, N, SCALED, 1>(simd, strip, (centers, scales), single, ahead, &mut sink);
+    }
+}
+
+#[inline(always)]
+fn distance_tile<S: Simd, const N: usize, const SCALED: bool, const R: usize>(
+    simd: S,
+    Columns { lines: columns, len, .. }: Columns,
+    (centers, scales): (&[f64], &[f64]),
+    first: usize,
+    ahead: &mut Ahead,
+    sink: &mut impl FnMut(usize, usize, [S::f64s; N]),
+) {
+    let d = columns.len();
+    let centers = each!([centers; R], c => &centers[(first + c) * d..][..d]);
+    let scales = each!([scales; R], c => &scales[(first + c) * d..][..d]);
+    for at in (0..padded(len)).step_by(N * S::f64s::LEN) {
+        let mut totals = [[S::f64s::splat(simd, 0.0); N]; R];
+        for (j, column) in columns.iter().enumerate() {
+            let values = load_group::<S, N>(simd, column, at);
+            for c in 0..R {
+                totals[c] = each!(values, v => {
+                    let deviation = values[v] - centers[c][j];
+                    let scaled = if SCALED { deviation * scales[c][j] } else { deviation };
+                    scaled.mul_add(deviation, totals[c][v])
+                });
+            }
+        }
+        for (c, total) in totals.into_iter().enumerate() {
+            sink(first + c, at, total);
+            ahead.fetch_part();
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Each component's moments, added up strip by strip.
+//!
+//! A component that many of a strip's rows have a share in takes all of them, several rows to a
+//! vector. Otherwise it lists its rows, and takes them when they are enough.
+
+use fearless_simd::prelude::*;
+
+use super::moments::{FEW_COLUMNS, Sums, add_dense};
+use super::scatter::{Gathered, Share};
+use super::{Line, STRIP, padded};
+use crate::Rows;
+use crate::kernel::tile::load;
+use crate::kernel::{Aligned, dispatch};
+
+/// Sums over rows for each component, in the layout of [`Sums`], and the rows still to be added.
+pub(crate) struct Tally<'a> {
+    x: &'a Rows<'a>,
+    anchors: &'a [f64],
+    full: bool,
+    /// The masses, deviations and products.
+    sums: [Vec<f64>; 3],
+    /// The number of shares in a strip from which taking all its rows is faster than listing.
+    dense_from: usize,
+    lists: Vec<Vec<Share>>,
+    gathered: Gathered,
+    /// The sums of the listed rows, padded to whole vectors.
+    listed: Aligned<f64>,
+}
+
+impl<'a> Tally<'a> {
+    /// Measures the rows of `x` from each component's anchor, with all products if `full`.
+    pub(crate) fn new(x: &'a Rows, anchors: &'a [f64], full: bool) -> Self {
+        let (d, gathered) = (x.n_columns(), Gathered::new(x.n_columns(), full));
+        let (k, n_products) = (anchors.len() / d, if full { d * (d + 1) / 2 } else { d });
+        // Estimated cycles for a whole strip, over those for one listed row. With one or two
+        // columns, taking every row costs no more than finding out which to take.
+        let dense_from = match full {
+            _ if d <= 2 => 0,
+            true if d > FEW_COLUMNS => usize::MAX,
+            true => 12 * (n_products + d + 2) / 20,
+            false => 24 * (d + 1) / (10 + d / 3),
+        };
+        let listed = Aligned::new(k * gathered.width * (1 + if full { gathered.width } else { 1 }));
+        let sums = [k, k * d, k * n_products].map(|len| vec![0.0; len]);
+        Self { x, anchors, full, sums, dense_from, lists: vec![Vec::new(); k], gathered, listed }
+    }
+
+    /// Adds a strip of `len` rows from row `first`, given its columns and each component's shares.
+    pub(crate) fn add(&mut self, columns: &[Line], (first, len): (usize, usize), shares: &[Line]) {
+        let Self { anchors, full, dense_from, .. } = *self;
+        let [masses, deviations, products] = &mut self.sums;
+        let (d, n_products) = (columns.len(), products.len() / shares.len());
+        // Each row has a share in some component, so counting may be known not to pay.
+        let is_all_dense = dense_from <= STRIP / shares.len();
+        dispatch!(simd => for (c, (line, list)) in shares.iter().zip(&mut self.lists).enumerate() {
+            let mask = if is_all_dense { u128::MAX } else { positive(simd, line, len) };
+            if mask.count_ones() as usize >= dense_from {
+                let sums = &mut Sums {
+                    mass: &mut masses[c],
+                    deviations: &mut deviations[c * d..],
+                    products: &mut products[c * n_products..],
+                };
+                add_dense(simd, columns, len, (line, &anchors[c * d..]), full, sums);
+            } else {
+                append(list, mask, line, (first, d));
+            }
+        });
+        if !is_all_dense {
+            self.add_lists(Gathered::ROWS / 2);
+        }
+    }
+
+    /// Adds and empties the lists of at least `least` rows.
+    fn add_lists(&mut self, least: usize) {
+        let (d, size) = (self.x.n_columns(), self.listed.len() / self.lists.len());
+        for (c, list) in self.lists.iter_mut().enumerate().filter(|(_, list)| list.len() >= least) {
+            let (anchor, totals) =
+                (&self.anchors[c * d..][..d], &mut self.listed[c * size..][..size]);
+            self.sums[0][c] += self.gathered.add(self.x, list, anchor, totals);
+            list.clear();
+        }
+    }
+
+    /// Hands over the masses, deviations and products, and starts again from zero.
+    pub(crate) fn take(&mut self) -> [Vec<f64>; 3] {
+        self.add_lists(1);
+        let (d, size) = (self.x.n_columns(), self.listed.len() / self.lists.len());
+        let mut sums =
+            self.sums.each_mut().map(|sums| std::mem::replace(sums, vec![0.0; sums.len()]));
+        let [_, deviations, products] = &mut sums;
+        let (mut deviations, mut products) = (&mut deviations[..], &mut products[..]);
+        for listed in self.listed.chunks_mut(size) {
+            for (i, row) in listed.chunks_mut(self.gathered.width).take(d + 1).enumerate() {
+                let (rest, len) = match i {
+                    0 => (&mut deviations, d),
+                    _ => (&mut products, if self.full { i } else { d }),
+                };
+                let totals = rest.split_off_mut(..len).unwrap_or_default();
+                totals.iter_mut().zip(row).for_each(|(total, sum)| *total += std::mem::take(sum));
+            }
+        }
+        sums
+    }
+}
+
+/// The rows whose share is positive.
+#[inline(always)]
+fn positive<S: Simd>(simd: S, line: &Line, len: usize) -> u128 {
+    let mut halves = [0, 0];
+    for vector in 0..STRIP / S::f64s::LEN {
+        let at = vector * S::f64s::LEN;
+        halves[at / 64] |=
+            load::<S, S::f64s>(simd, &line[at..]).simd_gt(0.0).to_bitmask() << (at % 64);
+    }
+    (u128::from(halves[1]) << 64 | u128::from(halves[0])) & u128::MAX >> (STRIP - padded(len))
+}
+
+#[inline(always)]
+fn append(list: &mut Vec<Share>, mask: u128, line: &Line, (first, d): (usize, usize)) {
+    for (offset, mut mask) in [(0, mask as u64), (64, (mask >> 64) as u64)] {
+        let count = mask.count_ones() as usize;
+        list.reserve(count + 4);
+        // Whole batches make the loop's end easier to predict. What they overrun is not kept.
+        for batch in list
+            .spare_capacity_mut()
+            .as_chunks_mut::<4>()
+            .0
+            .iter_mut()
+            .take(count.div_ceil(4).max(1))
+        {
+            for slot in batch {
+                let at = offset + mask.trailing_zeros() as usize % 64;
+                slot.write(Share { start: (first + at) * d, weight: line[at] });
+                mask &= mask.wrapping_sub(1);
+            }
+        }
+        // SAFETY: there was room for the batches, which wrote at least `count` entries.
+        unsafe { list.set_len(list.len() + count) };
+    }
+}

@@ -1,0 +1,354 @@
+//! The coarse filter: rounded copies of rows that give proven bounds on Euclidean distances.
+//!
+//! A row `x` is centred, scaled and rounded to `q`, in float32 or to int8 with one scale a row.
+//! By the triangle inequality `|d(x, y) - d(qx, qy)| <= |x - qx| + |y - qy|`; each term is that
+//! row's *slack*. `d(qx, qy)²` comes from an inner product, with the squared norms shrunk by more
+//! than float32 arithmetic can err. Whatever the bound cannot rule out must be rechecked exactly.
+
+use fearless_simd::prelude::*;
+
+use super::tile::{Dot, load, tile};
+use super::{BLOCK, Block, Step, dispatch, largest_magnitude, level};
+use crate::bits;
+
+/// Covers the few float32 roundings in comparing a bound with a radius.
+const ROUND_UP: f64 = 1.0 + 1e-6;
+/// In a frame's units, slack that covers float32 underflow.
+const LEAST_SLACK: f64 = 1e-15;
+/// In a frame's units, the magnitude past which float32 squares could overflow.
+const LARGEST_VALUE: f64 = 1e15;
+/// Flips four signed bytes to the unsigned ones, 128 higher, that the processor wants on one side.
+const UNSIGNED: u32 = 0x8080_8080;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Precision {
+    Float32,
+    /// Four times the rate of float32, with a slack near 1% of a row's distance from the centre.
+    Int8,
+}
+
+impl Precision {
+    /// The fastest that this processor has for rows of `dims` values.
+    pub(crate) fn fastest(dims: usize) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if level().as_avx512().is_some() && dims * 127 * 127 < i32::MAX as usize {
+            return Self::Int8;
+        }
+        let _ = (dims, level());
+        Self::Float32
+    }
+
+    /// The 32-bit words that hold a rounded row.
+    pub(crate) fn words(self, dims: usize) -> usize {
+        match self {
+            Self::Float32 => dims,
+            Self::Int8 => dims.div_ceil(4),
+        }
+    }
+
+    /// A row's word as the points of a block must hold it.
+    #[inline(always)]
+    pub(crate) fn for_block(self, word: u32) -> u32 {
+        match self {
+            Self::Float32 => word,
+            Self::Int8 => word ^ UNSIGNED,
+        }
+    }
+
+    /// The share of two squared norms by which float32 arithmetic can miss a squared distance.
+    pub(crate) fn relative_error(self, dims: usize) -> f64 {
+        let roundings = match self {
+            Self::Float32 => dims / 2 + 8,
+            Self::Int8 => 8,
+        };
+        roundings as f64 * f64::from(f32::EPSILON)
+    }
+}
+
+/// The origin, unit and precision that sketches must share to be compared. Any choice is correct;
+/// a central origin and a typical unit make the bounds tight.
+#[derive(Debug, Clone)]
+pub(crate) struct Frame {
+    pub(crate) precision: Precision,
+    pub(crate) center: Vec<f64>,
+    /// What lengths are multiplied by.
+    pub(crate) zoom: f64,
+}
+
+/// What the bound needs of a rounded row besides its words, in the frame's units.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Terms {
+    /// The squared norm, shrunk by [`Precision::relative_error`].
+    pub(crate) norm: f32,
+    pub(crate) slack: f32,
+    /// The length of one int8 step; 1 for float32.
+    pub(crate) scale: f32,
+    /// What the block's unsigned bytes add to this row's inner products.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub(crate) offset: i32,
+}
+
+/// The [`Terms`] of a block's points.
+#[derive(Clone)]
+#[repr(align(64))]
+pub(crate) struct BlockTerms {
+    pub(crate) norms: [f32; BLOCK],
+    pub(crate) slacks: [f32; BLOCK],
+    pub(crate) scales: [f32; BLOCK],
+}
+
+impl BlockTerms {
+    pub(crate) const ZERO: Self =
+        Self { norms: [0.0; BLOCK], slacks: [0.0; BLOCK], scales: [0.0; BLOCK] };
+
+    pub(crate) fn set(&mut self, lane: usize, terms: Terms) {
+        (self.norms[lane], self.slacks[lane]) = (terms.norm, terms.slack);
+        self.scales[lane] = terms.scale;
+    }
+}
+
+impl Frame {
+    /// A frame around the coordinate-wise median of a row-major sample, which outliers cannot move.
+    pub(crate) fn around(sample: &[f64], dims: usize, precision: Precision) -> Self {
+        let median = |values: &mut Vec<f64>| {
+            let middle = values.len() / 2;
+            *values.select_nth_unstable_by(middle, f64::total_cmp).1
+        };
+        let column = |k: usize| sample[k..].iter().step_by(dims).copied().collect();
+        let center: Vec<f64> = (0..dims).map(|k| median(&mut column(k))).collect();
+        let offset = |(value, center): (&f64, &f64)| (value - center).abs();
+        let reach = |row: &[f64]| row.iter().zip(&center).map(offset).fold(0.0, f64::max);
+        let typical = median(&mut sample.chunks_exact(dims).map(reach).collect());
+        Self { precision, center, zoom: if typical > 1e-120 { 1.0 / typical } else { 1.0 } }
+    }
+
+    /// A distance in the frame's units, rounded up.
+    pub(crate) fn radius(&self, distance: f64) -> f32 {
+        (distance * self.zoom * ROUND_UP) as f32
+    }
+
+    /// Rounds a row into `words`, using the row itself as scratch.
+    pub(crate) fn round(&self, row: &mut [f64], words: &mut [u32]) -> Terms {
+        dispatch!(_ => {
+            row.iter_mut().zip(&self.center).for_each(|(x, center)| *x = (*x - center) * self.zoom);
+            let largest = largest_magnitude(row);
+            if largest > LARGEST_VALUE {
+                words.fill(0);
+                return Terms { slack: f32::INFINITY, ..Terms::default() };
+            }
+            let (scale, offset, [norm, error]) = match self.precision {
+                Precision::Float32 => {
+                    words.iter_mut().zip(&*row).for_each(|(word, &x)| *word = (x as f32).to_bits());
+                    (1.0, 0, squares(row, #[inline(always)] |x| f64::from(x as f32)))
+                }
+                Precision::Int8 => round_to_bytes(row, largest, words),
+            };
+            let shrink = (1.0 - self.precision.relative_error(row.len())).max(0.0);
+            // The second term covers the rounding in centring and in the exact key.
+            let slack = (error.sqrt() + 1e-10 * norm.sqrt() + LEAST_SLACK) * ROUND_UP;
+            Terms { norm: (norm * shrink) as f32, slack: slack as f32, scale, offset }
+        })
+    }
+}
+
+#[inline(always)]
+fn round_to_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
+    // Adding this leaves the nearest integer in the low bits, which vectorises where `as` does not.
+    const SHIFT: f64 = (3u64 << 51) as f64;
+    let scale = (largest.max(LEAST_SLACK) / 127.0) as f32;
+    let (step, inverse) = (f64::from(scale), 1.0 / f64::from(scale));
+    let mut sum = 0;
+    for (words, row) in words.chunks_mut(BLOCK / 4).zip(row.chunks(BLOCK)) {
+        let mut bytes = [0u8; BLOCK];
+        bytes
+            .iter_mut()
+            .zip(row)
+            .for_each(|(byte, x)| *byte = (x * inverse + SHIFT).to_bits() as u8);
+        sum += bytes.iter().map(|&byte| i32::from(byte as i8)).sum::<i32>();
+        for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
+            *word = u32::from_le_bytes(*bytes);
+        }
+    }
+    let sums = squares(
+        row,
+        #[inline(always)]
+        |x| (x * inverse + SHIFT - SHIFT) * step,
+    );
+    (scale, sum.wrapping_mul(128), sums)
+}
+
+/// The summed squares of the rounded values, and of their errors.
+#[inline(always)]
+fn squares(row: &[f64], round: impl Fn(f64) -> f64) -> [f64; 2] {
+    let (chunks, rest) = row.as_chunks::<8>();
+    let mut last = [0.0; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    let (mut norms, mut errors) = ([0.0; 8], [0.0; 8]);
+    for chunk in chunks.iter().chain([&last]) {
+        for lane in 0..8 {
+            let rounded = round(chunk[lane]);
+            norms[lane] += rounded * rounded;
+            errors[lane] += (chunk[lane] - rounded) * (chunk[lane] - rounded);
+        }
+    }
+    [norms.iter().sum(), errors.iter().sum()]
+}
+
+/// Inner products of rounded rows, whose words are float32 bits or four bytes.
+pub(crate) trait Product<S: Simd>: Step<S, S::u32s> {
+    /// Turns a total into the inner product divided by the row's scale.
+    fn finish(&self, total: S::u32s, row: &Terms, scales: S::f32s) -> S::f32s;
+}
+
+pub(crate) struct Floats;
+
+impl<S: Simd> Step<S, S::u32s> for Floats {
+    #[inline(always)]
+    fn step(&self, total: S::u32s, row: S::u32s, point: S::u32s) -> S::u32s {
+        let total: S::f32s = Dot.step(total.bitcast(), row.bitcast(), point.bitcast());
+        total.bitcast()
+    }
+}
+
+impl<S: Simd> Product<S> for Floats {
+    #[inline(always)]
+    fn finish(&self, total: S::u32s, _: &Terms, _: S::f32s) -> S::f32s {
+        total.bitcast()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod bytes {
+    use std::arch::x86_64::{__m512i, _mm512_dpbusd_epi32};
+
+    use fearless_simd::{Avx512, f32x16, prelude::*, u32x16};
+
+    use super::{Product, Step, Terms};
+
+    pub(crate) struct Bytes(pub(crate) Avx512);
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn add_products(_token: Avx512, total: __m512i, points: __m512i, row: __m512i) -> __m512i {
+            _mm512_dpbusd_epi32(total, points, row)
+        }
+    );
+
+    type Words = u32x16<Avx512>;
+
+    impl Step<Avx512, Words> for Bytes {
+        #[inline(always)]
+        fn step(&self, total: Words, row: Words, point: Words) -> Words {
+            add_products(self.0, total.into(), point.into(), row.into()).simd_into(self.0)
+        }
+    }
+
+    impl Product<Avx512> for Bytes {
+        #[inline(always)]
+        fn finish(&self, total: Words, row: &Terms, scales: f32x16<Avx512>) -> f32x16<Avx512> {
+            let product = total.cast_signed() - row.offset;
+            product.to_float::<f32x16<Avx512>>() * scales
+        }
+    }
+}
+
+/// [`dispatch!`] with `$product` bound to the precision's [`Product`].
+macro_rules! dispatch_product {
+    ($precision:expr, $simd:ident, $product:ident => $body:expr) => {
+        match ($precision, $crate::kernel::level()) {
+            #[cfg(target_arch = "x86_64")]
+            ($crate::kernel::sketch::Precision::Int8, fearless_simd::Level::Avx512(token)) => {
+                let $product = &$crate::kernel::sketch::bytes::Bytes(token);
+                $crate::kernel::dispatch!(@ token, $simd, $body)
+            }
+            _ => {
+                let $product = &$crate::kernel::sketch::Floats;
+                $crate::kernel::dispatch!($simd => $body)
+            }
+        }
+    };
+}
+pub(crate) use dispatch_product;
+
+/// Calls `sink(i, j, bounds)` with lower bounds on the squared distances between rounded row `i`
+/// and the rounded points from `j` on. Both closures must be `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn lower_bounds<'r, S: Simd>(
+    simd: S,
+    product: &impl Product<S>,
+    row_terms: &[Terms],
+    row_words: impl Fn(usize) -> &'r [u32],
+    (block, terms): (Block<u32>, &BlockTerms),
+    mut sink: impl FnMut(usize, usize, S::f32s),
+) {
+    tile(
+        simd,
+        product,
+        row_terms.len(),
+        row_words,
+        block,
+        #[inline(always)]
+        |i, j, total| {
+            // The remainder changes nothing, but shows the compiler that the loads are in bounds.
+            let (row, j) = (&row_terms[i], j % BLOCK / S::f32s::LEN * S::f32s::LEN);
+            let products = product.finish(total, row, load(simd, &terms.scales[j..]));
+            let norms = load::<S, S::f32s>(simd, &terms.norms[j..]) + row.norm;
+            sink(i, j, products.mul_add(-2.0 * row.scale, norms));
+        },
+    );
+}
+
+/// Sets `masks[i]` to the points that may lie within `radii[i]` (see [`Frame::radius`]) of row `i`.
+pub(crate) fn candidates(
+    precision: Precision,
+    (words, terms): (&[u32], &[Terms]),
+    radii: &[f32],
+    points: (Block<u32>, &BlockTerms),
+    masks: &mut [u64],
+) {
+    #[inline(always)]
+    fn sweep<S: Simd>(
+        simd: S,
+        product: &impl Product<S>,
+        (words, terms): (&[u32], &[Terms]),
+        radii: &[f32],
+        points: (Block<u32>, &BlockTerms),
+        masks: &mut [u64],
+    ) {
+        let (radii, masks) = (&radii[..terms.len()], &mut masks[..terms.len()]);
+        let (block, slacks) = (points.0, &points.1.slacks);
+        for (group, masks) in masks.chunks_mut(BLOCK).enumerate() {
+            let first = group * BLOCK;
+            let (terms, words) = (&terms[first..][..masks.len()], &words[first * block.dims..]);
+            let mut reaches = [0.0; BLOCK];
+            for ((reach, radius), terms) in reaches.iter_mut().zip(&radii[first..]).zip(terms) {
+                *reach = radius + terms.slack;
+            }
+            // A piece for each vector of points spares every comparison a shift and an update.
+            let mut pieces = [[0u16; BLOCK]; BLOCK / 4];
+            lower_bounds(
+                simd,
+                product,
+                terms,
+                #[inline(always)]
+                |i| &words[i * block.dims..],
+                points,
+                #[inline(always)]
+                |i, j, bounds| {
+                    let (i, vector) = (i % BLOCK, j % BLOCK / S::f32s::LEN);
+                    let reach =
+                        load::<S, S::f32s>(simd, &slacks[vector * S::f32s::LEN..]) + reaches[i];
+                    pieces[vector][i] = bounds.simd_le(reach * reach).to_bitmask() as u16;
+                },
+            );
+            for (i, mask) in masks.iter_mut().enumerate().take(BLOCK) {
+                let piece = |vector: usize| u64::from(pieces[vector][i]) << (vector * S::f32s::LEN);
+                *mask =
+                    (0..BLOCK / S::f32s::LEN).map(piece).sum::<u64>() & bits::lowest(block.width);
+            }
+        }
+    }
+    dispatch_product!(precision, simd, product => {
+        sweep(simd, product, (words, terms), radii, points, masks)
+    })
+}

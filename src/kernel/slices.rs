@@ -1,0 +1,140 @@
+//! Sweeps over one slice: ranges, comparisons and partitions.
+
+use fearless_simd::prelude::*;
+
+use super::tile::load;
+use super::{BLOCK, dispatch};
+use crate::{Float, bits};
+
+/// The largest magnitude, or NaN if any value is NaN.
+pub(crate) fn largest_magnitude<T: Float>(values: &[T]) -> f64 {
+    // Magnitudes order as their bits do, with NaN on top, and integer maxima vectorise.
+    let bits = |value: &T| value.to_f64().abs().to_bits();
+    f64::from_bits(dispatch!(_ => values.iter().map(bits).fold(0, u64::max)))
+}
+
+/// The least and the greatest of some values, of which there must be at least one.
+#[inline(always)]
+pub(crate) fn extent<S: Simd>(simd: S, values: &[f64]) -> (f64, f64) {
+    let Some(last) = values.len().checked_sub(S::f64s::LEN) else {
+        return values.iter().fold((values[0], values[0]), |(low, high), &value| {
+            (if value < low { value } else { low }, if value > high { value } else { high })
+        });
+    };
+    let mut low: S::f64s = load(simd, &values[last..]);
+    let mut high = low;
+    for chunk in values.chunks_exact(S::f64s::LEN) {
+        let vector = S::f64s::from_slice(simd, chunk);
+        (low, high) = (low.min(vector), high.max(vector));
+    }
+    (low.reduce_min(), high.reduce_max())
+}
+
+/// Sets one bit of `marks` for each value below the pivot, and returns their number.
+#[inline(always)]
+pub(crate) fn mark_below<S: Simd>(simd: S, values: &[f64], pivot: f64, marks: &mut [u64]) -> usize {
+    let mut count = 0;
+    for (mark, values) in marks.iter_mut().zip(values.chunks(BLOCK)) {
+        let whole = values.len() / S::f64s::LEN * S::f64s::LEN;
+        *mark = 0;
+        for first in (0..whole).step_by(S::f64s::LEN) {
+            let vector: S::f64s = load(simd, &values[first..]);
+            *mark |= vector.simd_lt(pivot).to_bitmask() << first;
+        }
+        for (at, &value) in values.iter().enumerate().skip(whole) {
+            *mark |= u64::from(value < pivot) << at;
+        }
+        count += mark.count_ones() as usize;
+    }
+    count
+}
+
+/// An element type that [`partition_column`] can move.
+pub(crate) trait Lane: Copy {
+    type Vector<S: Simd>: SimdBase<S, Element = Self>;
+}
+
+impl Lane for f64 {
+    type Vector<S: Simd> = S::f64s;
+}
+
+impl Lane for u32 {
+    type Vector<S: Simd> = S::u32s;
+}
+
+/// Moves the marked values to the front, keeping the order on both sides. `spare` needs room for
+/// the unmarked ones and one more vector.
+pub(crate) fn partition_column<T: Lane>(values: &mut [T], marks: &[u64], spare: &mut [T]) {
+    #[inline(always)]
+    fn sweep<S: Simd, T: Lane>(simd: S, values: &mut [T], marks: &[u64], spare: &mut [T]) {
+        partition::<S, T::Vector<S>>(simd, values, marks, spare);
+    }
+    dispatch!(simd => sweep(simd, values, marks, spare))
+}
+
+#[inline(always)]
+fn partition<S: Simd, V: SimdBase<S>>(
+    simd: S,
+    values: &mut [V::Element],
+    marks: &[u64],
+    spare: &mut [V::Element],
+) {
+    let whole = values.len() / V::LEN * V::LEN;
+    let (mut front, mut back) = (0, 0);
+    for first in (0..whole).step_by(V::LEN) {
+        let marked = marks[first / BLOCK] >> (first % BLOCK) & bits::lowest(V::LEN);
+        let mask = V::Mask::from_bitmask(simd, marked);
+        let vector: V = load(simd, &values[first..]);
+        // The front never passes the values just read, so its unused lanes overwrite nothing.
+        vector.compress(mask).store_slice(&mut values[front..front + V::LEN]);
+        vector.compress(!mask).store_slice(&mut spare[back..back + V::LEN]);
+        front += marked.count_ones() as usize;
+        back += V::LEN - marked.count_ones() as usize;
+    }
+    for at in whole..values.len() {
+        let marked = (marks[at / BLOCK] >> (at % BLOCK) & 1) as usize;
+        let value = values[at];
+        (values[front], spare[back]) = (value, value);
+        (front, back) = (front + marked, back + 1 - marked);
+    }
+    values[front..].copy_from_slice(&spare[..back]);
+}
+
+/// The positions that hold `wanted`.
+pub(crate) fn equal_to(values: &[u32; BLOCK], wanted: u32) -> u64 {
+    #[inline(always)]
+    fn sweep<S: Simd>(simd: S, values: &[u32; BLOCK], wanted: u32) -> u64 {
+        let mut mask = 0;
+        for first in (0..BLOCK).step_by(S::u32s::LEN) {
+            let vector: S::u32s = load(simd, &values[first..]);
+            mask |= vector.simd_eq(wanted).to_bitmask() << first;
+        }
+        mask
+    }
+    dispatch!(simd => sweep(simd, values, wanted))
+}
+
+/// The positions, among at most 64, that hold at most `limit`.
+pub(crate) fn at_most(values: &[f64], limit: f64) -> u64 {
+    let mut mark = [0];
+    dispatch!(simd => mark_below(simd, values, limit.next_up(), &mut mark));
+    mark[0]
+}
+
+/// Replaces `positions` with those of the masks that are not empty.
+pub(crate) fn list_nonzero(masks: &[u64], positions: &mut Vec<usize>) {
+    #[inline(always)]
+    fn sweep<S: Simd>(simd: S, masks: &[u64; BLOCK]) -> u64 {
+        let mut nonzero = 0;
+        for first in (0..BLOCK).step_by(S::u64s::LEN) {
+            let vector: S::u64s = load(simd, &masks[first..]);
+            nonzero |= vector.simd_ne(0).to_bitmask() << first;
+        }
+        nonzero
+    }
+    positions.clear();
+    for (group, masks) in masks.as_chunks().0.iter().enumerate() {
+        let nonzero = dispatch!(simd => sweep(simd, masks));
+        positions.extend(bits::ones(nonzero).map(|at| group * BLOCK + at));
+    }
+}

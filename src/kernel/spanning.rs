@@ -1,0 +1,378 @@
+//! Kernels for the spanning tree and the searches beneath it.
+
+use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
+
+use super::sketch::{BlockTerms, Precision, Product, Terms, dispatch_product, lower_bounds};
+use super::tile::load;
+use super::{BLOCK, Block, Bounds, Step, dispatch};
+use crate::bits;
+
+/// Rows in a packet, and points in a leaf.
+pub(crate) const LANES: usize = 64;
+/// Places in a [`Ranking`].
+pub(crate) const PLACES: usize = 16;
+
+/// A value for each of [`LANES`] rows or points.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes<S: Simd>([f64x8<S>; LANES / 8]);
+
+/// A [`Lanes`] whose vector `$i` is `$body`. A closure would lose the target features.
+macro_rules! lanes {
+    ($i:ident => $body:expr) => {
+        Lanes([
+            {
+                let $i = 0;
+                $body
+            },
+            {
+                let $i = 1;
+                $body
+            },
+            {
+                let $i = 2;
+                $body
+            },
+            {
+                let $i = 3;
+                $body
+            },
+            {
+                let $i = 4;
+                $body
+            },
+            {
+                let $i = 5;
+                $body
+            },
+            {
+                let $i = 6;
+                $body
+            },
+            {
+                let $i = 7;
+                $body
+            },
+        ])
+    };
+}
+
+impl<S: Simd> Lanes<S> {
+    #[inline(always)]
+    pub(crate) fn splat(simd: S, value: f64) -> Self {
+        Self([f64x8::splat(simd, value); LANES / 8])
+    }
+
+    #[inline(always)]
+    pub(crate) fn load(simd: S, values: &[f64]) -> Self {
+        let values = &values[..LANES];
+        lanes!(i => load(simd, &values[8 * i..]))
+    }
+
+    #[inline(always)]
+    pub(crate) fn store(self, out: &mut [f64; LANES]) {
+        for (vector, out) in self.0.into_iter().zip(out.as_chunks_mut::<8>().0) {
+            vector.store_slice(out);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn max(self, other: Self) -> Self {
+        lanes!(i => self.0[i].max(other.0[i]))
+    }
+
+    #[inline(always)]
+    pub(crate) fn min(self, other: Self) -> Self {
+        lanes!(i => self.0[i].min(other.0[i]))
+    }
+
+    #[inline(always)]
+    pub(crate) fn below(self, other: Self) -> u64 {
+        let mut mask = 0;
+        for i in 0..LANES / 8 {
+            mask |= self.0[i].simd_lt(other.0[i]).to_bitmask() << (8 * i);
+        }
+        mask
+    }
+
+    /// Infinity in all but the chosen lanes.
+    #[inline(always)]
+    pub(crate) fn only(self, simd: S, chosen: u64) -> Self {
+        let infinity = f64x8::splat(simd, f64::INFINITY);
+        lanes!(i => mask64x8::from_bitmask(simd, chosen >> (8 * i) & 0xff).select(self.0[i], infinity))
+    }
+
+    /// The first lane with the least value, and that value.
+    #[inline(always)]
+    pub(crate) fn least(self, simd: S) -> (usize, f64) {
+        let least = self.lowest();
+        ((!Self::splat(simd, least).below(self)).trailing_zeros() as usize, least)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lowest(self) -> f64 {
+        let [a, b, c, d, e, f, g, h] = self.0;
+        a.min(b).min(c.min(d)).min(e.min(f).min(g.min(h))).reduce_min()
+    }
+
+    #[inline(always)]
+    pub(crate) fn highest(self) -> f64 {
+        let [a, b, c, d, e, f, g, h] = self.0;
+        a.max(b).max(c.max(d)).max(e.max(f).max(g.max(h))).reduce_max()
+    }
+
+    /// `then` where this is below `other`, and `otherwise` elsewhere.
+    #[inline(always)]
+    pub(crate) fn if_below(self, other: Self, then: Self, otherwise: Self) -> Self {
+        lanes!(i => self.0[i].simd_lt(other.0[i]).select(then.0[i], otherwise.0[i]))
+    }
+
+    /// `then` where this equals `value`, and `otherwise` elsewhere.
+    #[inline(always)]
+    pub(crate) fn if_equal(self, value: f64, then: Self, otherwise: Self) -> Self {
+        lanes!(i => self.0[i].simd_eq(value).select(then.0[i], otherwise.0[i]))
+    }
+
+    /// The keys from one point of `source` to the first points of `block`.
+    #[inline(always)]
+    pub(crate) fn keys(
+        simd: S,
+        step: &impl Step<S, f64x8<S>>,
+        (source, point): (Block<f64>, usize),
+        block: Block<f64>,
+    ) -> Self {
+        let mut keys = Self::splat(simd, 0.0);
+        for k in 0..block.dims {
+            let row = f64x8::splat(simd, source.values[k * source.stride + point]);
+            let points = Self::load(simd, &block.values[k * block.stride..]);
+            keys = lanes!(i => step.step(keys.0[i], row, points.0[i]));
+        }
+        keys
+    }
+
+    /// The keys from the first points of a block to the nearest spot of a box.
+    #[inline(always)]
+    pub(crate) fn box_keys(
+        simd: S,
+        step: &impl Step<S, f64x8<S>>,
+        block: Block<f64>,
+        bounds: Bounds,
+    ) -> Self {
+        let mut keys = Self::splat(simd, 0.0);
+        for k in 0..block.dims {
+            let (low, high) = (bounds.low[k], bounds.high[k]);
+            let rows = Self::load(simd, &block.values[k * block.stride..]);
+            keys = lanes!(i => step.step(keys.0[i], rows.0[i], rows.0[i].max(low).min(high)));
+        }
+        keys
+    }
+}
+
+/// Which of the first [`LANES`] values lie outside `low..=high`.
+#[inline(always)]
+pub(crate) fn outside<S: Simd>(simd: S, values: &[u32], (low, high): (u32, u32)) -> u64 {
+    let mut mask = 0;
+    for first in [0, 16, 32, 48] {
+        let values: u32x16<S> = load(simd, &values[..LANES][first..]);
+        mask |= (values.simd_lt(low) | values.simd_gt(high)).to_bitmask() << first;
+    }
+    mask
+}
+
+/// The lowest weights seen so far, ascending, with their points. Ties keep their order of arrival.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub(crate) struct Ranking {
+    pub(crate) weights: [f64; PLACES],
+    pub(crate) points: [u32; PLACES],
+}
+
+impl Ranking {
+    pub(crate) const EMPTY: Self = Self { weights: [f64::INFINITY; PLACES], points: [0; PLACES] };
+
+    /// Enters `weights[b]` for point `first + b`, for each bit `b` of `chosen`, without a branch.
+    #[inline(always)]
+    pub(crate) fn enter<S: Simd>(&mut self, simd: S, weights: &[f64], first: u32, chosen: u64) {
+        let mut front: f64x8<S> = load(simd, &self.weights);
+        let mut back: f64x8<S> = load(simd, &self.weights[8..]);
+        let mut points: u32x16<S> = load(simd, &self.points);
+        let places: u32x16<S> = load(simd, &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
+        for lane in bits::ones(chosen) {
+            let weight = weights[lane];
+            let ahead = front.simd_le(weight).to_bitmask() | back.simd_le(weight).to_bitmask() << 8;
+            let place = u32x16::splat(simd, ahead.count_ones());
+            let moved = places.simd_gt(place).select(points.slide::<15>(points), points);
+            points = places.simd_eq(place).select(u32x16::splat(simd, first + lane as u32), moved);
+            back = back.min(front.slide::<7>(back).max(weight));
+            front = front.min(f64x8::splat(simd, 0.0).slide::<7>(front).max(weight));
+        }
+        front.store_slice(&mut self.weights[..8]);
+        back.store_slice(&mut self.weights[8..]);
+        points.store_slice(&mut self.points);
+    }
+}
+
+/// What the coarse filter says of up to [`BLOCK`] rows and one block of points.
+#[repr(align(64))]
+pub(crate) struct Sightings {
+    /// Lower bounds on the squared distances between sketches.
+    pub(crate) bounds: [[f32; BLOCK]; BLOCK],
+    /// For each row, the points that may lie within its radius and outside its range of groups.
+    pub(crate) masks: [u64; BLOCK],
+}
+
+impl Sightings {
+    pub(crate) const EMPTY: Self = Self { bounds: [[0.0; BLOCK]; BLOCK], masks: [0; BLOCK] };
+
+    /// Returns the rows that have a point in sight.
+    pub(crate) fn scan(
+        &mut self,
+        precision: Precision,
+        (words, terms): (&[u32], &[Terms]),
+        (radii, skips): (&[f32], &[(u32, u32)]),
+        points: (Block<u32>, &BlockTerms),
+        groups: &[u32; BLOCK],
+    ) -> u64 {
+        let mut reaches = [0.0; BLOCK];
+        reaches
+            .iter_mut()
+            .zip(radii)
+            .zip(terms)
+            .for_each(|((reach, radius), row)| *reach = radius + row.slack);
+        self.masks = [0; BLOCK];
+        dispatch_product!(precision, simd, product => {
+            self.sweep(simd, product, (words, terms), &reaches, points);
+            let mut rows = 0;
+            for (row, (mask, &skip)) in self.masks.iter_mut().zip(skips).enumerate() {
+                if *mask != 0 {
+                    *mask &= outside(simd, groups, skip) & bits::lowest(points.0.width);
+                    rows |= u64::from(*mask != 0) << row;
+                }
+            }
+            rows
+        })
+    }
+
+    #[inline(always)]
+    fn sweep<S: Simd>(
+        &mut self,
+        simd: S,
+        product: &impl Product<S>,
+        (words, terms): (&[u32], &[Terms]),
+        reaches: &[f32; BLOCK],
+        points: (Block<u32>, &BlockTerms),
+    ) {
+        lower_bounds(
+            simd,
+            product,
+            terms,
+            #[inline(always)]
+            |i| &words[i * points.0.dims..],
+            // A constant width lets the compiler unroll the tile. Panels are padded to it.
+            (Block { width: BLOCK, stride: BLOCK, ..points.0 }, points.1),
+            #[inline(always)]
+            |i, j, bounds| {
+                let reach = load::<S, S::f32s>(simd, &points.1.slacks[j..]) + reaches[i % BLOCK];
+                self.masks[i % BLOCK] |= bounds.simd_le(reach * reach).to_bitmask() << j;
+                bounds.store_slice(&mut self.bounds[i % BLOCK][j..j + S::f32s::LEN]);
+            },
+        );
+    }
+}
+
+/// One step of Prim's algorithm: shortens each point's edge to `max(distance, both floors)` from
+/// `source` where that is less. Returns the first point with the shortest edge.
+pub(crate) fn relax(
+    (source, floor): (u32, f64),
+    distances: &[f64],
+    floors: &[f64],
+    lengths: &mut [f64],
+    sources: &mut [u32],
+) -> usize {
+    // Non-negative floats order as their bits do, and integer minima vectorise.
+    let bits = |value: f64| value.abs().to_bits();
+    dispatch!(_ => {
+        let mut least = u64::MAX;
+        let offers = distances.iter().zip(floors);
+        for ((length, from), (&distance, &own)) in lengths.iter_mut().zip(sources).zip(offers) {
+            let (old, new) = (length.to_bits(), bits(distance).max(bits(own)).max(bits(floor)));
+            *from = if new < old { source } else { *from };
+            *length = f64::from_bits(new.min(old));
+            least = least.min(new.min(old));
+        }
+        let holds = |part: &[f64]| part.iter().fold(false, |any, x| any | (x.to_bits() == least));
+        let first = 32 * lengths.chunks(32).position(holds).unwrap_or(0);
+        first + lengths[first..].iter().position(|x| x.to_bits() == least).unwrap_or(0)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::norm::Squares;
+    use crate::kernel::{Norm, at_every_level};
+    use crate::rng::Rng;
+
+    /// Small whole numbers, so that ties are common.
+    fn whole_numbers(rng: &mut Rng, len: usize) -> Vec<f64> {
+        (0..len).map(|_| rng.below(20) as f64).collect()
+    }
+
+    #[test]
+    fn a_ranking_is_the_start_of_a_stable_sort() {
+        at_every_level(|| {
+            let mut rng = Rng::new(1);
+            for _ in 0..50 {
+                let (weights, chosen) = (whole_numbers(&mut rng, LANES), rng.next_u64() | 0xffff);
+                let mut ranking = Ranking::EMPTY;
+                dispatch!(simd => ranking.enter(simd, &weights, 7, chosen));
+                let mut expected: Vec<usize> = bits::ones(chosen).collect();
+                expected.sort_by(|&a, &b| weights[a].total_cmp(&weights[b]));
+                for (place, &lane) in expected[..PLACES].iter().enumerate() {
+                    assert_eq!(ranking.points[place], 7 + lane as u32);
+                    assert_eq!(ranking.weights[place], weights[lane]);
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn lanes_have_the_bits_of_scalar_keys() {
+        at_every_level(|| {
+            let mut rng = Rng::new(2);
+            let values: Vec<f64> = (0..5 * LANES).map(|_| rng.uniform()).collect();
+            let block = Block { values: &values, stride: LANES, width: LANES, dims: 5 };
+            let (mut keys, chosen) = ([0.0; LANES], rng.next_u64());
+            let least = dispatch!(simd => {
+                let lanes = Lanes::keys(simd, &Squares, (block, 3), block);
+                lanes.store(&mut keys);
+                lanes.only(simd, chosen).least(simd)
+            });
+            for (point, &key) in keys.iter().enumerate() {
+                let differences = values.chunks(LANES).map(|column| column[3] - column[point]);
+                assert_eq!(key, Norm::Squared.of(differences));
+            }
+            let pairs = bits::ones(chosen).map(|lane| (lane, keys[lane]));
+            assert_eq!(Some(least), pairs.min_by(|a, b| a.1.total_cmp(&b.1)));
+        });
+    }
+
+    #[test]
+    fn relaxing_keeps_the_shorter_edge() {
+        at_every_level(|| {
+            let mut rng = Rng::new(3);
+            for len in 1..80 {
+                let [distances, floors, old] = [(); 3].map(|()| whole_numbers(&mut rng, len));
+                let (mut lengths, mut sources) = (old.clone(), vec![0; len]);
+                let at = relax((9, 4.0), &distances, &floors, &mut lengths, &mut sources);
+                for i in 0..len {
+                    let new = distances[i].max(floors[i]).max(4.0);
+                    assert_eq!(
+                        (lengths[i], sources[i]),
+                        if new < old[i] { (new, 9) } else { (old[i], 0) }
+                    );
+                    assert!(lengths[i] > lengths[at] || (lengths[i] == lengths[at] && i >= at));
+                }
+            }
+        });
+    }
+}

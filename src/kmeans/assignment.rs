@@ -1,0 +1,374 @@
+//! Labels and sums that follow moving centres, skipping the work that cannot change them.
+//!
+//! The rounded rows are sorted by cluster, so that a *group* of consecutive blocks lies near few
+//! centres. For each group and centre, a *gap* bounds how much farther than its own centre any row
+//! is from that one: Elkan's bounds (2003), shared by the group. A gap narrows by as much as both
+//! centres drift, and a group is compared only with the centres whose gap has closed.
+
+use super::data::Packed;
+use super::nearest::{Centers, Search};
+use super::ordering::order_by_place;
+use super::source::Statistics;
+use super::sums::{Ledger, Move, Sums, UNSET, Weighted};
+use crate::kernel::centers::{Pairs, differing, narrow_gaps, prefetch, squared_distance};
+use crate::{Result, bits};
+
+use crate::kernel::{BLOCK, PADDING, dispatch};
+use crate::metric::all;
+use crate::run::{Run, rows_per_block};
+
+/// With fewer centres or rows, comparing everything is cheaper than sorting and keeping gaps.
+const MIN_SORTED_CENTERS: usize = 12;
+const MIN_SORTED_ROWS: usize = 1024;
+/// The memory that gaps may always take. More makes smaller groups, which prune better.
+const GAP_BYTES_PER_ROW: usize = 16;
+/// From these sizes on, it pays to measure how far centres have moved away from their rows. In
+/// many dimensions that is much less than they have drifted.
+const MIN_MEASURED_WORDS: usize = 48;
+const MIN_MEASURED_CENTERS: usize = 128;
+/// A tile spends as long on a pair besides its words as on this many words.
+const PAIR_OVERHEAD: usize = 8;
+/// An exact distance, with fetching its row, costs as much as floats add to this many estimates.
+const RECHECK_COST: usize = 40;
+/// Sorting a row costs as much as comparing it with this many centres.
+const SORT_COST: usize = 100;
+
+pub(super) struct Assignment {
+    pub(super) packed: Packed,
+    /// The label at each position.
+    pub(super) labels: Vec<u32>,
+    /// The centres that the labels belong to; none before the first pass.
+    centers: Vec<f64>,
+    sums: Sums,
+    gaps: Option<Gaps>,
+    since_sort: Effort,
+    last_pass: Effort,
+}
+
+struct Gaps {
+    values: Vec<f32>,
+    /// The gaps that a group has room for.
+    stride: usize,
+    group_rows: usize,
+    /// For long rows, a lower bound at each position on the distance to its centre; else empty.
+    distances: Vec<f32>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Effort {
+    n_pairs: usize,
+    n_rechecks: usize,
+    n_moves: usize,
+}
+
+impl Effort {
+    fn add(&mut self, other: Self) {
+        self.n_pairs += other.n_pairs;
+        self.n_rechecks += other.n_rechecks;
+        self.n_moves += other.n_moves;
+    }
+}
+
+/// Some consecutive groups' parts of the labels and of [`Gaps`].
+struct Task<'a> {
+    index: usize,
+    labels: &'a mut [u32],
+    gaps: Option<&'a mut [f32]>,
+    distances: Option<&'a mut [f32]>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    search: Search,
+    ledger: Ledger,
+    closed: Vec<u32>,
+}
+
+impl Assignment {
+    pub(super) fn new(rows: &Weighted, run: &Run) -> Result<Self> {
+        Ok(Self {
+            packed: Packed::new(&rows.data, run)?,
+            labels: vec![UNSET; rows.data.len()],
+            centers: Vec::new(),
+            sums: Sums::default(),
+            gaps: None,
+            since_sort: Effort::default(),
+            last_pass: Effort::default(),
+        })
+    }
+
+    /// Gives every row its nearest centre.
+    pub(super) fn follow(
+        &mut self,
+        rows: &Weighted,
+        centers: &[f64],
+        run: &Run,
+    ) -> Result<Statistics> {
+        if self.centers != centers {
+            let (dims, is_first) = (rows.data.dims(), self.centers.is_empty());
+            let k = centers.len() / dims;
+            if !is_first {
+                self.arrange(rows, k.max(self.centers.len() / dims), run)?;
+            }
+            self.sums.prepare(centers, dims);
+            self.pass(rows, centers, run)?;
+            self.centers.clear();
+            self.centers.extend_from_slice(centers);
+            if is_first {
+                self.add_clusters(rows, &vec![true; k], run)?;
+            }
+            // The first round may only recover a weight, and the second then moves the anchor.
+            for _ in 0..2 {
+                let Some(cleared) = self.sums.clear_cancelled() else { break };
+                self.add_clusters(rows, &cleared, run)?;
+            }
+        }
+        Ok(self.sums.statistics(centers))
+    }
+
+    /// Sorts the rows or rounds them finer if that is due, and makes room for `k` centres' gaps.
+    fn arrange(&mut self, rows: &Weighted, k: usize, run: &Run) -> Result<()> {
+        let (data, n_rows) = (&rows.data, self.labels.len());
+        let Effort { n_pairs, n_rechecks, .. } = self.last_pass;
+        let is_too_coarse = self.packed.grid.is_short
+            && 4 * n_rechecks > n_rows
+            && RECHECK_COST * n_rechecks > n_pairs;
+        self.packed.grid.is_short &= !is_too_coarse;
+        let Effort { n_pairs, n_moves, .. } = self.since_sort;
+        let is_sort_due = match self.gaps {
+            None => k >= MIN_SORTED_CENTERS && n_rows >= MIN_SORTED_ROWS,
+            // Waiting until the passes have cost more than a sort bounds what sorts can waste.
+            Some(_) => 4 * n_moves > n_rows && n_pairs > 8 * n_rows * (k + SORT_COST),
+        };
+        if is_sort_due {
+            (self.gaps, self.since_sort) = (None, Effort::default());
+            let mut clusters = all(self.centers.len() / data.dims());
+            order_by_place(&mut clusters, &self.centers, data.dims());
+            (self.packed.order, self.labels) = self.sorted(&clusters);
+        }
+        if is_sort_due || is_too_coarse {
+            self.packed.refill(data, run)?;
+        }
+        if is_sort_due || self.gaps.as_ref().is_some_and(|gaps| gaps.stride < k || is_too_coarse) {
+            self.gaps = None;
+            let stride = k.next_multiple_of(PADDING);
+            let spare = data.bytes_per_row().saturating_sub(4 * self.packed.grid.width()) / 2;
+            let group_rows =
+                (4 * stride).div_ceil(GAP_BYTES_PER_ROW + spare).next_multiple_of(BLOCK);
+            let values = vec![f32::NEG_INFINITY; n_rows.div_ceil(group_rows) * stride];
+            let is_long =
+                self.packed.grid.width() >= MIN_MEASURED_WORDS && k >= MIN_MEASURED_CENTERS;
+            let distances = vec![0.0; if is_long { n_rows } else { 0 }];
+            self.gaps = Some(Gaps { values, stride, group_rows, distances });
+        }
+        Ok(())
+    }
+
+    /// The rows and their labels, cluster by cluster in the given order of all clusters.
+    fn sorted(&self, clusters: &[u32]) -> (Vec<u32>, Vec<u32>) {
+        let mut starts = vec![0; clusters.len()];
+        self.labels.iter().for_each(|&label| starts[label as usize] += 1);
+        let mut labels = Vec::with_capacity(self.labels.len());
+        for &cluster in clusters {
+            let size = std::mem::replace(&mut starts[cluster as usize], labels.len());
+            labels.resize(labels.len() + size, cluster);
+        }
+        let mut order = vec![0; self.labels.len()];
+        for (&row, &label) in self.packed.order.iter().zip(&self.labels) {
+            order[starts[label as usize]] = row;
+            starts[label as usize] += 1;
+        }
+        (order, labels)
+    }
+
+    /// How far each centre has moved, rounded up: 0 only if it has not. A new or dropped centre
+    /// has come or gone infinitely far.
+    fn drifts(&self, centers: &[f64], dims: usize, stride: usize) -> Vec<f32> {
+        let mut drifts = vec![f32::INFINITY; stride];
+        let pairs = self.centers.chunks_exact(dims).zip(centers.chunks_exact(dims));
+        dispatch!(_ => for (drift, (old, new)) in drifts.iter_mut().zip(pairs) {
+            let squared = squared_distance(old, new);
+            let is_still = squared == 0.0 && old == new;
+            *drift = if is_still { 0.0 } else { self.packed.grid.length(squared.sqrt()) };
+        });
+        drifts
+    }
+
+    fn pass(&mut self, rows: &Weighted, centers: &[f64], run: &Run) -> Result<()> {
+        let dims = rows.data.dims();
+        let (k, is_first) = (centers.len() / dims, self.centers.is_empty());
+        let (stride, group_rows) =
+            self.gaps.as_ref().map_or((0, BLOCK), |gaps| (gaps.stride, gaps.group_rows));
+        let own_drifts = self.drifts(centers, dims, stride);
+        let mut drifts = own_drifts.clone();
+        drifts.iter_mut().skip(k).for_each(|drift| *drift = f32::NEG_INFINITY);
+        let mut accounts = self.sums.take_accounts();
+        let (packed, sums) = (&self.packed, &self.sums);
+        let rounded = Centers::new(centers, &packed.grid);
+        let row_work =
+            if stride > 0 { k.min(64) } else { k } * (packed.grid.width() + PAIR_OVERHEAD);
+        let task_groups = ((1 << 21) / row_work).clamp(512, 8192).div_ceil(group_rows);
+        let is_slow = k * dims > 1 << 16;
+
+        let task_rows = task_groups * group_rows;
+        let (all_gaps, all_distances) = match &mut self.gaps {
+            Some(gaps) => (&mut gaps.values[..], &mut gaps.distances[..]),
+            None => Default::default(),
+        };
+        let mut all_gaps = all_gaps.chunks_mut(task_groups * stride.max(1));
+        let mut all_distances = all_distances.chunks_mut(task_rows);
+        let tasks = self.labels.chunks_mut(task_rows).enumerate();
+        let tasks = tasks.map(|(index, labels)| Task {
+            index,
+            labels,
+            gaps: all_gaps.next(),
+            distances: all_distances.next(),
+        });
+        let task = |scratch: &mut Scratch, Task { index: task, labels, gaps, distances }: Task| {
+            let Scratch { search, ledger, closed } = scratch;
+            let mut task_gaps = gaps.map(|gaps| gaps.chunks_exact_mut(stride));
+            let mut task_distances = distances.map(|distances| distances.chunks_mut(group_rows));
+            let mut n_pairs = 0;
+            for (group, labels) in (task * task_groups..).zip(labels.chunks_mut(group_rows)) {
+                let mut gaps = task_gaps.as_mut().and_then(Iterator::next);
+                let mut distances = task_distances.as_mut().and_then(Iterator::next);
+                let first_block = group * group_rows / BLOCK;
+                if let Some(gaps) = &mut gaps {
+                    // Non-negative floats order as their bits do.
+                    let own = labels.iter().map(|&label| own_drifts[label as usize].to_bits());
+                    let mut own = f32::from_bits(own.fold(0, u32::max));
+                    if let Some(distances) = &mut distances
+                        && own > 0.0
+                    {
+                        if own < f32::INFINITY {
+                            let blocks =
+                                (first_block..).map(|index| rounded.against(packed.block(index)));
+                            own = own.min(retreat(blocks, labels, distances, search, closed));
+                        }
+                        distances.fill(0.0);
+                    }
+                    if !reopen(gaps, &drifts, own, closed) {
+                        continue;
+                    }
+                }
+                for (index, labels) in (first_block..).zip(labels.chunks_mut(BLOCK)) {
+                    if is_slow {
+                        run.check()?;
+                    }
+                    if gaps.is_none() && index + 2 < packed.n_blocks() {
+                        prefetch(packed.block(index + 2).words);
+                    }
+                    let block = packed.block(index);
+                    let pairs = rounded.against(block);
+                    let pairs = if gaps.is_some() { Pairs { ids: closed, ..pairs } } else { pairs };
+                    n_pairs += labels.len() * pairs.ids.len();
+                    let verdict = search.nearest(
+                        (&rows.data, block.rows),
+                        centers,
+                        pairs,
+                        gaps.as_deref_mut(),
+                    );
+                    if let Some(distances) = &mut distances {
+                        let distances = &mut distances[(index - first_block) * BLOCK..];
+                        verdict.bound_distances(pairs, distances);
+                    }
+                    let found = &verdict.labels.0[..labels.len()];
+                    let moved = if is_first { 0 } else { differing(labels, found) };
+                    if moved == 0 && !is_first {
+                        continue;
+                    }
+                    for lane in bits::ones(moved) {
+                        ledger.moves.push(Move {
+                            row: (index * BLOCK + lane) as u32,
+                            from: labels[lane],
+                            to: found[lane],
+                        });
+                    }
+                    labels.copy_from_slice(found);
+                }
+            }
+            // Looking the rows up in one loop lets the cache misses overlap.
+            ledger.moves.iter_mut().for_each(|moved| moved.row = packed.order[moved.row as usize]);
+            let n_rechecks = std::mem::take(&mut search.n_rechecks);
+            let effort = Effort { n_pairs, n_rechecks, n_moves: ledger.moves.len() };
+            Ok((sums.changes(rows, ledger), effort))
+        };
+        self.last_pass = Effort::default();
+        let total = (&mut accounts, &mut self.last_pass);
+        run.try_reduce(tasks, total, Scratch::default, task, |total, (changes, effort)| {
+            total.0.add(&changes);
+            total.1.add(effort);
+        })?;
+        self.since_sort.add(self.last_pass);
+        self.sums.restore(accounts);
+        Ok(())
+    }
+
+    /// Adds all rows of the wanted clusters to their sums.
+    fn add_clusters(&mut self, rows: &Weighted, wanted: &[bool], run: &Run) -> Result<()> {
+        let step = rows_per_block(rows.data.dims()).clamp(256, 1 << 14);
+        // In sorted order a task touches few sums, which matters once they outgrow the cache.
+        let is_wide = self.gaps.is_none() && self.centers.len() > 1 << 14;
+        let sorted = is_wide.then(|| self.sorted(&all(wanted.len())));
+        let (order, labels) = sorted
+            .as_ref()
+            .map_or((&self.packed.order, &self.labels), |(order, labels)| (order, labels));
+        let mut accounts = self.sums.take_accounts();
+        run.try_reduce(
+            order.chunks(step).zip(labels.chunks(step)),
+            &mut accounts,
+            Ledger::default,
+            |ledger, (order, labels)| {
+                let members =
+                    order.iter().zip(labels).filter(|&(_, &label)| wanted[label as usize]);
+                ledger.moves.extend(members.map(|(&row, &to)| Move { row, from: UNSET, to }));
+                Ok(self.sums.changes(rows, ledger))
+            },
+            |accounts, changes| accounts.add(&changes),
+        )?;
+        self.sums.restore(accounts);
+        Ok(())
+    }
+}
+
+/// How much farther from its centre any row of a group can be than the `distances` that it had.
+fn retreat<'a>(
+    blocks: impl Iterator<Item = Pairs<'a>>,
+    labels: &[u32],
+    distances: &[f32],
+    search: &mut Search,
+    owners: &mut Vec<u32>,
+) -> f32 {
+    let mut most = 0.0f32;
+    for ((labels, distances), pairs) in
+        labels.chunks(BLOCK).zip(distances.chunks(BLOCK)).zip(blocks)
+    {
+        owners.clear();
+        for label in labels {
+            if !owners.contains(label) {
+                owners.push(*label);
+            }
+        }
+        let (_, verdict) = search.decide(Pairs { ids: owners, ..pairs }, None);
+        most = verdict
+            .reaches
+            .0
+            .iter()
+            .zip(distances)
+            .fold(most, |most, (new, old)| most.max(new - old));
+    }
+    most * (1.0 + 4.0 * f32::EPSILON)
+}
+
+/// Narrows a group's gaps and lists the closed ones, given how far its `own` centres have moved
+/// away. If the labels may change, it resets those gaps for measuring again and returns true.
+fn reopen(gaps: &mut [f32], drifts: &[f32], own: f32, closed: &mut Vec<u32>) -> bool {
+    narrow_gaps(gaps, drifts, own, closed);
+    let may_change = own == f32::INFINITY
+        || closed.len() > 1
+            && closed.iter().any(|&id| drifts[id as usize] > 0.0 || gaps[id as usize] < 0.0);
+    if may_change {
+        closed.iter().for_each(|&id| gaps[id as usize] = f32::INFINITY);
+    }
+    may_change
+}

@@ -1,0 +1,140 @@
+//! The source whose rows are in memory.
+
+use super::assignment::Assignment;
+use super::data::Data;
+use super::nearest::label_rows;
+use super::source::{Draw, Drawn, Pick, Source, Statistics, hash};
+use super::sums::Weighted;
+use crate::kernel::centers::squared_distance;
+use crate::kernel::dispatch;
+use crate::run::{Run, blocks, rows_per_block};
+use crate::weights::weight_of;
+use crate::{Result, Rows, memory};
+
+/// Rows in memory. It remembers its last answer, which makes the next one cheap if the centres
+/// have moved little. After an error it must be dropped.
+pub(crate) struct Local<'a> {
+    pub(super) rows: Weighted<'a>,
+    is_spherical: bool,
+    /// Made when first needed, so that it never shares the memory with a sample.
+    assignment: Option<Assignment>,
+}
+
+impl<'a> Local<'a> {
+    /// A source over checked rows and weights. There may be no rows, and no positive weight.
+    pub(crate) fn new(
+        x: &'a Rows,
+        weights: Option<&'a [f64]>,
+        is_spherical: bool,
+        run: &Run,
+    ) -> Result<Self> {
+        let rows = Weighted { data: Data::new(x, is_spherical, run)?, weights, first_index: 0 };
+        Ok(Self { rows, is_spherical, assignment: None })
+    }
+
+    /// Makes this a part of a larger source, in which its first row has the given index. Parts
+    /// must not share indices, from which the draws' random numbers come.
+    pub(crate) fn starting_at(mut self, first_index: u64) -> Self {
+        self.rows.first_index = first_index;
+        self
+    }
+
+    pub(super) fn assignment(&mut self, run: &Run) -> Result<(&Weighted<'a>, &mut Assignment)> {
+        let assignment = match &mut self.assignment {
+            Some(assignment) => assignment,
+            empty => empty.insert(Assignment::new(&self.rows, run)?),
+        };
+        Ok((&self.rows, assignment))
+    }
+
+    /// Each row's nearest centre.
+    pub(crate) fn labels(&mut self, centers: &[f64], run: &Run) -> Result<Vec<i32>> {
+        let Some(assignment) = &mut self.assignment else {
+            return label_rows(&self.rows.data, centers, run);
+        };
+        assignment.follow(&self.rows, centers, run)?;
+        let mut labels = vec![0; assignment.labels.len()];
+        for (&row, &label) in assignment.packed.order.iter().zip(&assignment.labels) {
+            labels[row as usize] = label as i32;
+        }
+        Ok(labels)
+    }
+}
+
+impl<'a> Source<'a> for Local<'a> {
+    fn n_rows(&self) -> usize {
+        self.rows.data.len()
+    }
+
+    fn n_columns(&self) -> usize {
+        self.rows.data.dims()
+    }
+
+    fn is_spherical(&self) -> bool {
+        self.is_spherical
+    }
+
+    fn statistics(&mut self, centers: &[f64], run: &Run) -> Result<Statistics> {
+        let k = centers.len() / self.n_columns();
+        if self.n_rows() == 0 {
+            let (weights, costs) = (vec![0.0; k], vec![0.0; k]);
+            return Ok(Statistics { weights, means: centers.to_vec(), costs, fingerprint: 0 });
+        }
+        let (rows, assignment) = self.assignment(run)?;
+        assignment.follow(rows, centers, run)
+    }
+
+    fn draw(&mut self, request: &Draw, run: &Run) -> Result<Drawn> {
+        let Draw { count, centers, floors, seed } = request;
+        let labels = if centers.is_empty() { Vec::new() } else { self.labels(centers, run)? };
+        let (Weighted { data, weights, first_index }, dims) = (&self.rows, self.n_columns());
+        memory::require((*count).min(data.len()) as f64 * (8 * dims + 80) as f64, "a sample of X")?;
+        let keep_best = |picks: &mut Vec<Pick>| {
+            (picks.len() > *count).then(|| {
+                let cutoff = picks.select_nth_unstable_by(*count, Pick::order).1.priority;
+                picks.truncate(*count);
+                cutoff
+            })
+        };
+        let candidates = |rows: std::ops::Range<usize>| {
+            let (mut picks, mut buffer) = (Vec::new(), vec![0.0; dims]);
+            let mut cutoff = 0.0;
+            dispatch!(_ => for row in rows {
+                let (weight, index) = (weight_of(*weights, row), first_index + row as u64);
+                let (mut cluster, mut score) = (0, 1.0);
+                if let Some(&label) = labels.get(row) {
+                    let center = &centers[label as usize * dims..][..dims];
+                    cluster = label as u32;
+                    score = floors[label as usize] + squared_distance(data.row(row, &mut buffer), center);
+                }
+                let priority = match seed {
+                    Some(seed) => weight * score * (1u64 << 53) as f64 / ((hash(index, *seed) >> 11) + 1) as f64,
+                    None => score,
+                };
+                if priority >= cutoff && weight > 0.0 && score > 0.0 {
+                    picks.push(Pick { priority, index, weight, score, cluster });
+                    if picks.len() / 4 > *count {
+                        cutoff = keep_best(&mut picks).unwrap_or(cutoff);
+                    }
+                }
+            });
+            picks
+        };
+        let tasks = blocks(data.len(), rows_per_block(dims.max(16)));
+        let (mut picks, _) =
+            run.reduce(tasks, (Vec::new(), 0.0), candidates, |(picks, cutoff), more| {
+                picks.extend(more.into_iter().filter(|pick| pick.priority >= *cutoff));
+                if picks.len() / 2 > *count {
+                    *cutoff = keep_best(picks).unwrap_or(*cutoff);
+                }
+            })?;
+        keep_best(&mut picks);
+        run.sort_by(&mut picks, Pick::order)?;
+        let rows: Vec<u32> = picks.iter().map(|pick| (pick.index - first_index) as u32).collect();
+        Ok(Drawn { values: data.gather(&rows), picks })
+    }
+
+    fn as_local(&mut self) -> Option<&mut Local<'a>> {
+        Some(self)
+    }
+}

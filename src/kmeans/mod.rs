@@ -1,0 +1,221 @@
+//! k-means: `k` centres that minimise the weighted squared distances from rows to their nearest.
+//!
+//! A fit seeds and refines a start, and runs Lloyd's algorithm from it over a [`Source`]. Every
+//! assignment is exact in float64, with ties to the lowest centre.
+
+mod assignment;
+mod data;
+mod lloyd;
+mod local;
+mod model;
+mod nearest;
+mod online;
+mod ordering;
+mod refine;
+mod seeding;
+mod sequence;
+mod source;
+mod start;
+mod sums;
+#[cfg(test)]
+mod tests;
+mod transfers;
+
+pub(crate) use lloyd::Solution;
+use lloyd::{Stop, drop_surplus, lloyd};
+pub(crate) use local::Local;
+pub use model::KMeansModel;
+pub(crate) use model::is_spherical;
+use ndarray::Array2;
+pub(crate) use nearest::nearest_centers;
+pub use online::{OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState};
+pub(crate) use source::{Draw, Drawn, Pick, Source, Statistics};
+pub use start::Init;
+pub(crate) use start::{Start, check_k};
+
+use crate::error::ensure;
+use crate::rng::Rng;
+use crate::run::Run;
+use crate::weights::check_weights;
+use crate::{Metric, Result, Rows, Scaling, memory};
+
+/// The options of [`kmeans`].
+#[derive(Debug, Clone)]
+pub struct KMeansOptions<'a> {
+    /// How the first centres are chosen.
+    pub init: Init<'a>,
+    /// How many starts to run; the best is kept. Given centres are run once.
+    pub n_init: usize,
+    /// Whether to escape local optima by moving centres. `None` does unless centres are given.
+    pub refine: Option<bool>,
+    /// The most centre updates in the final run of Lloyd's algorithm.
+    pub max_iter: usize,
+    /// Stops once an update of the centres saves less than this share of the inertia. With 0 the
+    /// fit runs until no label changes.
+    pub tol: f64,
+    /// Also stops once the centres' squared moves sum to less than this share of the mean column
+    /// variance, which is scikit-learn's `tol`. The default, 0, never does.
+    pub shift_tol: f64,
+    /// [`Metric::Euclidean`], or [`Metric::Cosine`] for spherical k-means.
+    pub metric: Metric,
+    /// What each row counts for. A row of weight 0 is labelled, but is never a seed.
+    pub sample_weight: Option<&'a [f64]>,
+    /// Gives each column unit variance first.
+    pub standardize: bool,
+    /// Fixes every random choice.
+    pub seed: u64,
+}
+
+impl Default for KMeansOptions<'_> {
+    fn default() -> Self {
+        Self {
+            init: Init::KMeansPlusPlus,
+            n_init: 1,
+            refine: None,
+            max_iter: 300,
+            tol: 1e-5,
+            shift_tol: 0.0,
+            metric: Metric::Euclidean,
+            sample_weight: None,
+            standardize: false,
+            seed: 0,
+        }
+    }
+}
+
+/// The result of [`kmeans`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct KMeans {
+    /// Each row's nearest centre.
+    pub labels: Vec<i32>,
+    /// `k`, or the number of distinct rows with weight if that is less.
+    pub n_clusters: usize,
+    /// One centre a row, in the units of the input.
+    pub centers: Array2<f64>,
+    /// The weighted sum of squared distances to the centres, or of cosine distances.
+    pub inertia: f64,
+    /// The centre updates in the final run of Lloyd's algorithm.
+    pub n_iter: usize,
+    /// False if that run stopped at `max_iter`.
+    pub converged: bool,
+    /// What [`Self::predict`] needs.
+    pub model: KMeansModel<'static>,
+}
+
+impl KMeans {
+    /// See [`KMeansModel::predict`].
+    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+        self.model.predict(x)
+    }
+
+    /// See [`KMeansModel::transform`].
+    pub fn transform<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Array2<f64>> {
+        self.model.transform(x)
+    }
+
+    /// The record of a solution in the units that `scaling` gives.
+    pub(crate) fn new(
+        solution: Solution,
+        labels: Vec<i32>,
+        metric: &Metric,
+        scaling: Option<Scaling>,
+    ) -> Self {
+        // Between unit vectors, the cosine distance is half the squared distance.
+        let inertia = solution.inertia() * if *metric == Metric::Cosine { 0.5 } else { 1.0 };
+        let Solution { centers, statistics, n_iter, converged } = solution;
+        let n_clusters = statistics.weights.len();
+        let centers = Array2::from_shape_vec((n_clusters, centers.len() / n_clusters), centers);
+        let centers = centers.expect("a centre for each cluster").into();
+        let model = KMeansModel { centers, metric: metric.clone(), scaling };
+        Self {
+            labels,
+            n_clusters,
+            centers: model.unscaled_centers(),
+            inertia,
+            n_iter,
+            converged,
+            model,
+        }
+    }
+}
+
+/// Splits the rows into `k` compact clusters.
+///
+/// A step takes at most O(n k d) time, and far less once the centres settle. Beyond the input, a
+/// fit needs at most the input's size plus 64 bytes a row, and `standardize` a float64 copy.
+///
+/// ```
+/// use fast_cluster::{KMeansOptions, kmeans, ndarray::array};
+///
+/// let x = array![[0.0, 0.0], [0.0, 1.0], [9.0, 9.0], [9.0, 8.0]];
+/// let fit = kmeans(x.view(), 2, &KMeansOptions { seed: 7, ..Default::default() })?;
+/// assert_eq!(fit.inertia, 1.0);
+/// assert_eq!(fit.predict(array![[8.0, 8.0]].view())?, [fit.labels[2]]);
+/// # Ok::<(), fast_cluster::Error>(())
+/// ```
+pub fn kmeans<'a>(x: impl Into<Rows<'a>>, k: usize, options: &KMeansOptions) -> Result<KMeans> {
+    check_and_fit(x.into(), k, options)
+}
+
+fn check_and_fit(x: Rows, k: usize, options: &KMeansOptions) -> Result<KMeans> {
+    let run = &Run::current();
+    x.check_for_fit(run)?;
+    check_weights(options.sample_weight, x.n_rows())?;
+    fit_checked(x, k, options, run)
+}
+
+/// [`kmeans`] on rows and weights that have been checked. It checks `k` and the other options.
+pub(crate) fn fit_checked(x: Rows, k: usize, options: &KMeansOptions, run: &Run) -> Result<KMeans> {
+    let KMeansOptions { metric, sample_weight, standardize, .. } = options;
+    let is_spherical = is_spherical(metric)?;
+    let (x, scaling) = Scaling::fit_if(*standardize, x, *sample_weight, run)?;
+    let source = &mut Local::new(&x, *sample_weight, is_spherical, run)?;
+    let solution = solve(source, k, options, scaling.as_ref(), run)?;
+    let labels = source.labels(&solution.centers, run)?;
+    Ok(KMeans::new(solution, labels, metric, scaling))
+}
+
+/// The whole fit but for the labels, on a source with some weight. The source has already applied
+/// the options' weights and metric, and the `scaling`.
+pub(crate) fn solve(
+    source: &mut dyn Source,
+    k: usize,
+    options: &KMeansOptions,
+    scaling: Option<&Scaling>,
+    run: &Run,
+) -> Result<Solution> {
+    let &KMeansOptions { ref init, n_init, refine, max_iter, tol, shift_tol, seed, .. } = options;
+    let dims = source.n_columns();
+    check_k(k, source.n_rows())?;
+    ensure!(n_init > 0, "n_init must be at least 1, but is 0");
+    for tol in [tol, shift_tol] {
+        ensure!(
+            tol >= 0.0 && tol.is_finite(),
+            "tol must be a non-negative finite number, but is {tol:?}"
+        );
+    }
+    let start = Start::new(init, k, dims, scaling, run)?;
+    let is_given = matches!(start, Start::Given(_));
+    let n_init = if is_given { 1 } else { n_init };
+    memory::require(
+        8.0 * (n_init as f64 + 8.0) * k as f64 * (dims + 16) as f64,
+        "holding the centres",
+    )?;
+    let starts = start.centers(
+        source,
+        k,
+        (n_init, refine.unwrap_or(!is_given)),
+        &mut Rng::new(seed),
+        run,
+    )?;
+    let mut best: Option<Solution> = None;
+    for centers in starts {
+        run.phase("iterating", max_iter);
+        let solution =
+            lloyd(source, centers, Stop { max_iter, tol, shift_tol, rival: f64::INFINITY }, run)?;
+        if best.as_ref().is_none_or(|best| solution.inertia() < best.inertia()) {
+            best = Some(solution);
+        }
+    }
+    drop_surplus(source, best.expect("there is at least one start"), run)
+}

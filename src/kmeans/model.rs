@@ -1,0 +1,118 @@
+//! What a fit keeps for new rows.
+
+use ndarray::{Array2, CowArray, Ix2};
+
+use super::data::Data;
+use super::nearest::label_rows;
+use crate::error::{ensure, invalid};
+use crate::kernel::tile::FusedSquares;
+use crate::kernel::{Panel, dispatch, norm};
+use crate::run::{Run, blocks};
+use crate::{Metric, Result, Rows, Scaling, memory};
+
+/// Centres that label new rows.
+#[derive(Debug, Clone, PartialEq)]
+pub struct KMeansModel<'a> {
+    /// One centre a row, in scaled units if there is a `scaling`, and of unit length under cosine.
+    pub centers: CowArray<'a, f64, Ix2>,
+    /// [`Metric::Euclidean`] or [`Metric::Cosine`].
+    pub metric: Metric,
+    /// What the columns of new rows are divided by.
+    pub scaling: Option<Scaling>,
+}
+
+/// Whether the metric asks for spherical k-means.
+pub(crate) fn is_spherical(metric: &Metric) -> Result<bool> {
+    match metric {
+        Metric::Euclidean => Ok(false),
+        Metric::Cosine => Ok(true),
+        _ => Err(invalid!(
+            "metric must be euclidean or cosine, but is {:?}: kmedoids takes any metric",
+            metric.name()
+        )),
+    }
+}
+
+/// Checks stored centres. Rounding can put a mean of the largest values allowed just beyond them.
+pub(super) fn check_centers(centers: &[f64]) -> Result<()> {
+    let largest = crate::kernel::largest_magnitude(centers);
+    ensure!(largest <= 1e120, "the model's centres must be finite, but one has {largest:e}");
+    Ok(())
+}
+
+impl KMeansModel<'_> {
+    /// Each row's nearest centre, with ties to the lowest.
+    ///
+    /// ```
+    /// use fast_cluster::{KMeansModel, Metric, ndarray::array};
+    ///
+    /// let centers = array![[0.0], [10.0]].into();
+    /// let model = KMeansModel { centers, metric: Metric::Euclidean, scaling: None };
+    /// assert_eq!(model.predict(array![[9.0], [5.0]].view())?, [1, 0]);
+    /// assert_eq!(model.transform(array![[9.0]].view())?, array![[9.0, 1.0]]);
+    /// # Ok::<(), fast_cluster::Error>(())
+    /// ```
+    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+        self.with_rows(x.into(), label_rows)
+    }
+
+    /// The distance from each row to each centre, in scaled units if there is a scaling.
+    pub fn transform<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Array2<f64>> {
+        self.with_rows(x.into(), |data, centers, run| {
+            distances(data, centers, self.metric == Metric::Cosine, run)
+        })
+    }
+
+    /// The centres in the units of the input.
+    pub fn unscaled_centers(&self) -> Array2<f64> {
+        let mut centers = self.centers.to_owned();
+        if let Some(Scaling { scales }) = &self.scaling {
+            for mut center in centers.rows_mut() {
+                center.iter_mut().zip(scales).for_each(|(value, scale)| *value *= scale);
+            }
+        }
+        centers
+    }
+
+    /// Checks the model and new rows, and hands both to `job` in the same units.
+    fn with_rows<T>(
+        &self,
+        x: Rows,
+        job: impl FnOnce(&Data, &[f64], &Run) -> Result<T>,
+    ) -> Result<T> {
+        let (run, (k, dims)) = (&Run::current(), self.centers.dim());
+        ensure!(k > 0 && dims > 0, "the model has no centres");
+        let centers = self.centers.as_standard_layout();
+        let centers = centers.as_slice().expect("the layout is standard");
+        check_centers(centers)?;
+        x.check_for_predict(dims, run)?;
+        let x = Scaling::apply_if(self.scaling.as_ref(), x, run)?;
+        run.phase("comparing", x.n_rows());
+        job(&Data::new(&x, is_spherical(&self.metric)?, run)?, centers, run)
+    }
+}
+
+fn distances(data: &Data, centers: &[f64], is_spherical: bool, run: &Run) -> Result<Array2<f64>> {
+    let (n_rows, dims) = (data.len(), data.dims());
+    let k = centers.len() / dims;
+    memory::require(8.0 * n_rows as f64 * k as f64, "the distance from each row to each centre")?;
+    let mut panel = Panel::zeros(k, dims);
+    centers.chunks_exact(dims).enumerate().for_each(|(id, center)| panel.set(id, center));
+    let step = ((1 << 15) / (k + dims)).max(4).next_multiple_of(4);
+    let mut values = vec![0.0; n_rows * k];
+    run.for_each(values.chunks_mut(step * k).zip(blocks(n_rows, step)), |(out, part)| {
+        run.advance(part.len());
+        let rows = data.read(part);
+        dispatch!(simd => {
+            for (offset, block) in panel.cover(0..k) {
+                norm::fill(simd, &FusedSquares, &rows, block, &mut out[offset..], k);
+            }
+            if is_spherical {
+                out.iter_mut().for_each(|value| *value = (0.5 * *value).min(2.0));
+            } else {
+                out.iter_mut().for_each(|value| *value = value.sqrt());
+            }
+        })
+    })?;
+    Ok(Array2::from_shape_vec((n_rows, k), values).expect("a value for each row and centre"))
+}

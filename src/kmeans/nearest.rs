@@ -1,0 +1,171 @@
+//! Each row's nearest centre: filtered on rounded copies, and decided in float64.
+//!
+//! The answer is that of comparing [`squared_distance`] to every centre, with ties to the lowest.
+//! It costs O(n k d), nearly all of it in 16-bit integers or float32.
+
+use super::data::{Data, RoundedRows, Window};
+use crate::kernel::centers::{Grid, Lanes, Pairs, RoundedCenters, Verdict, squared_distance};
+use crate::kernel::{BLOCK, dispatch};
+use crate::metric::all;
+use crate::run::{Run, blocks};
+use crate::{Result, Rows, bits, memory};
+
+/// Fewer rows than this do not repay rounding the centres.
+pub(super) const MIN_FILTERED_ROWS: usize = 24;
+
+/// Rounded centres.
+pub(super) struct Centers<'a> {
+    grid: &'a Grid,
+    rounded: RoundedCenters,
+    ids: Vec<u32>,
+}
+
+impl<'a> Centers<'a> {
+    pub(super) fn new(values: &[f64], grid: &'a Grid) -> Self {
+        Self { grid, rounded: grid.round_centers(values), ids: all(values.len() / grid.dims()) }
+    }
+
+    pub(super) fn set(&mut self, id: usize, center: &[f64]) {
+        self.grid.round_center(center, id, &mut self.rounded);
+    }
+
+    /// Pairs a block with every centre.
+    pub(super) fn against<'s>(&'s self, block: RoundedRows<'s>) -> Pairs<'s> {
+        Pairs {
+            grid: self.grid,
+            words: block.words,
+            scale: block.scale,
+            centers: &self.rounded,
+            ids: &self.ids,
+        }
+    }
+}
+
+/// One thread's scratch for searching blocks.
+#[derive(Default)]
+pub(super) struct Search {
+    estimates: Vec<Lanes<f32>>,
+    verdict: Verdict,
+    contenders: Vec<(u32, u64)>,
+    buffer: Vec<f64>,
+    /// How many exact distances the filter has left to compute.
+    pub(super) n_rechecks: usize,
+}
+
+impl Search {
+    /// See [`Pairs::estimate`].
+    pub(super) fn estimate(&mut self, pairs: Pairs) -> &[Lanes<f32>] {
+        let count = pairs.ids.len();
+        if self.estimates.len() < count {
+            self.estimates.resize(count, Lanes::default());
+        }
+        pairs.estimate(&mut self.estimates[..count]);
+        &self.estimates[..count]
+    }
+
+    /// The estimates, and what they prove. See [`Verdict::decide`].
+    pub(super) fn decide(
+        &mut self,
+        pairs: Pairs,
+        gaps: Option<&mut [f32]>,
+    ) -> (&[Lanes<f32>], &Verdict) {
+        self.estimate(pairs);
+        let estimates = &self.estimates[..pairs.ids.len()];
+        self.verdict.decide(pairs, estimates, gaps);
+        (estimates, &self.verdict)
+    }
+
+    /// A verdict whose labels are the nearest of the paired centres to each of the block's `rows`.
+    pub(super) fn nearest(
+        &mut self,
+        (data, rows): (&Data, &[u32]),
+        centers: &[f64],
+        pairs: Pairs,
+        gaps: Option<&mut [f32]>,
+    ) -> &Verdict {
+        self.decide(pairs, gaps);
+        self.verdict.doubtful &= bits::lowest(rows.len());
+        if self.verdict.doubtful != 0 {
+            self.recheck(data, rows, centers, pairs.ids);
+        }
+        &self.verdict
+    }
+
+    fn recheck(&mut self, data: &Data, rows: &[u32], centers: &[f64], ids: &[u32]) {
+        let (Self { estimates, verdict, contenders, buffer, n_rechecks }, dims) =
+            (self, data.dims());
+        bits::ones(verdict.doubtful).for_each(|lane| data.prefetch(rows[lane] as usize));
+        buffer.resize(dims, 0.0);
+        dispatch!(simd => {
+            verdict.contenders(simd, ids, estimates, contenders);
+            for lane in bits::ones(verdict.doubtful) {
+                let row = data.row(rows[lane] as usize, buffer);
+                let mut least = f64::INFINITY;
+                for &(id, mask) in &*contenders {
+                    if mask >> lane & 1 == 0 {
+                        continue;
+                    }
+                    let distance = squared_distance(row, &centers[id as usize * dims..][..dims]);
+                    *n_rechecks += 1;
+                    if distance < least {
+                        (least, verdict.labels.0[lane]) = (distance, id);
+                    }
+                }
+            }
+        })
+    }
+}
+
+/// The nearest centre to one row, and its squared distance.
+#[inline(always)]
+pub(super) fn nearest_to(row: &[f64], centers: &[f64]) -> (usize, f64) {
+    let mut best = (0, f64::INFINITY);
+    for (id, center) in centers.chunks_exact(row.len()).enumerate() {
+        let distance = squared_distance(row, center);
+        if distance < best.1 {
+            best = (id, distance);
+        }
+    }
+    best
+}
+
+/// Each checked row's nearest centre, exactly, with ties to the lowest. There must be at least one
+/// centre; they are row-major, and within the magnitudes that rows may have.
+pub(crate) fn nearest_centers(x: &Rows, centers: &[f64], run: &Run) -> Result<Vec<i32>> {
+    label_rows(&Data::new(x, false, run)?, centers, run)
+}
+
+/// [`nearest_centers`], rounding one block at a time.
+pub(super) fn label_rows(data: &Data, centers: &[f64], run: &Run) -> Result<Vec<i32>> {
+    let (n_rows, dims) = (data.len(), data.dims());
+    memory::require(4.0 * n_rows as f64, "a label for each row")?;
+    let mut labels = vec![0; n_rows];
+    if n_rows < MIN_FILTERED_ROWS {
+        run.for_each(labels.iter_mut().enumerate(), |(row, label)| {
+            let mut buffer = vec![0.0; dims];
+            *label = dispatch!(_ => nearest_to(data.row(row, &mut buffer), centers).0 as i32);
+        })?;
+        return Ok(labels);
+    }
+    let grid = &data.grid();
+    let step = BLOCK * ((1 << 17) / (centers.len() + 16 * dims)).max(1);
+    let rounded = Centers::new(centers, grid);
+    run.try_for_each(
+        labels.chunks_mut(step).zip(blocks(n_rows, step)),
+        <(Search, Window)>::default,
+        |(search, window), (labels, part)| {
+            for (labels, first) in labels.chunks_mut(BLOCK).zip(part.clone().step_by(BLOCK)) {
+                let block = window.load(data, grid, first..first + labels.len());
+                let found =
+                    search.nearest((data, block.rows), centers, rounded.against(block), None);
+                labels
+                    .iter_mut()
+                    .zip(found.labels.0)
+                    .for_each(|(label, found)| *label = found as i32);
+            }
+            run.advance(part.len());
+            Ok(())
+        },
+    )?;
+    Ok(labels)
+}

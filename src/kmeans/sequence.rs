@@ -1,0 +1,130 @@
+//! Online k-means (MacQueen, 1967): each row in turn pulls its nearest centre towards itself.
+//!
+//! A row costs O(k d), and ties go to the lowest centre. Rows are filtered a block at a time,
+//! against the centres as they were last rounded. A row's label holds if its lead exceeds what the
+//! centres have drifted since; otherwise the centres that may have caught up are compared exactly.
+
+use super::data::{Data, Window};
+use super::nearest::{Centers, MIN_FILTERED_ROWS, Search, nearest_to};
+use crate::Result;
+use crate::kernel::centers::squared_distance;
+use crate::kernel::{BLOCK, dispatch};
+use crate::run::{Run, blocks};
+use crate::weights::weight_of;
+
+/// The drift, as a share of a row's distance, at which a centre is rounded again. Less rounds more
+/// often, and rechecks fewer rows.
+const MAX_DRIFT: f32 = 0.01;
+
+/// The centres of a stream, and the rule that moves them.
+pub(super) struct Sequence<'a> {
+    pub(super) centers: &'a mut [f64],
+    pub(super) counts: &'a mut [f64],
+    /// How many of the last centres still wait for a row that lies on no other.
+    pub(super) n_spare: &'a mut usize,
+    pub(super) forget: Option<f64>,
+}
+
+impl Sequence<'_> {
+    /// Takes in the rows from `first` on.
+    pub(super) fn take(
+        &mut self,
+        data: &Data,
+        weights: Option<&[f64]>,
+        mut first: usize,
+        run: &Run,
+    ) -> Result<()> {
+        let (k, dims) = (self.counts.len(), data.dims());
+        let mut buffer = vec![0.0; dims];
+        let is_short = data.len() - first < MIN_FILTERED_ROWS;
+        while first < data.len() && (*self.n_spare > 0 || is_short) {
+            run.check()?;
+            let (row, weight) = (data.row(first, &mut buffer), weight_of(weights, first));
+            first += 1;
+            if weight == 0.0 {
+                continue;
+            }
+            let placed = k - *self.n_spare;
+            let (mut id, squared) = dispatch!(_ => nearest_to(row, &self.centers[..placed * dims]));
+            if *self.n_spare > 0 && squared > 0.0 {
+                (id, *self.n_spare) = (placed, *self.n_spare - 1);
+                self.centers[id * dims..][..dims].copy_from_slice(row);
+            }
+            self.pull(id, row, weight);
+        }
+        if first < data.len() { self.take_filtered(data, weights, first, run) } else { Ok(()) }
+    }
+
+    /// Moves a centre towards a row, and returns the share of the way that it went.
+    #[inline(always)]
+    fn pull(&mut self, id: usize, row: &[f64], weight: f64) -> f64 {
+        #[inline(always)]
+        fn shift(center: &mut [f64], row: &[f64], step: impl Fn(f64) -> f64) {
+            let ((chunks, rest), (row_chunks, row_rest)) =
+                (center.as_chunks_mut::<8>(), row.as_chunks::<8>());
+            for (chunk, row) in chunks.iter_mut().zip(row_chunks) {
+                *chunk = std::array::from_fn(|lane| chunk[lane] + step(row[lane] - chunk[lane]));
+            }
+            rest.iter_mut().zip(row_rest).for_each(|(value, x)| *value += step(x - *value));
+        }
+        self.counts[id] += weight;
+        let center = &mut self.centers[id * row.len()..][..row.len()];
+        let Some(forget) = self.forget else {
+            let divisor = if weight == 1.0 { self.counts[id] } else { self.counts[id] / weight };
+            shift(center, row, |offset| offset / divisor);
+            return divisor.recip();
+        };
+        let rate = if weight == 1.0 { forget } else { -(weight * (-forget).ln_1p()).exp_m1() };
+        shift(center, row, |offset| rate * offset);
+        rate
+    }
+
+    fn take_filtered(
+        &mut self,
+        data: &Data,
+        weights: Option<&[f64]>,
+        first: usize,
+        run: &Run,
+    ) -> Result<()> {
+        let (dims, grid) = (data.dims(), &data.grid());
+        let (mut search, mut window) = (Search::default(), Window::default());
+        let (mut rounded, mut buffer) = (Centers::new(self.centers, grid), vec![0.0; dims]);
+        // Drifts are overstated by 2%, which covers their own rounding and what reaches allow.
+        let mut drifts = vec![0.0f32; self.counts.len()];
+        for part in blocks(data.len() - first, BLOCK) {
+            run.check()?;
+            run.advance(part.len());
+            let block = window.load(data, grid, first + part.start..first + part.end);
+            let (estimates, verdict) = search.decide(rounded.against(block), None);
+            let mut most = drifts.iter().copied().fold(0.0, f32::max);
+            dispatch!(_ => for (lane, &at) in block.rows.iter().enumerate() {
+                let weight = weight_of(weights, at as usize);
+                if weight == 0.0 {
+                    continue;
+                }
+                let row = data.row(at as usize, &mut buffer);
+                let mut id = verdict.labels.0[lane % BLOCK] as usize;
+                let reach = verdict.reaches.0[lane % BLOCK] + drifts[id];
+                if verdict.second.0[lane % BLOCK] <= (reach + most).powi(2) {
+                    let mut least = f64::INFINITY;
+                    for (other, (estimates, drift)) in estimates.iter().zip(&drifts).enumerate() {
+                        if estimates.0[lane % BLOCK] <= (reach + drift).powi(2) {
+                            let distance = squared_distance(row, &self.centers[other * dims..][..dims]);
+                            (least, id) = if distance < least { (distance, other) } else { (least, id) };
+                        }
+                    }
+                }
+                // Rounding to the nearest float at most doubles a step.
+                let rate = (2.04 * self.pull(id, row, weight)) as f32;
+                drifts[id] = (drifts[id] + rate.max(1e-20) * reach) * (1.0 + 2.0 * f32::EPSILON);
+                most = if drifts[id] > most { drifts[id] } else { most };
+            });
+            let limit = MAX_DRIFT * verdict.reaches.0.iter().sum::<f32>() / BLOCK as f32;
+            for (id, drift) in drifts.iter_mut().enumerate().filter(|(_, drift)| **drift >= limit) {
+                rounded.set(id, &self.centers[id * dims..][..dims]);
+                *drift = 0.0;
+            }
+        }
+        Ok(())
+    }
+}

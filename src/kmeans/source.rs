@@ -1,0 +1,134 @@
+//! What a fit asks of its rows, wherever they are.
+//!
+//! Requests and replies are plain data. A source in several parts sends the request to a
+//! [`Local`] on each part, and merges the replies in the parts' order.
+
+use super::Local;
+use crate::Result;
+use crate::run::Run;
+
+/// Rows that answer requests, each in one pass. Centres are row-major. A spherical source
+/// answers for its rows scaled to unit length.
+pub(crate) trait Source<'a> {
+    fn n_rows(&self) -> usize;
+
+    fn n_columns(&self) -> usize;
+
+    fn is_spherical(&self) -> bool;
+
+    /// Sums over the rows nearest to each centre.
+    fn statistics(&mut self, centers: &[f64], run: &Run) -> Result<Statistics>;
+
+    /// The rows of highest priority.
+    fn draw(&mut self, request: &Draw, run: &Run) -> Result<Drawn>;
+
+    /// The source itself if it is in memory, which spares a copy of a small one.
+    fn as_local(&mut self) -> Option<&mut Local<'a>> {
+        None
+    }
+}
+
+/// The clusters that some centres make.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Statistics {
+    /// Each cluster's weight.
+    pub(crate) weights: Vec<f64>,
+    /// Each cluster's mean, row-major; the centre itself if it has no weight.
+    pub(crate) means: Vec<f64>,
+    /// Each cluster's weighted squared distances to its centre.
+    pub(crate) costs: Vec<f64>,
+    /// A hash of the labels of the rows with weight, by which a loop sees that none changed.
+    pub(crate) fingerprint: u64,
+}
+
+impl Statistics {
+    pub(crate) fn inertia(&self) -> f64 {
+        self.costs.iter().sum()
+    }
+
+    /// Adds the statistics of other rows under the same centres.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        let dims = self.means.len() / self.weights.len();
+        let means = self.means.chunks_exact_mut(dims).zip(other.means.chunks_exact(dims));
+        for (cluster, (mean, other_mean)) in means.enumerate() {
+            let (weight, other_weight) = (self.weights[cluster], other.weights[cluster]);
+            if other_weight > 0.0 {
+                // Stepping from the heavier mean loses least, and keeps equal means exact.
+                let share = weight.min(other_weight) / (weight + other_weight);
+                for (value, &other) in mean.iter_mut().zip(other_mean) {
+                    let (from, to) =
+                        if weight >= other_weight { (*value, other) } else { (other, *value) };
+                    *value = from + share * (to - from);
+                }
+            }
+            self.weights[cluster] += other_weight;
+            self.costs[cluster] += other.costs[cluster];
+        }
+        self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
+    }
+}
+
+/// A request for rows. A row's *score* is `floors[its cluster]` plus its squared distance to its
+/// centre, or 1 if there are no centres. Rows without weight or score are never drawn.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Draw {
+    /// The most rows to return.
+    pub(crate) count: usize,
+    pub(crate) centers: Vec<f64>,
+    pub(crate) floors: Vec<f64>,
+    /// With a seed, a row's priority is its weight times its score over a uniform number, which
+    /// makes a priority sample (Duffield, Lund and Thorup, 2007). Without, it is the score, which
+    /// finds the costliest rows.
+    pub(crate) seed: Option<u64>,
+}
+
+/// The reply to a [`Draw`], by falling priority and then rising index.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Drawn {
+    /// Row-major.
+    pub(crate) values: Vec<f64>,
+    pub(crate) picks: Vec<Pick>,
+}
+
+/// What is known of a drawn row besides its values.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Pick {
+    pub(crate) priority: f64,
+    /// The row's index in the whole source.
+    pub(crate) index: u64,
+    pub(crate) weight: f64,
+    pub(crate) score: f64,
+    pub(crate) cluster: u32,
+}
+
+impl Pick {
+    pub(super) fn order(&self, other: &Self) -> std::cmp::Ordering {
+        other.priority.total_cmp(&self.priority).then(self.index.cmp(&other.index))
+    }
+}
+
+impl Drawn {
+    /// Each pick with its values.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Pick, &[f64])> {
+        let dims = self.values.len().checked_div(self.picks.len()).unwrap_or(1);
+        self.picks.iter().zip(self.values.chunks_exact(dims))
+    }
+
+    /// Adds other rows' reply to the same request, which asked for `count`.
+    pub(crate) fn merge(&mut self, other: &Self, count: usize) {
+        let mut both: Vec<_> = self.iter().chain(other.iter()).collect();
+        both.sort_by(|a, b| a.0.order(b.0));
+        both.truncate(count);
+        let values = both.iter().flat_map(|(_, row)| *row).copied().collect();
+        *self = Self { values, picks: both.iter().map(|(pick, _)| **pick).collect() };
+    }
+}
+
+/// A well-mixed word from two (the finaliser of SplitMix64).
+#[inline(always)]
+pub(super) fn hash(a: u64, b: u64) -> u64 {
+    let mut x = a.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ b;
+    x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}

@@ -1,0 +1,250 @@
+//! Each cluster's sums, kept up to date from the rows that join and leave it.
+//!
+//! Rows are summed as offsets from an *anchor* near their cluster. A cluster whose sums have
+//! cancelled too far, because it left its anchor or lost a heavy row, is summed afresh.
+
+use super::data::Data;
+use super::source::{Statistics, hash};
+use crate::kernel::centers::add_offset;
+use crate::kernel::dispatch;
+use crate::weights::weight_of;
+
+/// The label of a row that is in no cluster yet.
+pub(super) const UNSET: u32 = u32::MAX;
+/// How far a sum may fall below the terms that went into it: 4 of 16 digits for fewer fresh sums.
+const MAX_CANCELLATION: f64 = 1e4;
+
+/// Weighted rows, with the index of the first in the whole source.
+pub(super) struct Weighted<'a> {
+    pub(super) data: Data<'a>,
+    pub(super) weights: Option<&'a [f64]>,
+    pub(super) first_index: u64,
+}
+
+/// A row's change of cluster.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    pub(super) row: u32,
+    pub(super) from: u32,
+    pub(super) to: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    count: i64,
+    weight: f64,
+    squares: f64,
+    /// The same two sums with every term positive.
+    gross_weight: f64,
+    gross_squares: f64,
+    fingerprint: u64,
+}
+
+/// What some moves add to the sums of the clusters that they touch.
+#[derive(Default)]
+pub(super) struct Changes {
+    totals: Vec<(u32, Totals)>,
+    offsets: Vec<f64>,
+}
+
+/// One thread's scratch for [`Sums::changes`].
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub(super) moves: Vec<Move>,
+    /// Each cluster's place in the changes.
+    slots: Vec<u32>,
+    buffer: Vec<f64>,
+}
+
+#[derive(Default)]
+pub(super) struct Sums {
+    dims: usize,
+    anchors: Vec<f64>,
+    offsets: Vec<f64>,
+    totals: Vec<Totals>,
+    /// Which clusters have changed since they were last checked for cancellation.
+    touched: Vec<bool>,
+}
+
+impl Sums {
+    /// Makes room for the centres' clusters, and anchors each empty one at its centre.
+    pub(super) fn prepare(&mut self, centers: &[f64], dims: usize) {
+        let k = self.totals.len().max(centers.len() / dims);
+        self.dims = dims;
+        self.anchors.resize(k * dims, 0.0);
+        self.offsets.resize(k * dims, 0.0);
+        self.totals.resize(k, Totals::default());
+        self.touched.resize(k, false);
+        for (cluster, center) in centers.chunks_exact(dims).enumerate() {
+            if self.totals[cluster].count == 0 {
+                self.anchors[cluster * dims..][..dims].copy_from_slice(center);
+                self.clear(cluster);
+            }
+        }
+    }
+
+    fn clear(&mut self, cluster: usize) {
+        self.offsets[cluster * self.dims..][..self.dims].fill(0.0);
+        self.totals[cluster] = Totals::default();
+    }
+
+    /// Sums up the ledger's moves, and forgets them.
+    pub(super) fn changes(&self, rows: &Weighted, ledger: &mut Ledger) -> Changes {
+        let (dims, mut changes) = (self.dims, Changes::default());
+        let Ledger { moves, slots, buffer } = ledger;
+        if moves.is_empty() {
+            return changes;
+        }
+        slots.resize(self.totals.len(), UNSET);
+        buffer.resize(dims, 0.0);
+        let most = self.totals.len().min(2 * moves.len()).min(32);
+        let lookahead = (4096 / rows.data.bytes_per_row()).clamp(2, 32);
+        moves.iter().take(lookahead).for_each(|first| rows.data.prefetch(first.row as usize));
+        changes.totals.reserve(most);
+        changes.offsets.reserve(most * dims);
+        dispatch!(simd => for (at, &Move { row, from, to }) in moves.iter().enumerate() {
+            if let Some(later) = moves.get(at + lookahead) {
+                rows.data.prefetch(later.row as usize);
+            }
+            let weight = weight_of(rows.weights, row as usize);
+            if weight == 0.0 {
+                continue;
+            }
+            let values = rows.data.row(row as usize, buffer);
+            let name = hash(rows.first_index + u64::from(row), 0);
+            for (cluster, sign) in [(to, 1), (from, -1i64)] {
+                let Some(slot) = slots.get_mut(cluster as usize) else { continue };
+                if *slot == UNSET {
+                    *slot = changes.totals.len() as u32;
+                    changes.totals.push((cluster, Totals::default()));
+                    changes.offsets.resize(changes.totals.len() * dims, 0.0);
+                }
+                let signed = weight * sign as f64;
+                let offsets = &mut changes.offsets[*slot as usize * dims..];
+                let anchor = &self.anchors[cluster as usize * dims..];
+                let square = add_offset(simd, offsets, values, anchor, signed);
+                changes.totals[*slot as usize].1.add(&Totals {
+                    count: sign,
+                    weight: signed,
+                    squares: signed * square,
+                    gross_weight: weight,
+                    gross_squares: weight * square,
+                    fingerprint: name.wrapping_mul(sign as u64),
+                });
+            }
+        });
+        changes.totals.iter().for_each(|&(cluster, _)| slots[cluster as usize] = UNSET);
+        moves.clear();
+        changes
+    }
+
+    /// Splits off what [`Self::changes`] does not read, so that threads can add to it meanwhile.
+    pub(super) fn take_accounts(&mut self) -> Accounts {
+        Accounts {
+            dims: self.dims,
+            offsets: std::mem::take(&mut self.offsets),
+            totals: self.totals.clone(),
+            touched: std::mem::take(&mut self.touched),
+        }
+    }
+
+    pub(super) fn restore(&mut self, accounts: Accounts) {
+        Accounts { offsets: self.offsets, totals: self.totals, touched: self.touched, .. } =
+            accounts;
+    }
+
+    /// The weighted squared distances to the cluster's mean.
+    fn scatter(&self, cluster: usize) -> f64 {
+        let Totals { weight, squares, .. } = self.totals[cluster];
+        let offsets = &self.offsets[cluster * self.dims..][..self.dims];
+        let inverse = weight.recip();
+        let scatter = squares - offsets.iter().map(|sum| sum * inverse * sum).sum::<f64>();
+        if scatter > 1e-13 * squares { scatter } else { 0.0 }
+    }
+
+    /// Empties the clusters whose sums have cancelled too far, anchors them at their means and
+    /// returns which they are, if any. Their rows must then be added again.
+    pub(super) fn clear_cancelled(&mut self) -> Option<Vec<bool>> {
+        let mut cleared = None;
+        for cluster in 0..self.totals.len() {
+            let totals = self.totals[cluster];
+            if !std::mem::take(&mut self.touched[cluster]) || totals.count == 0 {
+                continue;
+            }
+            let has_weight = totals.gross_weight <= MAX_CANCELLATION * totals.weight;
+            if has_weight && totals.gross_squares <= MAX_CANCELLATION * self.scatter(cluster) {
+                continue;
+            }
+            if has_weight {
+                let part = cluster * self.dims..(cluster + 1) * self.dims;
+                for (anchor, sum) in self.anchors[part.clone()].iter_mut().zip(&self.offsets[part])
+                {
+                    *anchor += sum / totals.weight;
+                }
+            }
+            self.clear(cluster);
+            cleared.get_or_insert_with(|| vec![false; self.totals.len()])[cluster] = true;
+        }
+        cleared
+    }
+
+    pub(super) fn statistics(&self, centers: &[f64]) -> Statistics {
+        let (dims, k) = (self.dims, centers.len() / self.dims);
+        let (mut weights, mut costs) = (vec![0.0; k], vec![0.0; k]);
+        let (mut means, mut fingerprint) = (centers.to_vec(), 0u64);
+        for (cluster, mean) in means.chunks_exact_mut(dims).enumerate() {
+            let totals = &self.totals[cluster];
+            if totals.count == 0 {
+                continue;
+            }
+            let sums = self.anchors[cluster * dims..].iter().zip(&self.offsets[cluster * dims..]);
+            let mut off_center = 0.0;
+            for (value, (anchor, sum)) in mean.iter_mut().zip(sums) {
+                let offset = sum / totals.weight;
+                off_center += (anchor - *value + offset).powi(2);
+                *value = anchor + offset;
+            }
+            let scatter = self.scatter(cluster);
+            let is_one_point = scatter == 0.0 && *mean == centers[cluster * dims..][..dims];
+            weights[cluster] = totals.weight;
+            costs[cluster] = if is_one_point { 0.0 } else { scatter + totals.weight * off_center };
+            let term = totals.fingerprint.wrapping_mul(hash(cluster as u64, 1) | 1);
+            fingerprint = fingerprint.wrapping_add(term);
+        }
+        Statistics { weights, means, costs, fingerprint }
+    }
+}
+
+/// The part of [`Sums`] that moves change.
+pub(super) struct Accounts {
+    dims: usize,
+    offsets: Vec<f64>,
+    totals: Vec<Totals>,
+    touched: Vec<bool>,
+}
+
+impl Accounts {
+    pub(super) fn add(&mut self, changes: &Changes) {
+        for ((cluster, totals), offsets) in
+            changes.totals.iter().zip(changes.offsets.chunks_exact(self.dims))
+        {
+            let cluster = *cluster as usize;
+            self.totals[cluster].add(totals);
+            self.touched[cluster] = true;
+            let sums = &mut self.offsets[cluster * self.dims..];
+            sums.iter_mut().zip(offsets).for_each(|(sum, offset)| *sum += offset);
+        }
+    }
+}
+
+impl Totals {
+    #[inline(always)]
+    fn add(&mut self, other: &Self) {
+        self.count += other.count;
+        self.weight += other.weight;
+        self.squares += other.squares;
+        self.gross_weight += other.gross_weight;
+        self.gross_squares += other.gross_squares;
+        self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
+    }
+}

@@ -1,0 +1,91 @@
+//! First medoids. Drawing and BUILD stop short of `k` once the cost is zero.
+
+use super::assignment::Assignment;
+use super::problem::{BATCH, Problem};
+use crate::Result;
+use crate::kernel::medoids::gain;
+use crate::metric::all;
+use crate::rng::Rng;
+
+pub(super) fn given<'a>(problem: &'a Problem, medoids: &[u32]) -> Result<Assignment<'a>> {
+    let mut assignment = Assignment::empty(problem);
+    for medoids in medoids.chunks(4) {
+        let columns = problem.columns(medoids)?;
+        medoids.iter().try_for_each(|&medoid| assignment.add(medoid, &columns))?;
+    }
+    Ok(assignment)
+}
+
+/// Different rows, drawn in proportion to their weights.
+pub(super) fn random<'a>(problem: &'a Problem, k: usize, rng: &mut Rng) -> Result<Assignment<'a>> {
+    // The first to ring of clocks that run at these rates.
+    let clock = |weight: &f64| -(1.0 - rng.uniform()).ln() / weight;
+    let times: Vec<f64> = problem.weights.iter().map(clock).collect();
+    let mut rows = all(problem.len());
+    let order = |a: &u32, b: &u32| times[*a as usize].total_cmp(&times[*b as usize]).then(a.cmp(b));
+    rows.select_nth_unstable_by(k - 1, order);
+    given(problem, &rows[..k])
+}
+
+/// Rows drawn in proportion to their share of the cost so far (Arthur and Vassilvitskii, 2007).
+pub(super) fn spread<'a>(problem: &'a Problem, k: usize, rng: &mut Rng) -> Result<Assignment<'a>> {
+    let mut assignment = random(problem, 1, rng)?;
+    while assignment.medoids.len() < k
+        && let Some(row) = draw_costly(&assignment, rng)
+    {
+        assignment.add(row, &problem.columns(&[row])?)?;
+    }
+    Ok(assignment)
+}
+
+/// A row drawn in proportion to its share of the cost, unless there is no cost.
+pub(super) fn draw_costly(assignment: &Assignment, rng: &mut Rng) -> Option<u32> {
+    let (target, mut passed) = (rng.uniform() * assignment.cost(), 0.0);
+    let row = assignment.costs().position(|cost| {
+        passed += cost;
+        passed > target
+    });
+    row.map(|row| row as u32)
+}
+
+/// PAM's BUILD: the most central row, then always the row that lowers the cost most, ties to the
+/// first. A row's gain can only fall, so only those whose last gain is the best are measured again.
+pub(super) fn build<'a>(problem: &'a Problem, k: usize) -> Result<Assignment<'a>> {
+    let mut assignment = Assignment::empty(problem);
+    // Each row's gain, and the number of medoids at the time.
+    let mut queue: Vec<_> =
+        (0..problem.len() as u32).map(|row| (f64::INFINITY, usize::MAX, row)).collect();
+    for step in 0..k {
+        let mut n_measured = if step < 2 { queue.len() } else { 2 * BATCH };
+        while queue[0].1 != step {
+            let stale = queue.iter_mut().filter(|entry| entry.1 != step);
+            let stale: Vec<_> = stale.take(n_measured).collect();
+            let rows: Vec<u32> = stale.iter().map(|entry| entry.2).collect();
+            for (entry, gain) in stale.into_iter().zip(gains(&assignment, &rows)?) {
+                *entry = (gain, step, entry.2);
+            }
+            queue.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.2.cmp(&b.2)));
+            n_measured += n_measured / 2;
+        }
+        let (gain, _, row) = queue.remove(0);
+        if step > 0 && gain == 0.0 {
+            break;
+        }
+        assignment.add(row, &problem.columns(&[row])?)?;
+    }
+    Ok(assignment)
+}
+
+/// How much each candidate lowers the cost; for the first medoid, minus the cost.
+fn gains(assignment: &Assignment, candidates: &[u32]) -> Result<Vec<f64>> {
+    let problem = assignment.problem;
+    let (firsts, floor) = match assignment.medoids.len() {
+        0 => (vec![0.0; problem.len()], f64::MIN),
+        _ => (assignment.places.iter().map(|place| place.first).collect(), 0.0),
+    };
+    problem.score(candidates, |candidates, gains| {
+        problem.scan(candidates, |i, start, distances| {
+            gains[i] += gain(distances, &firsts[start..], &problem.weights[start..], floor);
+        })
+    })
+}

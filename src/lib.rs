@@ -1,0 +1,81 @@
+//! Fast, exact clustering.
+//!
+//! Each method is a function of an [`ndarray`] view of `f32` or `f64`, a few positional arguments
+//! and an options struct, and returns a plain record:
+//!
+//! ```
+//! use fast_cluster::{DbscanOptions, Metric, dbscan, ndarray::array};
+//!
+//! let places = array![[48.85, 2.35], [48.80, 2.13], [51.51, -0.13]];
+//! let options = DbscanOptions { metric: Some(Metric::HaversineKm), ..Default::default() };
+//! let fit = dbscan(places.view(), 25.0, 2, &options)?;
+//! assert_eq!(fit.labels, [0, 0, -1]);
+//! # Ok::<(), fast_cluster::Error>(())
+//! ```
+//!
+//! Calls run on the current rayon pool and give the same bits at any thread count. A [`Control`]
+//! cancels them and follows their progress. Bad input is an [`Error`], never a panic.
+
+mod birch;
+mod bits;
+mod dbscan;
+mod distributed;
+mod divisive;
+mod error;
+mod float;
+mod fuzzy;
+mod gmm;
+mod hdbscan;
+mod hierarchy;
+mod kernel;
+mod kmeans;
+mod kmedoids;
+mod labels;
+mod memory;
+mod metric;
+mod neighbors;
+mod points;
+#[cfg(feature = "python")]
+mod python;
+mod rng;
+mod run;
+mod scaling;
+mod scores;
+mod union_find;
+mod weights;
+
+pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};
+pub use dbscan::{Dbscan, DbscanModel, DbscanOptions, dbscan};
+pub use distributed::{
+    Block, BlockOptions, BlockSummary, CellCopies, CellCut, CellLabels, CellReport, CellRows,
+    Cells, Coordinator, Responder, cell_part, join_cells, merge_replies,
+};
+pub use divisive::{
+    Association, Branch, Diana, DianaOptions, Monothetic, MonotheticModel, MonotheticOptions,
+    Question, diana, monothetic,
+};
+pub use error::{Error, Result};
+pub use float::Float;
+pub use fuzzy::{Fuzzy, FuzzyModel, FuzzyOptions, fuzzy_cmeans};
+pub use gmm::{Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, Ridge, gmm};
+pub use hdbscan::{
+    EpsOptions, EpsSummary, Hdbscan, HdbscanModel, HdbscanOptions, Selection, hdbscan, k_distances,
+    scan_eps,
+};
+pub use hierarchy::{Cut, Dendrogram, LinkageMethod, LinkageOptions, Merge, linkage};
+pub use kernel::instruction_set;
+pub use kmeans::{
+    Init, KMeans, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState,
+    kmeans,
+};
+pub use kmedoids::{KMedoids, KMedoidsInit, KMedoidsModel, KMedoidsOptions, kmedoids};
+pub use labels::NOISE;
+pub use metric::{ColumnType, Exemplars, Gower, Metric};
+pub use ndarray;
+pub use points::{Points, Rows};
+pub use run::{Control, Progress};
+pub use scaling::Scaling;
+pub use scores::{
+    DistanceOptions, SilhouetteOptions, condensed_distances, distances, distances_between,
+    silhouette, silhouette_samples,
+};

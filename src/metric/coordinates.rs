@@ -1,0 +1,332 @@
+//! Metrics that are a rising function of a norm on transformed rows.
+//!
+//! Cosine and correlation are half the squared distance between unit vectors, and a great circle
+//! follows from its chord. So trees and filters need only know the three norms.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Metric, Packed, Space};
+use crate::error::ensure;
+use crate::kernel::mixed::arc::half_angle;
+use crate::kernel::{BLOCK, Norm, Panel, dispatch, largest_magnitude, put};
+use crate::points::with_points;
+use crate::run::{Run, blocks, rows_per_block};
+use crate::{Float, Points, Result, Rows, memory};
+
+const EARTH_RADIUS_KM: f64 = 6371.0088;
+
+/// Rows as float64 coordinates. Unit vectors are made on the fly, which saves a copy of the input.
+pub(crate) struct Coordinates<'a> {
+    rows: Rows<'a>,
+    /// For each row, what to subtract and then what to multiply by.
+    normalizers: Option<Vec<[f64; 2]>>,
+}
+
+impl<'a> Coordinates<'a> {
+    /// The rows as they are.
+    pub(crate) fn plain(rows: Rows<'a>) -> Self {
+        Self { rows, normalizers: None }
+    }
+
+    /// Transforms checked rows for a metric that has coordinates.
+    pub(crate) fn new(rows: Rows<'a>, metric: &Metric, run: &Run) -> Result<Self> {
+        Self::named(rows, "X", metric, run)
+    }
+
+    fn named(rows: Rows<'a>, name: &str, metric: &Metric, run: &Run) -> Result<Self> {
+        match metric {
+            Metric::Cosine | Metric::Correlation => {
+                let normalizers =
+                    Some(normalizers(&rows, name, *metric == Metric::Correlation, run)?);
+                Ok(Self { rows, normalizers })
+            }
+            Metric::HaversineKm => Ok(Self::plain(on_unit_sphere(&rows, name, run)?)),
+            _ => Ok(Self::plain(rows)),
+        }
+    }
+
+    /// The rows before they are normalized.
+    pub(super) fn stored(&self) -> &Rows<'a> {
+        &self.rows
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.rows.n_rows()
+    }
+
+    pub(crate) fn dims(&self) -> usize {
+        self.rows.n_columns()
+    }
+
+    /// Writes consecutive rows' coordinates to `out`, row-major.
+    #[inline]
+    pub(crate) fn read(&self, rows: Range<usize>, out: &mut [f64]) {
+        dispatch!(_ => self.read_inline(rows, out))
+    }
+
+    /// [`Self::read`] for a caller that has already dispatched.
+    #[inline(always)]
+    pub(crate) fn read_inline(&self, rows: Range<usize>, out: &mut [f64]) {
+        self.rows.read(rows.clone(), out);
+        let Some(normalizers) = &self.normalizers else { return };
+        for (out, [shift, factor]) in out.chunks_mut(self.dims()).zip(&normalizers[rows]) {
+            out.iter_mut().for_each(|value| *value = (*value - shift) * factor);
+        }
+    }
+
+    /// The chosen rows' coordinates, row-major.
+    pub(crate) fn gather(&self, rows: &[u32]) -> Vec<f64> {
+        let mut values = vec![0.0; rows.len() * self.dims()];
+        dispatch!(_ => for (out, &row) in values.chunks_exact_mut(self.dims()).zip(rows) {
+            self.read_inline(row as usize..row as usize + 1, out);
+        });
+        values
+    }
+
+    /// The chosen rows, packed for the tile.
+    pub(crate) fn panel(&self, rows: &[u32], run: &Run) -> Result<Panel<f64>> {
+        let dims = self.dims();
+        memory::require(8.0 * rows.len() as f64 * dims as f64, "a packed copy of X")?;
+        let mut panel = Panel::zeros(rows.len(), dims);
+        let mut parts: Vec<_> = panel.blocks_mut().zip(rows.chunks(BLOCK)).collect();
+        run.for_each(parts.chunks_mut(rows_per_block(BLOCK * dims)), |parts| {
+            for (block, rows) in parts {
+                for (lane, row) in self.gather(rows).chunks_exact(dims).enumerate() {
+                    put(block, lane, row);
+                }
+            }
+        })?;
+        Ok(panel)
+    }
+}
+
+fn normalizers(rows: &Rows, name: &str, centered: bool, run: &Run) -> Result<Vec<[f64; 2]>> {
+    let (dims, step) = (rows.n_columns(), rows_per_block(rows.n_columns()));
+    let mut normalizers = vec![[0.0; 2]; rows.n_rows()];
+    let parts = normalizers.chunks_mut(step).zip(blocks(rows.n_rows(), step));
+    run.try_for_each(
+        parts,
+        || vec![0.0; dims],
+        |values, (normalizers, part)| {
+            for (normalizer, row) in normalizers.iter_mut().zip(part) {
+                rows.read(row..row + 1, values);
+                // Averaging offsets from one value makes a constant row exactly zero.
+                let first = values[0];
+                let mean = || first + sum_of(values, |value| value - first) / dims as f64;
+                let shift = if centered { mean() } else { 0.0 };
+                values.iter_mut().for_each(|value| *value -= shift);
+                let largest = largest_magnitude(values);
+                let (kind, metric) =
+                    if centered { ("constant", "correlation") } else { ("all zero", "cosine") };
+                ensure!(
+                    largest >= f64::MIN_POSITIVE,
+                    "row {row} of {name} is {kind}, so its {metric} distances are undefined"
+                );
+                // A power of two keeps tiny rows' squares from vanishing, and rounds nothing.
+                let zoom = 1.0 / f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+                let length = sum_of(values, |value| (value * zoom) * (value * zoom)).sqrt();
+                *normalizer = [shift, zoom / length];
+            }
+            Ok(())
+        },
+    )?;
+    Ok(normalizers)
+}
+
+/// A sum in eight lanes, which the compiler may vectorise without changing its bits.
+#[inline(always)]
+fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let mut lanes = [0.0; 8];
+    for chunk in chunks {
+        lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));
+    }
+    lanes.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
+}
+
+fn on_unit_sphere(rows: &Rows, name: &str, run: &Run) -> Result<Rows<'static>> {
+    let (n_rows, found) = (rows.n_rows(), rows.n_columns());
+    ensure!(found == 2, "haversine_km needs 2 columns, latitude and longitude, but X has {found}");
+    let step = 4096;
+    let mut values = vec![0.0; 3 * n_rows];
+    run.try_for_each(
+        values.chunks_mut(3 * step).zip(blocks(n_rows, step)),
+        || (),
+        |(), (out, part)| {
+            for (out, row) in out.chunks_exact_mut(3).zip(part) {
+                let (latitude, longitude) = (rows.get(row, 0), rows.get(row, 1));
+                ensure!(
+                    latitude.abs() <= 90.0,
+                    "haversine_km needs latitudes (column 0) from -90 to 90 degrees, but row {row} \
+                     has {latitude:?} in {name}"
+                );
+                ensure!(
+                    longitude.abs() <= 360.0,
+                    "haversine_km needs longitudes (column 1) from -360 to 360 degrees, but row \
+                     {row} has {longitude:?} in {name}"
+                );
+                let (height, ring) = sin_cos_degrees(latitude);
+                let (east, forward) = sin_cos_degrees(longitude);
+                out.copy_from_slice(&[ring * forward, ring * east, height]);
+            }
+            Ok(())
+        },
+    )?;
+    Ok(Points::new(values, n_rows, 3).into())
+}
+
+/// Reduces the angle in degrees, where that is exact, so that 180 and -180 are one meridian and a
+/// pole is one point.
+fn sin_cos_degrees(degrees: f64) -> (f64, f64) {
+    let quarters = (degrees / 90.0 + 4.5) as i32 - 4;
+    let (sin, cos) = (degrees - 90.0 * f64::from(quarters)).to_radians().sin_cos();
+    [(sin, cos), (cos, -sin), (-sin, -cos), (-cos, sin)][quarters.rem_euclid(4) as usize]
+}
+
+/// How a key becomes a distance.
+#[derive(Clone, Copy)]
+enum Finish {
+    Keep,
+    Root,
+    Halve,
+    Arc,
+}
+
+impl Finish {
+    #[inline(always)]
+    fn apply(self, key: f64) -> f64 {
+        match self {
+            Self::Keep => key,
+            Self::Root => key.sqrt(),
+            Self::Halve => (0.5 * key).min(2.0),
+            Self::Arc => 2.0 * EARTH_RADIUS_KM * half_angle(key),
+        }
+    }
+}
+
+/// A [`Space`] whose distance is a rising function of a *key*, a [`Norm`] of coordinate
+/// differences. Search by key; convert before any sum, mean or height.
+pub(crate) struct Geometry<'a> {
+    pub(crate) rows: Arc<Coordinates<'a>>,
+    pub(crate) points: Arc<Coordinates<'a>>,
+    pub(crate) norm: Norm,
+    finish: Finish,
+}
+
+impl<'a> Geometry<'a> {
+    /// From `rows` to `points`, or among the rows themselves.
+    pub(crate) fn new(
+        rows: Rows<'a>,
+        points: Option<Rows<'a>>,
+        metric: &Metric,
+        run: &Run,
+    ) -> Result<Self> {
+        let (norm, finish) = match metric {
+            Metric::Manhattan => (Norm::Sum, Finish::Keep),
+            Metric::Chebyshev => (Norm::Largest, Finish::Keep),
+            Metric::Cosine | Metric::Correlation => (Norm::Squared, Finish::Halve),
+            Metric::HaversineKm => (Norm::Squared, Finish::Arc),
+            _ => (Norm::Squared, Finish::Root),
+        };
+        let rows = Arc::new(Coordinates::new(rows, metric, run)?);
+        let points = match points {
+            Some(points) => Arc::new(Coordinates::named(points, "Y", metric, run)?),
+            None => Arc::clone(&rows),
+        };
+        Ok(Self { rows, points, norm, finish })
+    }
+
+    pub(crate) fn key(&self, row: usize, point: usize) -> f64 {
+        let normalizers = self.rows.normalizers.as_ref().zip(self.points.normalizers.as_ref());
+        with_points!(&self.rows.rows, rows => with_points!(&self.points.rows, points => {
+            let pairs = rows.row(row).iter().zip(points.row(point));
+            let pairs = pairs.map(|(a, b)| (a.to_f64(), b.to_f64()));
+            match normalizers.map(|(rows, points)| (rows[row], points[point])) {
+                None => self.norm.of(pairs.map(|(a, b)| a - b)),
+                Some(([a_shift, a_factor], [b_shift, b_factor])) => self
+                    .norm
+                    .of(pairs.map(|(a, b)| (a - a_shift) * a_factor - (b - b_shift) * b_factor)),
+            }
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn key_to_distance(&self, key: f64) -> f64 {
+        self.finish.apply(key)
+    }
+
+    /// Whether distance is proportional to a sum of squares, whose means have a closed form.
+    pub(crate) fn is_quadratic(&self) -> bool {
+        matches!(self.finish, Finish::Halve)
+    }
+
+    /// Converts keys in place.
+    pub(crate) fn keys_to_distances(&self, keys: &mut [f64]) {
+        #[inline(always)]
+        fn convert(keys: &mut [f64], finish: Finish) {
+            for key in keys {
+                *key = finish.apply(*key);
+            }
+        }
+        match self.finish {
+            Finish::Keep => {}
+            Finish::Root => dispatch!(_ => convert(keys, Finish::Root)),
+            Finish::Halve => dispatch!(_ => convert(keys, Finish::Halve)),
+            Finish::Arc => dispatch!(_ => convert(keys, Finish::Arc)),
+        }
+    }
+
+    /// The largest key whose distance is at most `distance`, which must not be negative.
+    pub(crate) fn largest_key_within(&self, distance: f64) -> f64 {
+        // Non-negative floats order as their bits do.
+        let (mut inside, mut outside) = (0, f64::INFINITY.to_bits());
+        while outside - inside > 1 {
+            let middle = u64::midpoint(inside, outside);
+            let is_inside = self.key_to_distance(f64::from_bits(middle)) <= distance;
+            *if is_inside { &mut inside } else { &mut outside } = middle;
+        }
+        f64::from_bits(inside)
+    }
+}
+
+impl Space for Geometry<'_> {
+    fn n_rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn n_points(&self) -> usize {
+        self.points.len()
+    }
+
+    fn distance(&self, row: usize, point: usize) -> f64 {
+        self.key_to_distance(self.key(row, point))
+    }
+
+    fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+        Ok(Box::new(PackedCoordinates { geometry: self, panel: self.points.panel(points, run)? }))
+    }
+
+    fn geometry(&self) -> Option<&Geometry<'_>> {
+        Some(self)
+    }
+}
+
+struct PackedCoordinates<'s> {
+    geometry: &'s Geometry<'s>,
+    panel: Panel<f64>,
+}
+
+impl Packed for PackedCoordinates<'_> {
+    fn fill(&self, rows: &[u32], points: Range<usize>, out: &mut [f64]) {
+        let out = &mut out[..rows.len() * points.len()];
+        if out.is_empty() {
+            return;
+        }
+        let rows = self.geometry.rows.gather(rows);
+        for (offset, block) in self.panel.cover(points.clone()) {
+            self.geometry.norm.fill(&rows, block, &mut out[offset..], points.len());
+        }
+        self.geometry.keys_to_distances(out);
+    }
+}

@@ -1,0 +1,12 @@
+//! Finding near rows: a k-d tree where boxes prune, and a tiled scan where they do not.
+
+mod kd_build;
+mod kd_tree;
+pub(crate) mod nearest;
+mod scan;
+mod sketches;
+pub(crate) mod spanning;
+
+pub(crate) use kd_tree::{KdTree, Packet};
+pub(crate) use scan::{RadiusScan, STRIP, Strip};
+pub(crate) use sketches::{SketchPanel, Sketches};

@@ -1,0 +1,435 @@
+//! Search on the k-d tree. The rows of one leaf walk together as a *packet*, nearest nodes first,
+//! and each drops out of a subtree whose box, least floor or groups rule out a lighter link.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use fearless_simd::{Simd, f64x8};
+
+use super::shortlist::Shortlist;
+use super::{Goal, Link, Query};
+use crate::kernel::norm::{Largest, Magnitudes, Squares};
+use crate::kernel::spanning::{LANES, Lanes, outside};
+use crate::kernel::{Aligned, Block, Bounds, Norm, Step, dispatch};
+use crate::neighbors::KdTree;
+use crate::rng::Rng;
+use crate::run::Run;
+use crate::{Result, bits};
+
+/// Units of work between two checks for cancellation.
+const CHECK_EVERY: usize = 1 << 13;
+/// A row's sweep over a leaf ends in branches, and so costs this many points' sweeps over a packet.
+const POINTS_PER_ROW: u32 = 2;
+/// The most points that a list is offered without looking at its limit in between.
+const OFFER_AT_ONCE: u32 = 24;
+/// The most groups of a packet that pool their limits after one leaf.
+const MOST_POOLS: usize = 3;
+
+/// The share of all points that a row may measure before a scan would be faster.
+pub(super) fn break_even(norm: Norm, dims: usize) -> f64 {
+    if norm == Norm::Squared { 0.03 + 2.0 / dims as f64 } else { 0.6 }
+}
+
+/// A subtree still to be searched, for some lanes, none of which has a link there below `least`.
+#[derive(Clone, Copy)]
+struct Visit {
+    node: u32,
+    lanes: u64,
+    least: f64,
+}
+
+/// The points of a leaf, in a window of whole vectors.
+#[derive(Clone, Copy)]
+struct Leaf<'a> {
+    first: usize,
+    block: Block<'a, f64>,
+    /// The lanes of the window that are worth measuring.
+    points: u64,
+}
+
+/// One thread's packet of queries, a lane each.
+#[repr(C, align(64))]
+pub(super) struct Walker<'a> {
+    /// Zero in a lane without a query.
+    limits: [f64; LANES],
+    floors: [f64; LANES],
+    /// When `k` is 1: the weight and position of each lane's link, and the group that it skips.
+    weights: [f64; LANES],
+    positions: [f64; LANES],
+    groups: [f64; LANES],
+    /// The first and the last group that each lane skips.
+    skips: [[u32; LANES]; 2],
+    asked: u64,
+    /// The groups that all lanes skip.
+    common: (u32, u32),
+    points: &'a KdTree,
+    rows: Option<&'a KdTree>,
+    norm: Norm,
+    goal: &'a Goal<'a>,
+    lists: Vec<Shortlist>,
+    lone: [Link; 1],
+    columns: Option<Aligned<f64>>,
+    stack: Vec<Visit>,
+    /// How many times a row has measured a leaf, or a packet a box.
+    work: usize,
+    next_check: usize,
+}
+
+impl<'a> Walker<'a> {
+    pub(super) fn new(
+        points: &'a KdTree,
+        rows: Option<&'a KdTree>,
+        norm: Norm,
+        goal: &'a Goal,
+    ) -> Self {
+        Self {
+            limits: [0.0; LANES],
+            floors: [0.0; LANES],
+            weights: [0.0; LANES],
+            positions: [0.0; LANES],
+            groups: [0.0; LANES],
+            skips: [[0; LANES]; 2],
+            asked: 0,
+            common: (0, u32::MAX),
+            points,
+            rows,
+            norm,
+            goal,
+            lists: vec![Shortlist::new(goal.k); if goal.k > 1 { LANES } else { 0 }],
+            lone: [Link { weight: 0.0, point: 0 }],
+            columns: None,
+            stack: Vec::new(),
+            work: 0,
+            next_check: CHECK_EVERY,
+        }
+    }
+
+    fn row_tree(&self) -> &'a KdTree {
+        self.rows.unwrap_or(self.points)
+    }
+
+    /// The leaves that hold some positions of rows, each with its part of them.
+    pub(super) fn packets(
+        &self,
+        positions: Range<usize>,
+    ) -> impl Iterator<Item = (usize, Range<usize>)> + use<'a> {
+        let (tree, Range { start, end }) = (self.row_tree(), positions);
+        let first = tree.leaves.partition_point(|&leaf| tree.positions(leaf as usize).end <= start);
+        tree.leaves[first..].iter().map_while(move |&leaf| {
+            let own = tree.positions(leaf as usize);
+            (own.start < end).then(|| (leaf as usize, own.start.max(start)..own.end.min(end)))
+        })
+    }
+
+    /// Whether, on a sample, finding a row's neighbours measures at most `budget` points. Each
+    /// point must be a group of its own.
+    pub(super) fn stays_within(&mut self, budget: f64, run: &Run) -> bool {
+        const SAMPLE: usize = 24;
+        let tree = self.row_tree();
+        let leaves: Vec<usize> = Rng::new(0).spread(tree.leaves.len(), SAMPLE).collect();
+        let n_rows = leaves.len() as f64 * tree.len() as f64 / tree.leaves.len() as f64;
+        leaves.into_iter().all(|leaf| {
+            let leaf = tree.leaves[leaf] as usize;
+            self.clear();
+            for (lane, at) in tree.positions(leaf).enumerate() {
+                self.pose(lane, Query::outside(at as u32));
+            }
+            self.walk(leaf, tree.positions(leaf), run).is_ok()
+                && (self.work * LANES) as f64 <= budget * n_rows
+        })
+    }
+
+    /// Starts a new packet.
+    #[inline(always)]
+    pub(super) fn clear(&mut self) {
+        (self.limits, self.weights) = ([0.0; LANES], [f64::INFINITY; LANES]);
+        (self.asked, self.common) = (0, (0, u32::MAX));
+    }
+
+    #[inline(always)]
+    pub(super) fn pose(&mut self, lane: usize, Query { limit, floor, skip }: Query) {
+        let lane = lane % LANES;
+        (self.limits[lane], self.floors[lane], self.groups[lane]) = (limit, floor, skip.0.into());
+        (self.skips[0][lane], self.skips[1][lane]) = skip;
+        self.asked |= 1 << lane;
+        self.common = (self.common.0.max(skip.0), self.common.1.min(skip.1));
+        if let Some(list) = self.lists.get_mut(lane) {
+            list.clear();
+        }
+    }
+
+    pub(super) fn asked(&self) -> u64 {
+        self.asked
+    }
+
+    #[inline(always)]
+    pub(super) fn answer(&mut self, lane: usize) -> (&mut [Link], f64) {
+        let lane = lane % LANES;
+        if let Some(list) = self.lists.get_mut(lane) {
+            return (list.links(&mut self.limits[lane]), self.limits[lane]);
+        }
+        let weight = self.weights[lane];
+        self.lone = [Link { weight, point: self.positions[lane] as u32 }];
+        (&mut self.lone[..usize::from(weight < f64::INFINITY)], self.limits[lane])
+    }
+
+    /// Serves the packet, whose lanes stand for some positions of one leaf of rows.
+    pub(super) fn walk(&mut self, leaf: usize, positions: Range<usize>, run: &Run) -> Result<()> {
+        if self.asked == 0 {
+            return Ok(());
+        }
+        let own = self.row_tree().block(positions);
+        let mut columns = self.columns.take().unwrap_or_else(|| Aligned::new(own.dims * LANES));
+        for (k, column) in columns.chunks_exact_mut(LANES).enumerate() {
+            column[..own.width].copy_from_slice(&own.values[k * own.stride..][..own.width]);
+        }
+        let values = &columns[..];
+        macro_rules! drain {
+            ($norm:expr, $step:expr, $dims:expr) => {
+                dispatch!(simd => {
+                    let packet = Block { values, stride: LANES, width: LANES, dims: $dims };
+                    self.drain(simd, ($norm, &$step), (leaf, packet), run)
+                })
+            };
+        }
+        let outcome = match (self.norm, own.dims) {
+            (Norm::Squared, 2) => drain!(Norm::Squared, Squares, 2),
+            (Norm::Squared, 3) => drain!(Norm::Squared, Squares, 3),
+            (Norm::Squared, dims) => drain!(Norm::Squared, Squares, dims),
+            (Norm::Sum, dims) => drain!(Norm::Sum, Magnitudes, dims),
+            (Norm::Largest, dims) => drain!(Norm::Largest, Largest, dims),
+        };
+        self.columns = Some(columns);
+        outcome
+    }
+
+    #[inline(always)]
+    fn drain<S: Simd>(
+        &mut self,
+        simd: S,
+        (norm, step): (Norm, &impl Step<S, f64x8<S>>),
+        (home, packet): (usize, Block<f64>),
+        run: &Run,
+    ) -> Result<()> {
+        let (tree, goal, dims) = (self.points, self.goal, packet.dims);
+        let own = bounds(self.row_tree(), home, dims);
+        let start = Visit { node: KdTree::ROOT as u32, lanes: self.asked, least: 0.0 };
+        self.stack.clear();
+        match self.rows {
+            None => {
+                tree.push_outward(home, &mut self.stack, |node| Visit {
+                    node: node as u32,
+                    ..start
+                });
+                for visit in &mut self.stack {
+                    visit.least = norm.gap(own, bounds(tree, visit.node as usize, dims));
+                }
+            }
+            Some(_) => self.stack.push(start),
+        }
+        let mut reach = Lanes::load(simd, &self.limits).highest();
+        while let Some(Visit { node, lanes, least }) = self.stack.pop() {
+            let node = node as usize;
+            if least >= reach
+                || self.common.0 <= goal.spans[node].0 && goal.spans[node].1 <= self.common.1
+            {
+                continue;
+            }
+            if let Some((left, right)) = tree.children(node) {
+                let left = self.approach(simd, step, packet, left, lanes);
+                let right = self.approach(simd, step, packet, right, lanes);
+                let (near, far) =
+                    select_unpredictable(left.least <= right.least, (left, right), (right, left));
+                for visit in [far, near] {
+                    self.stack.push(visit);
+                    self.stack.truncate(self.stack.len() - usize::from(visit.lanes == 0));
+                }
+                self.work += 2;
+                continue;
+            }
+            // Whole vectors are read, so the window on the last leaves starts earlier.
+            let positions = tree.positions(node);
+            let first = positions.start.min(tree.len() - LANES);
+            let block = Block { dims, ..tree.block(first..first + LANES) };
+            let points = (bits::lowest(positions.len()) << (positions.start - first))
+                & outside(simd, &goal.groups[first..], self.common)
+                & Lanes::box_keys(simd, step, block, own)
+                    .max(self.floors_from(simd, first))
+                    .below(Lanes::splat(simd, reach));
+            let leaf = Leaf { first, block, points };
+            if points == 0 {
+                continue;
+            }
+            if goal.k > 1 {
+                self.list(simd, step, packet, leaf, lanes);
+            } else {
+                let before = Lanes::load(simd, &self.limits);
+                if lanes.count_ones() * POINTS_PER_ROW < points.count_ones() {
+                    self.sweep_rows(simd, step, packet, leaf, lanes);
+                } else {
+                    self.sweep_points(simd, step, packet, leaf);
+                }
+                self.keep_gains(simd, before);
+            }
+            reach = Lanes::load(simd, &self.limits).highest();
+            self.work += lanes.count_ones() as usize;
+            if self.work >= self.next_check {
+                self.next_check = self.work + CHECK_EVERY;
+                run.check()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Which lanes may have a lighter link under a node.
+    #[inline(always)]
+    fn approach<S: Simd>(
+        &self,
+        simd: S,
+        step: &impl Step<S, f64x8<S>>,
+        packet: Block<f64>,
+        node: usize,
+        lanes: u64,
+    ) -> Visit {
+        let (low, high) = self.goal.spans[node];
+        let strangers = outside(simd, &self.skips[0], (0, low))
+            | outside(simd, &self.skips[1], (high, u32::MAX));
+        let keys = Lanes::box_keys(simd, step, packet, bounds(self.points, node, packet.dims));
+        let weights = match self.goal.floors {
+            Some(floors) => keys
+                .max(Lanes::load(simd, &self.floors))
+                .max(Lanes::splat(simd, floors.of_node[node])),
+            None => keys.max(Lanes::load(simd, &self.floors)),
+        };
+        let wanted = lanes & strangers & weights.below(Lanes::load(simd, &self.limits));
+        Visit { node: node as u32, lanes: wanted, least: keys.only(simd, lanes).lowest() }
+    }
+
+    #[inline(always)]
+    fn floors_from<S: Simd>(&self, simd: S, first: usize) -> Lanes<S> {
+        match self.goal.floors {
+            Some(floors) => Lanes::load(simd, &floors.of_point[first..]),
+            None => Lanes::splat(simd, 0.0),
+        }
+    }
+
+    /// One lane's weights to a leaf, and the points that would improve its list.
+    #[inline(always)]
+    fn measure<S: Simd>(
+        &self,
+        simd: S,
+        step: &impl Step<S, f64x8<S>>,
+        (packet, lane): (Block<f64>, usize),
+        leaf: Leaf,
+    ) -> (Lanes<S>, u64) {
+        let floors = self.floors_from(simd, leaf.first).max(Lanes::splat(simd, self.floors[lane]));
+        let weights = Lanes::keys(simd, step, (packet, lane), leaf.block).max(floors);
+        let skip = (self.skips[0][lane], self.skips[1][lane]);
+        let strangers = leaf.points & outside(simd, &self.goal.groups[leaf.first..], skip);
+        (weights, strangers & weights.below(Lanes::splat(simd, self.limits[lane])))
+    }
+
+    /// Offers a leaf's points to some lanes' lists.
+    #[inline(always)]
+    fn list<S: Simd>(
+        &mut self,
+        simd: S,
+        step: &impl Step<S, f64x8<S>>,
+        packet: Block<f64>,
+        leaf: Leaf,
+        lanes: u64,
+    ) {
+        let mut stored = [0.0; LANES];
+        for lane in bits::ones(lanes).map(|lane| lane % LANES) {
+            let (weights, mut chosen) = self.measure(simd, step, (packet, lane), leaf);
+            while chosen != 0 {
+                weights.store(&mut stored);
+                // Offering every fourth point first lowers the limit, which rules out many others.
+                let quarter = (u64::MAX / 15) << (chosen.trailing_zeros() % 4);
+                let some =
+                    if chosen.count_ones() > OFFER_AT_ONCE { chosen & quarter } else { chosen };
+                let offers = (&stored[..], leaf.first as u32, some);
+                self.lists[lane].offer_all(simd, offers, &mut self.limits[lane]);
+                chosen &= !some;
+                if chosen != 0 {
+                    chosen &= weights.below(Lanes::splat(simd, self.limits[lane]));
+                }
+            }
+        }
+    }
+
+    /// Lowers some lanes' limits to their lightest links into a leaf, a row at a time.
+    #[inline(always)]
+    fn sweep_rows<S: Simd>(
+        &mut self,
+        simd: S,
+        step: &impl Step<S, f64x8<S>>,
+        packet: Block<f64>,
+        leaf: Leaf,
+        lanes: u64,
+    ) {
+        for lane in bits::ones(lanes).map(|lane| lane % LANES) {
+            let (weights, chosen) = self.measure(simd, step, (packet, lane), leaf);
+            if chosen != 0 {
+                let (point, weight) = weights.only(simd, chosen).least(simd);
+                (self.limits[lane], self.positions[lane]) = (weight, (leaf.first + point) as f64);
+            }
+        }
+    }
+
+    /// Does the same for all lanes, a point at a time and without a branch.
+    #[inline(always)]
+    fn sweep_points<S: Simd>(
+        &mut self,
+        simd: S,
+        step: &impl Step<S, f64x8<S>>,
+        packet: Block<f64>,
+        leaf: Leaf,
+    ) {
+        let (mut limits, mut positions) =
+            (Lanes::load(simd, &self.limits), Lanes::load(simd, &self.positions));
+        let (groups, never) = (Lanes::load(simd, &self.groups), Lanes::splat(simd, f64::INFINITY));
+        for point in bits::ones(leaf.points) {
+            let (at, own) = (leaf.first + point, Lanes::load(simd, &self.floors));
+            let floors = match self.goal.floors {
+                Some(floors) => own.max(Lanes::splat(simd, floors.of_point[at])),
+                None => own,
+            };
+            let floors = groups.if_equal(self.goal.groups[at].into(), never, floors);
+            let weights = Lanes::keys(simd, step, (leaf.block, point), packet).max(floors);
+            positions = weights.if_below(limits, Lanes::splat(simd, (at as u32).into()), positions);
+            limits = limits.min(weights);
+        }
+        limits.store(&mut self.limits);
+        positions.store(&mut self.positions);
+    }
+
+    /// Records the links that lowered limits, and pools the limits within their groups.
+    #[inline(always)]
+    fn keep_gains<S: Simd>(&mut self, simd: S, before: Lanes<S>) {
+        let mut limits = Lanes::load(simd, &self.limits);
+        limits.if_below(before, limits, Lanes::load(simd, &self.weights)).store(&mut self.weights);
+        if !self.goal.is_shared {
+            return;
+        }
+        let mut gainers = limits.below(before);
+        for _ in 0..MOST_POOLS {
+            if gainers == 0 {
+                break;
+            }
+            let group = self.skips[0][gainers.trailing_zeros() as usize % LANES];
+            let fellows = self.asked & !outside(simd, &self.skips[0], (group, group));
+            let pooled = Lanes::splat(simd, limits.only(simd, fellows & gainers).lowest());
+            limits = limits.min(pooled.only(simd, fellows));
+            gainers &= !fellows;
+        }
+        limits.store(&mut self.limits);
+    }
+}
+
+/// A node's box, with a length that the compiler may know.
+#[inline(always)]
+fn bounds(tree: &KdTree, node: usize, dims: usize) -> Bounds<'_> {
+    let Bounds { low, high } = tree.bounds(node);
+    Bounds { low: &low[..dims], high: &high[..dims] }
+}

@@ -1,0 +1,99 @@
+//! The exact minimum spanning tree that carries single linkage and HDBSCAN.
+//!
+//! Metrics with coordinates use Borůvka's algorithm on a nearest-neighbour search, and the others
+//! Prim's. Memory is linear either way, and the edges do not depend on the number of threads.
+
+mod boruvka;
+mod prim;
+
+use crate::Result;
+use crate::metric::Space;
+use crate::neighbors::nearest::{Search, kth_distances};
+use crate::rng::Rng;
+use crate::run::Run;
+
+/// With fewer rows, Prim's algorithm is done before a search has paid for itself.
+const SEARCH_FROM: usize = 400;
+
+/// An edge between two rows.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Edge {
+    pub(crate) a: u32,
+    pub(crate) b: u32,
+    pub(crate) length: f64,
+}
+
+/// A minimum spanning tree of the rows, shortest edge first.
+pub(crate) fn spanning_tree(space: &dyn Space, run: &Run) -> Result<Vec<Edge>> {
+    if is_searchable(space) {
+        return Ok(by_search(space, 0, run)?.0);
+    }
+    sorted(prim::edges(space, None, run)?, run)
+}
+
+/// A minimum spanning tree under mutual reachability, shortest edge first, and the rows' core
+/// distances: those to their `k`th nearest other row, of which there must be that many.
+pub(crate) fn reachability_tree(
+    space: &dyn Space,
+    k: usize,
+    run: &Run,
+) -> Result<(Vec<Edge>, Vec<f64>)> {
+    if is_searchable(space) {
+        return by_search(space, k, run);
+    }
+    let cores = kth_distances(space, k, run)?;
+    Ok((sorted(prim::edges(space, Some(&cores), run)?, run)?, cores))
+}
+
+fn is_searchable(space: &dyn Space) -> bool {
+    space.geometry().is_some() && space.n_rows() >= SEARCH_FROM
+}
+
+fn by_search(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    let search = Search::among(space, k.max(boruvka::MEMORY), run)?;
+    let (mut edges, floors) = boruvka::edges(&search, k, run)?;
+    run.for_each(edges.chunks_mut(1 << 15), |edges| {
+        edges.iter_mut().for_each(|edge| edge.length = search.distance(edge.length));
+    })?;
+    let cores = if k == 0 { vec![0.0; space.n_rows()] } else { search.distances_by_row(&floors) };
+    drop((search, floors));
+    let edges = sorted(edges, run)?;
+    Ok((edges, cores))
+}
+
+/// Sorts by length: into buckets of like lengths, and then each bucket on its own. Ties end in an
+/// order that depends on the given one alone.
+fn sorted(mut edges: Vec<Edge>, run: &Run) -> Result<Vec<Edge>> {
+    const BUCKETS: usize = 1 << 11;
+    let order = |edge: &Edge| edge.length.abs().to_bits();
+    if edges.len() < 16 * BUCKETS {
+        edges.sort_unstable_by_key(order);
+        return Ok(edges);
+    }
+    let mut rng = Rng::new(0);
+    let sample = rng.spread(edges.len(), 256).map(|at| order(&edges[at]));
+    let sample: Vec<u64> = sample.filter(|&bits| bits > 0).collect();
+    let (low, high) = (sample.iter().min().unwrap_or(&0), sample.iter().max().unwrap_or(&0));
+    let shift = ((high - low) / BUCKETS as u64 + 1).ilog2() + 1;
+    let bucket =
+        |edge: &Edge| (order(edge).saturating_sub(*low) >> shift).min(BUCKETS as u64 - 1) as usize;
+    let mut sizes = [0; BUCKETS];
+    edges.iter().for_each(|edge| sizes[bucket(edge)] += 1);
+    let mut total = 0;
+    let mut next = sizes.map(|size| {
+        total += size;
+        total - size
+    });
+    let mut sorted = vec![Edge::default(); edges.len()];
+    for edges in edges.chunks(1 << 20) {
+        run.check()?;
+        for edge in edges {
+            sorted[next[bucket(edge)]] = *edge;
+            next[bucket(edge)] += 1;
+        }
+    }
+    let mut rest = &mut sorted[..];
+    let buckets = sizes.iter().map(|&size| rest.split_off_mut(..size).expect("sizes add up"));
+    run.for_each(buckets, |bucket| bucket.sort_unstable_by_key(order))?;
+    Ok(sorted)
+}

@@ -1,0 +1,240 @@
+//! Row-major matrices of either element type, and the checks that all input passes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2};
+
+use crate::error::{ensure, invalid};
+use crate::kernel::largest_magnitude;
+use crate::run::{Run, blocks, rows_per_block};
+use crate::{Float, Result};
+
+/// Rows are numbered with 32 bits, and labels are `i32`.
+const MAX_ROWS: usize = i32::MAX as usize;
+/// Weighted sums of squares of values within these magnitudes neither overflow nor vanish.
+const MAGNITUDES: Range<f64> = 1e-100..1e100;
+
+/// A row-major matrix, borrowed when the source is already laid out that way.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Points<'a, T: Float> {
+    values: Cow<'a, [T]>,
+    n_rows: usize,
+    n_columns: usize,
+}
+
+impl<'a, T: Float> Points<'a, T> {
+    pub(crate) fn new(values: impl Into<Cow<'a, [T]>>, n_rows: usize, n_columns: usize) -> Self {
+        let values = values.into();
+        assert_eq!(values.len(), n_rows * n_columns);
+        Self { values, n_rows, n_columns }
+    }
+
+    /// The number of rows.
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    /// The number of columns.
+    pub fn n_columns(&self) -> usize {
+        self.n_columns
+    }
+
+    /// All values, row after row.
+    #[inline(always)]
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// The matrix as an owned array.
+    pub fn into_array(self) -> Array2<T> {
+        Array2::from_shape_vec((self.n_rows, self.n_columns), self.values.into_owned())
+            .expect("the length was checked at construction")
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, row: usize) -> &[T] {
+        &self.values[row * self.n_columns..][..self.n_columns]
+    }
+
+    /// The values of consecutive rows.
+    #[inline(always)]
+    pub(crate) fn rows(&self, rows: Range<usize>) -> &[T] {
+        &self.values[rows.start * self.n_columns..rows.end * self.n_columns]
+    }
+
+    pub(crate) fn borrowed(&self) -> Points<'_, T> {
+        Points::new(self.values(), self.n_rows, self.n_columns)
+    }
+
+    /// A copy of the chosen rows.
+    pub(crate) fn select(&self, rows: &[u32], run: &Run) -> Result<Points<'static, T>> {
+        let width = self.n_columns;
+        let step = rows_per_block(width);
+        let mut values = vec![T::default(); rows.len() * width];
+        run.for_each(values.chunks_mut(step * width).zip(rows.chunks(step)), |(out, rows)| {
+            let source = self.values();
+            for (out, &row) in out.chunks_exact_mut(width).zip(rows) {
+                copy_row(&source[row as usize * width..][..width], out);
+            }
+        })?;
+        Ok(Points::new(values, rows.len(), width))
+    }
+
+    /// Refuses NaN, infinity and values too large to square. Returns the largest magnitude.
+    fn check_values(&self, name: &str, run: &Run) -> Result<f64> {
+        let largest = run
+            .map(blocks(self.values.len(), 1 << 17), |part| largest_magnitude(&self.values[part]))?
+            .into_iter()
+            .max_by(f64::total_cmp)
+            .unwrap_or(0.0);
+        if largest <= MAGNITUDES.end {
+            return Ok(largest);
+        }
+        let is_bad = |value: f64| value.is_nan() || value.abs() > MAGNITUDES.end;
+        let at = self.values.iter().position(|value| is_bad(value.to_f64())).unwrap_or(0);
+        let (value, row, column) =
+            (self.values[at].to_f64(), at / self.n_columns, at % self.n_columns);
+        let (found, rule) = if value.is_nan() {
+            ("a missing value (NaN)".into(), "must be finite: drop or fill it first")
+        } else if value.is_infinite() {
+            ("infinity".into(), "must be finite")
+        } else {
+            (format!("{value:e}"), "must be at most 1e100 in magnitude: rescale the data")
+        };
+        Err(invalid!("{name} has {found} at row {row}, column {column}, but values {rule}"))
+    }
+}
+
+/// A call to `memcpy` costs more than copying a short row.
+#[inline(always)]
+fn copy_row<T: Copy>(row: &[T], out: &mut [T]) {
+    match (row, out) {
+        (&[a], [x]) => *x = a,
+        (&[a, b], [x, y]) => (*x, *y) = (a, b),
+        (&[a, b, c], [x, y, z]) => (*x, *y, *z) = (a, b, c),
+        (row, out) => out.copy_from_slice(row),
+    }
+}
+
+/// The rows that a function clusters: any two-dimensional `ndarray` view of `f32` or `f64`
+/// converts into this. Only a view that is not row-major is copied.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Rows<'a> {
+    /// Single precision.
+    F32(Points<'a, f32>),
+    /// Double precision.
+    F64(Points<'a, f64>),
+}
+
+/// Evaluates an expression that is generic over the element type of some [`Rows`].
+macro_rules! with_points {
+    ($rows:expr, $points:pat => $body:expr) => {
+        match $rows {
+            $crate::Rows::F32($points) => $body,
+            $crate::Rows::F64($points) => $body,
+        }
+    };
+}
+pub(crate) use with_points;
+
+impl<'a> From<Points<'a, f32>> for Rows<'a> {
+    fn from(points: Points<'a, f32>) -> Self {
+        Self::F32(points)
+    }
+}
+
+impl<'a> From<Points<'a, f64>> for Rows<'a> {
+    fn from(points: Points<'a, f64>) -> Self {
+        Self::F64(points)
+    }
+}
+
+impl<'a, T: Float> From<ArrayView2<'a, T>> for Rows<'a>
+where
+    Points<'a, T>: Into<Rows<'a>>,
+{
+    fn from(view: ArrayView2<'a, T>) -> Self {
+        let values = match view.to_slice() {
+            Some(values) => Cow::Borrowed(values),
+            None => Cow::Owned(view.iter().copied().collect()),
+        };
+        Points::new(values, view.nrows(), view.ncols()).into()
+    }
+}
+
+impl Rows<'_> {
+    /// The number of rows.
+    pub fn n_rows(&self) -> usize {
+        with_points!(self, points => points.n_rows)
+    }
+
+    /// The number of columns.
+    pub fn n_columns(&self) -> usize {
+        with_points!(self, points => points.n_columns)
+    }
+
+    /// The same rows, without a copy.
+    pub fn borrowed(&self) -> Rows<'_> {
+        with_points!(self, points => points.borrowed().into())
+    }
+
+    pub(crate) fn get(&self, row: usize, column: usize) -> f64 {
+        with_points!(self, points => points.row(row)[column].to_f64())
+    }
+
+    /// Writes consecutive rows to `out` in double precision.
+    #[inline(always)]
+    pub(crate) fn read(&self, rows: Range<usize>, out: &mut [f64]) {
+        with_points!(self, points => {
+            for (out, value) in out.iter_mut().zip(points.rows(rows)) {
+                *out = value.to_f64();
+            }
+        })
+    }
+
+    /// A copy of the chosen rows.
+    pub(crate) fn select(&self, rows: &[u32], run: &Run) -> Result<Rows<'static>> {
+        with_points!(self, points => Ok(points.select(rows, run)?.into()))
+    }
+
+    /// Checks that there is something to fit.
+    pub(crate) fn check_shape(&self) -> Result<()> {
+        let (n_rows, n_columns) = (self.n_rows(), self.n_columns());
+        ensure!(n_rows > 0, "X has no rows, but at least one is needed");
+        ensure!(n_columns > 0, "X has no columns, but at least one is needed");
+        ensure!(n_rows <= MAX_ROWS, "X has {n_rows} rows, but the limit is {MAX_ROWS}");
+        Ok(())
+    }
+
+    /// Checks that rows given to a fitted model, possibly none, have the model's columns.
+    pub(crate) fn check_columns(&self, expected: usize) -> Result<()> {
+        let (n_rows, found) = (self.n_rows(), self.n_columns());
+        ensure!(found == expected, "X has {found} columns, but the model was fitted on {expected}");
+        ensure!(n_rows <= MAX_ROWS, "X has {n_rows} rows, but the limit is {MAX_ROWS}");
+        Ok(())
+    }
+
+    /// Refuses NaN, infinity and values too large to square. Returns the largest magnitude.
+    pub(crate) fn check_values(&self, name: &str, run: &Run) -> Result<f64> {
+        with_points!(self, points => points.check_values(name, run))
+    }
+
+    /// All checks on rows to fit. Returns the largest magnitude.
+    pub(crate) fn check_for_fit(&self, run: &Run) -> Result<f64> {
+        self.check_shape()?;
+        let largest = self.check_values("X", run)?;
+        ensure!(
+            largest == 0.0 || largest >= MAGNITUDES.start,
+            "the largest value in X is {largest:e}, but squares of values below 1e-100 lose their \
+             precision: rescale the data"
+        );
+        Ok(largest)
+    }
+
+    /// All checks on rows given to a fitted model. Returns the largest magnitude.
+    pub(crate) fn check_for_predict(&self, n_columns: usize, run: &Run) -> Result<f64> {
+        self.check_columns(n_columns)?;
+        self.check_values("X", run)
+    }
+}

@@ -1,0 +1,100 @@
+//! NumPy arrays in, and states in and out.
+
+use numpy::{Element, IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::{Rows, Scaling};
+
+/// A two-dimensional array of either element type. The Python layer makes it aligned.
+pub(super) enum Matrix<'py> {
+    F32(PyReadonlyArray2<'py, f32>),
+    F64(PyReadonlyArray2<'py, f64>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Matrix<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match object.extract() {
+            Ok(array) => Ok(Self::F64(array)),
+            Err(_) => Ok(Self::F32(object.extract()?)),
+        }
+    }
+}
+
+impl Matrix<'_> {
+    pub(super) fn rows(&self) -> Rows<'_> {
+        match self {
+            Self::F32(array) => array.as_array().into(),
+            Self::F64(array) => array.as_array().into(),
+        }
+    }
+
+    /// The number of rows and of columns, as floats for estimates of work.
+    pub(super) fn size(&self) -> (f64, f64) {
+        let shape = match self {
+            Self::F32(array) => array.shape(),
+            Self::F64(array) => array.shape(),
+        };
+        (shape[0] as f64, shape[1] as f64)
+    }
+}
+
+pub(super) type Vector<'py, T> = PyReadonlyArray1<'py, T>;
+
+pub(super) fn optional_slice<'a, T: Element>(
+    vector: &'a Option<Vector<T>>,
+) -> PyResult<Option<&'a [T]>> {
+    Ok(vector.as_ref().map(Vector::as_slice).transpose()?)
+}
+
+/// A result's named arrays and scalars.
+#[derive(FromPyObject, IntoPyObject)]
+pub(super) struct State<'py>(Bound<'py, PyDict>);
+
+impl<'py> State<'py> {
+    pub(super) fn new(py: Python<'py>) -> Self {
+        Self(PyDict::new(py))
+    }
+
+    pub(super) fn set(&self, name: &str, value: impl IntoPyObject<'py>) -> PyResult<()> {
+        self.0.set_item(name, value)
+    }
+
+    /// Hands a `Vec` or an `ndarray` array to NumPy without a copy.
+    pub(super) fn set_array(&self, name: &str, values: impl IntoPyArray) -> PyResult<()> {
+        self.set(name, values.into_pyarray(self.0.py()))
+    }
+
+    pub(super) fn set_rows(&self, name: &str, rows: Rows) -> PyResult<()> {
+        match rows {
+            Rows::F32(points) => self.set_array(name, points.into_array()),
+            Rows::F64(points) => self.set_array(name, points.into_array()),
+        }
+    }
+
+    pub(super) fn set_scaling(&self, scaling: Option<Scaling>) -> PyResult<()> {
+        scaling.map_or(Ok(()), |scaling| self.set_array("scales", scaling.scales))
+    }
+
+    /// A state may come from a file, so a wrong type is the value's fault.
+    pub(super) fn get_optional<T: FromPyObjectOwned<'py>>(
+        &self,
+        name: &str,
+    ) -> PyResult<Option<T>> {
+        let wrong = || PyValueError::new_err(format!("the model's {name} has the wrong type"));
+        self.0.get_item(name)?.map(|value| value.extract().map_err(|_| wrong())).transpose()
+    }
+
+    pub(super) fn get<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<T> {
+        self.get_optional(name)?
+            .ok_or_else(|| PyValueError::new_err(format!("the model has no {name}")))
+    }
+
+    pub(super) fn get_scaling(&self) -> PyResult<Option<Scaling>> {
+        let scales: Option<Vector<f64>> = self.get_optional("scales")?;
+        Ok(scales.map(|scales| Scaling { scales: scales.as_array().to_vec() }))
+    }
+}

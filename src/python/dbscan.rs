@@ -1,0 +1,53 @@
+//! Bindings for DBSCAN.
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use super::arrays::{Matrix, State, Vector, optional_slice};
+use super::metric::MetricSpec;
+use super::runner::Runner;
+use crate::{DbscanModel, DbscanOptions};
+
+#[pyfunction]
+fn dbscan<'py>(
+    x: Matrix<'py>,
+    eps: f64,
+    min_pts: f64,
+    metric: MetricSpec,
+    sample_weight: Option<Vector<'py, f64>>,
+    standardize: bool,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let sample_weight = optional_slice(&sample_weight)?;
+    let options = DbscanOptions { metric: metric.0, sample_weight, standardize };
+    let ((n, d), rows) = (x.size(), x.rows());
+    let fit = runner.run(n * n * d / 4.0, || crate::dbscan(rows, eps, min_pts, &options))?;
+    let state = State::new(runner.py());
+    state.set_array("labels", fit.labels)?;
+    state.set("n_clusters", fit.n_clusters)?;
+    state.set_array("is_core", fit.is_core)?;
+    state.set("eps", eps)?;
+    state.set("min_pts", min_pts)?;
+    state.set_exemplars(fit.model.cores)?;
+    state.set_array("core_labels", fit.model.core_labels.into_owned())?;
+    Ok(state)
+}
+
+#[pyfunction]
+fn dbscan_predict<'py>(
+    state: State<'py>,
+    x: Matrix<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    let (cores, core_labels) = (state.get_exemplars()?, state.get::<Vector<i32>>("core_labels")?);
+    let core_labels = core_labels.as_slice()?.into();
+    let model = DbscanModel { eps: state.get("eps")?, cores: cores.borrow()?, core_labels };
+    let ((n, d), rows) = (x.size(), x.rows());
+    let work = (n + 8.0) * d * model.core_labels.len() as f64;
+    Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(dbscan, module)?)?;
+    module.add_function(wrap_pyfunction!(dbscan_predict, module)?)
+}

@@ -1,0 +1,113 @@
+//! The iterative fits, which call back into Python for each pass.
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::python::arrays::State;
+use crate::python::gmm::Settings;
+use crate::python::kmeans::InitSpec;
+use crate::python::runner::Runner;
+use crate::{BlockSummary, Coordinator, Error, FuzzyOptions, KMeansOptions, Result};
+
+/// The Python layer's `Source`.
+#[derive(FromPyObject)]
+struct Source {
+    summary: PyBackedBytes,
+    ask: Py<PyAny>,
+}
+
+impl Source {
+    /// Runs a fit, and raises what a pass raised.
+    fn run<T: Send>(
+        &self,
+        runner: &Runner,
+        fit: impl FnOnce(Coordinator) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let (summary, mut raised) = (BlockSummary::from_bytes(&self.summary)?, None);
+        // With no work declared the fit stays on this thread, where Dask can see Ctrl-C.
+        let outcome = runner.run(0.0, || {
+            let ask = &mut |request: &[u8]| {
+                let reply = Python::attach(|py| {
+                    PyResult::Ok(self.ask.call1(py, (request,))?.extract::<&[u8]>(py)?.to_vec())
+                });
+                reply.map_err(|error| {
+                    raised = Some(error);
+                    Error::Cancelled
+                })
+            };
+            fit(Coordinator { summary: &summary, ask })
+        });
+        raised.map_or(outcome, Err)
+    }
+}
+
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+fn remote_kmeans<'py>(
+    source: Source,
+    k: usize,
+    init: InitSpec<'py>,
+    n_init: usize,
+    refine: Option<bool>,
+    max_iter: usize,
+    tol: f64,
+    metric: &str,
+    standardize: bool,
+    seed: u64,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (init, metric, sample_weight) = (init.borrow()?, metric.parse()?, None);
+    let options = KMeansOptions {
+        init,
+        n_init,
+        refine,
+        max_iter,
+        tol,
+        shift_tol: 0.0,
+        metric,
+        sample_weight,
+        standardize,
+        seed,
+    };
+    let state = State::new(runner.py());
+    state.set_kmeans(source.run(&runner, |blocks| blocks.kmeans(k, &options))?)?;
+    Ok(state)
+}
+
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+fn remote_fuzzy_cmeans<'py>(
+    source: Source,
+    k: usize,
+    m: f64,
+    init: InitSpec<'py>,
+    max_iter: usize,
+    tol: f64,
+    standardize: bool,
+    seed: u64,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let init = init.borrow()?;
+    let options = FuzzyOptions { m, init, max_iter, tol, sample_weight: None, standardize, seed };
+    let state = State::new(runner.py());
+    state.set_fuzzy(source.run(&runner, |blocks| blocks.fuzzy_cmeans(k, &options))?)?;
+    Ok(state)
+}
+
+#[pyfunction]
+fn remote_gmm<'py>(
+    source: Source,
+    k: usize,
+    settings: Settings<'py>,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (options, state) = (settings.options()?, State::new(runner.py()));
+    state.set_gmm(source.run(&runner, |blocks| blocks.gmm(k, &options))?)?;
+    Ok(state)
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(remote_kmeans, module)?)?;
+    module.add_function(wrap_pyfunction!(remote_fuzzy_cmeans, module)?)?;
+    module.add_function(wrap_pyfunction!(remote_gmm, module)?)
+}

@@ -1,0 +1,127 @@
+//! Bindings for DIANA and monothetic splitting.
+
+use std::fmt::Debug;
+
+use ndarray::Array2;
+use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::arrays::{Matrix, State};
+use super::metric::MetricSpec;
+use super::runner::Runner;
+use crate::{Branch, DianaOptions, MonotheticModel, MonotheticOptions, Question};
+
+#[pyfunction]
+fn diana<'py>(
+    x: Matrix<'py>,
+    metric: MetricSpec,
+    standardize: bool,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let ((n, d), rows) = (x.size(), x.rows());
+    let options = DianaOptions { metric: metric.0, standardize };
+    let fit = runner.run(n * n * d, || crate::diana(rows, &options))?;
+    let state = State::new(runner.py());
+    state.set_dendrogram(&fit.tree)?;
+    state.set("coefficient", fit.coefficient)?;
+    Ok(state)
+}
+
+/// The element types that are read without a copy.
+#[derive(FromPyObject)]
+enum Cells<'py> {
+    U8(PyReadonlyArray2<'py, u8>),
+    I8(PyReadonlyArray2<'py, i8>),
+    I32(PyReadonlyArray2<'py, i32>),
+    I64(PyReadonlyArray2<'py, i64>),
+    F32(PyReadonlyArray2<'py, f32>),
+    F64(PyReadonlyArray2<'py, f64>),
+}
+
+#[pyfunction]
+fn monothetic<'py>(
+    x: Cells<'py>,
+    k: Option<usize>,
+    max_depth: Option<usize>,
+    criterion: &str,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let options = &MonotheticOptions { max_depth, criterion: criterion.parse()? };
+    match x {
+        Cells::U8(x) => split(x, k, options, runner),
+        Cells::I8(x) => split(x, k, options, runner),
+        Cells::I32(x) => split(x, k, options, runner),
+        Cells::I64(x) => split(x, k, options, runner),
+        Cells::F32(x) => split(x, k, options, runner),
+        Cells::F64(x) => split(x, k, options, runner),
+    }
+}
+
+/// A question is stored as its column and its two branches, with `!c` for cluster `c`.
+fn split<'py, T: Element + Copy + PartialEq + Debug>(
+    x: PyReadonlyArray2<'py, T>,
+    k: Option<usize>,
+    options: &MonotheticOptions,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let x = x.as_array();
+    let work = x.len() as f64 * (x.ncols() as f64 / 8.0 + 8.0);
+    let fit = runner.run(work, || crate::monothetic(x, k, options))?;
+    let encode = |question: &Question| {
+        let [first, second] = question.branches.map(|branch| match branch {
+            Branch::Question(question) => i64::from(question),
+            Branch::Cluster(cluster) => !i64::from(cluster),
+        });
+        [question.column as i64, first, second]
+    };
+    let questions: Vec<_> = fit.model.questions.iter().map(encode).collect();
+    let state = State::new(runner.py());
+    state.set_array("labels", fit.labels)?;
+    state.set("n_clusters", fit.n_clusters)?;
+    state.set_array("questions", Array2::from(questions))?;
+    state.set_array("values", Array2::from(fit.model.values))?;
+    Ok(state)
+}
+
+/// The model of a state, for cells that are 0 for a column's first value and 1 for its second.
+fn model_of(state: &State, n_columns: usize) -> PyResult<MonotheticModel<u8>> {
+    let questions = state.get::<PyReadonlyArray2<i64>>("questions")?;
+    let questions = questions.as_array();
+    if questions.ncols() != 3 {
+        return Err(PyValueError::new_err("the model's questions must have 3 columns"));
+    }
+    let index = |code: i64| code.try_into().unwrap_or(u32::MAX);
+    let branch = |code: i64| match code {
+        0.. => Branch::Question(index(code)),
+        _ => Branch::Cluster(index(!code)),
+    };
+    let questions = questions.rows().into_iter().map(|row| Question {
+        column: index(row[0]) as usize,
+        branches: [row[1], row[2]].map(branch),
+    });
+    Ok(MonotheticModel { values: vec![[0, 1]; n_columns], questions: questions.collect() })
+}
+
+#[pyfunction]
+fn monothetic_rules(state: State, n_columns: usize) -> PyResult<Vec<Vec<(usize, u8)>>> {
+    Ok(model_of(&state, n_columns)?.rules()?)
+}
+
+#[pyfunction]
+fn monothetic_predict<'py>(
+    state: State<'py>,
+    x: PyReadonlyArray2<'py, u8>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    let x = x.as_array();
+    let model = model_of(&state, x.ncols())?;
+    Ok(runner.run(x.len() as f64, || model.predict(x))?.into_pyarray(runner.py()))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(diana, module)?)?;
+    module.add_function(wrap_pyfunction!(monothetic, module)?)?;
+    module.add_function(wrap_pyfunction!(monothetic_rules, module)?)?;
+    module.add_function(wrap_pyfunction!(monothetic_predict, module)?)
+}

@@ -1,0 +1,110 @@
+//! Bindings for HDBSCAN and the choice of eps.
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use super::arrays::{Matrix, State, Vector};
+use super::metric::MetricSpec;
+use super::runner::Runner;
+use crate::{EpsOptions, EpsSummary, HdbscanModel, HdbscanOptions};
+
+/// Roughly how many coordinates a search among the rows compares.
+fn work(x: &Matrix) -> f64 {
+    let (n, d) = x.size();
+    n * n * d / 2.0
+}
+
+#[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "it mirrors the Python function")]
+fn hdbscan<'py>(
+    x: Matrix<'py>,
+    min_cluster_size: usize,
+    min_pts: Option<f64>,
+    metric: MetricSpec,
+    selection: &str,
+    selection_eps: f64,
+    allow_single_cluster: bool,
+    standardize: bool,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (metric, selection) = (metric.0, selection.parse()?);
+    let options = HdbscanOptions {
+        min_pts,
+        metric,
+        selection,
+        selection_eps,
+        allow_single_cluster,
+        standardize,
+    };
+    let rows = x.rows();
+    let fit = runner.run(work(&x), || crate::hdbscan(rows, min_cluster_size, &options))?;
+    let state = State::new(runner.py());
+    state.set_array("labels", fit.labels)?;
+    state.set("n_clusters", fit.n_clusters)?;
+    state.set_array("probabilities", fit.probabilities)?;
+    state.set_array("outlier_scores", fit.outlier_scores)?;
+    state.set_dendrogram(&fit.tree)?;
+    state.set("min_cluster_size", min_cluster_size)?;
+    state.set_exemplars(fit.model.rows)?;
+    state.set_array("reaches", fit.model.reaches.into_owned())?;
+    Ok(state)
+}
+
+#[pyfunction]
+fn hdbscan_predict<'py>(
+    state: State<'py>,
+    x: Matrix<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    let exemplars = state.get_exemplars()?;
+    let (labels, reaches) =
+        (state.get::<Vector<i32>>("labels")?, state.get::<Vector<f64>>("reaches")?);
+    let (labels, reaches) = (labels.as_slice()?.into(), reaches.as_slice()?.into());
+    let model = HdbscanModel { rows: exemplars.borrow()?, labels, reaches };
+    let ((n, d), rows) = (x.size(), x.rows());
+    let work = (n + 8.0) * d * model.labels.len() as f64;
+    Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))
+}
+
+#[pyfunction]
+fn k_distances<'py>(
+    x: Matrix<'py>,
+    min_pts: f64,
+    metric: MetricSpec,
+    standardize: bool,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (options, rows) = (EpsOptions { metric: metric.0, standardize }, x.rows());
+    let distances = runner.run(work(&x), || crate::k_distances(rows, min_pts, &options))?;
+    Ok(distances.into_pyarray(runner.py()))
+}
+
+#[pyfunction]
+fn scan_eps<'py>(
+    x: Matrix<'py>,
+    eps_values: Vector<'py, f64>,
+    min_pts: f64,
+    metric: MetricSpec,
+    standardize: bool,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (options, rows) = (EpsOptions { metric: metric.0, standardize }, x.rows());
+    let radii = eps_values.as_array().to_vec();
+    let scan = runner.run(work(&x), || crate::scan_eps(rows, &radii, min_pts, &options))?;
+    let column = |cell: fn(&EpsSummary) -> usize| -> Vec<i64> {
+        scan.iter().map(|summary| cell(summary) as i64).collect()
+    };
+    let state = State::new(runner.py());
+    state.set_array("eps", radii)?;
+    state.set_array("n_clusters", column(|summary| summary.n_clusters))?;
+    state.set_array("n_noise", column(|summary| summary.n_noise))?;
+    state.set_array("largest", column(|summary| summary.largest))?;
+    Ok(state)
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(hdbscan, module)?)?;
+    module.add_function(wrap_pyfunction!(hdbscan_predict, module)?)?;
+    module.add_function(wrap_pyfunction!(k_distances, module)?)?;
+    module.add_function(wrap_pyfunction!(scan_eps, module)?)
+}

@@ -1,0 +1,72 @@
+//! Bindings for agglomerative clustering and the dendrogram.
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use super::arrays::{Matrix, State};
+use super::metric::MetricSpec;
+use super::runner::Runner;
+use crate::{Cut, Dendrogram, LinkageOptions, Metric};
+
+impl<'py> State<'py> {
+    /// Stores a tree as its linkage matrix, under the name `Z`.
+    pub(super) fn set_dendrogram(&self, tree: &Dendrogram) -> PyResult<()> {
+        self.set_array("Z", tree.to_matrix())
+    }
+
+    pub(super) fn get_dendrogram(&self) -> PyResult<Dendrogram> {
+        Ok(Dendrogram::from_matrix(self.get::<PyReadonlyArray2<f64>>("Z")?.as_array())?)
+    }
+
+    fn of_cut(py: Python<'py>, cut: Cut) -> PyResult<Self> {
+        let state = Self::new(py);
+        state.set_array("labels", cut.labels)?;
+        state.set("n_clusters", cut.n_clusters)?;
+        Ok(state)
+    }
+}
+
+#[pyfunction]
+fn linkage<'py>(
+    x: Matrix<'py>,
+    method: &str,
+    metric: MetricSpec,
+    standardize: bool,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (method, options) = (method.parse()?, LinkageOptions { metric: metric.0, standardize });
+    let ((n, d), rows) = (x.size(), x.rows());
+    let is_given = matches!(options.metric, Some(Metric::Precomputed | Metric::Condensed));
+    let work = if is_given { n * d } else { n * n * d / 4.0 };
+    let tree = runner.run(work, || crate::linkage(rows, method, &options))?;
+    let state = State::new(runner.py());
+    state.set_dendrogram(&tree)?;
+    Ok(state)
+}
+
+#[pyfunction]
+fn dendrogram_order<'py>(py: Python<'py>, tree: State<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+    let order: Vec<i64> = tree.get_dendrogram()?.order().into_iter().map(i64::from).collect();
+    Ok(order.into_pyarray(py))
+}
+
+#[pyfunction]
+fn dendrogram_cut<'py>(py: Python<'py>, tree: State<'py>, k: usize) -> PyResult<State<'py>> {
+    State::of_cut(py, tree.get_dendrogram()?.cut(k)?)
+}
+
+#[pyfunction]
+fn dendrogram_cut_at_height<'py>(
+    py: Python<'py>,
+    tree: State<'py>,
+    height: f64,
+) -> PyResult<State<'py>> {
+    State::of_cut(py, tree.get_dendrogram()?.cut_at_height(height)?)
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(linkage, module)?)?;
+    module.add_function(wrap_pyfunction!(dendrogram_order, module)?)?;
+    module.add_function(wrap_pyfunction!(dendrogram_cut, module)?)?;
+    module.add_function(wrap_pyfunction!(dendrogram_cut_at_height, module)?)
+}

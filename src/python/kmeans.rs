@@ -1,0 +1,205 @@
+//! Bindings for k-means.
+
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use super::arrays::{Matrix, State, Vector, optional_slice};
+use super::runner::Runner;
+use crate::{
+    Init, KMeans, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState,
+};
+
+/// An `init` argument: a name, or a float64 array of centres.
+#[derive(FromPyObject)]
+pub(super) enum InitSpec<'py> {
+    Name(String),
+    Centers(PyReadonlyArray2<'py, f64>),
+}
+
+impl InitSpec<'_> {
+    pub(super) fn borrow(&self) -> PyResult<Init<'_>> {
+        Ok(match self {
+            Self::Name(name) => name.parse()?,
+            Self::Centers(centers) => Init::Centers(centers.as_array()),
+        })
+    }
+}
+
+impl State<'_> {
+    /// Stores `centers` in the input's units, `metric`, and the scaled centres if there are any.
+    pub(super) fn set_kmeans_model(&self, model: KMeansModel) -> PyResult<()> {
+        self.set_array("centers", model.unscaled_centers())?;
+        self.set("metric", model.metric.name())?;
+        if model.scaling.is_some() {
+            self.set_array("scaled_centers", model.centers.into_owned())?;
+        }
+        self.set_scaling(model.scaling)
+    }
+
+    pub(super) fn set_kmeans(&self, fit: KMeans) -> PyResult<()> {
+        self.set_array("labels", fit.labels)?;
+        self.set("n_clusters", fit.n_clusters)?;
+        self.set("inertia", fit.inertia)?;
+        self.set("n_iter", fit.n_iter)?;
+        self.set("converged", fit.converged)?;
+        self.set_kmeans_model(fit.model)
+    }
+
+    /// Runs `job` on the stored model and new rows.
+    fn use_kmeans_model<T: Send>(
+        &self,
+        x: &Matrix,
+        runner: &Runner,
+        job: fn(&KMeansModel, crate::Rows) -> crate::Result<T>,
+    ) -> PyResult<T> {
+        let scaling = self.get_scaling()?;
+        let centers: PyReadonlyArray2<f64> =
+            self.get(if scaling.is_some() { "scaled_centers" } else { "centers" })?;
+        let metric = self.get::<String>("metric")?.parse()?;
+        let model = KMeansModel { centers: centers.as_array().into(), metric, scaling };
+        let ((n, d), rows) = (x.size(), x.rows());
+        runner.run(n * d * (model.centers.nrows() + 16) as f64 / 4.0, || job(&model, rows))
+    }
+}
+
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+fn kmeans<'py>(
+    x: Matrix<'py>,
+    k: usize,
+    init: InitSpec<'py>,
+    n_init: usize,
+    refine: Option<bool>,
+    max_iter: usize,
+    tol: f64,
+    shift_tol: f64,
+    metric: &str,
+    sample_weight: Option<Vector<'py, f64>>,
+    standardize: bool,
+    seed: u64,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (init, metric, sample_weight) =
+        (init.borrow()?, metric.parse()?, optional_slice(&sample_weight)?);
+    let options = KMeansOptions {
+        init,
+        n_init,
+        refine,
+        max_iter,
+        tol,
+        shift_tol,
+        metric,
+        sample_weight,
+        standardize,
+        seed,
+    };
+    let ((n, d), rows) = (x.size(), x.rows());
+    let fit = runner.run(n * (d + 8.0) * k as f64, || crate::kmeans(rows, k, &options))?;
+    let state = State::new(runner.py());
+    state.set_kmeans(fit)?;
+    Ok(state)
+}
+
+#[pyfunction]
+fn kmeans_predict<'py>(
+    state: State<'py>,
+    x: Matrix<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    Ok(state.use_kmeans_model(&x, &runner, |model, x| model.predict(x))?.into_pyarray(runner.py()))
+}
+
+#[pyfunction]
+fn kmeans_transform<'py>(
+    state: State<'py>,
+    x: Matrix<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    Ok(state
+        .use_kmeans_model(&x, &runner, |model, x| model.transform(x))?
+        .into_pyarray(runner.py()))
+}
+
+/// A stream at one moment. An update returns the next, so no call sees half of one.
+#[pyclass(frozen, module = "fast_cluster._fast_cluster")]
+struct KMeansStream(OnlineKMeans);
+
+#[pymethods]
+impl KMeansStream {
+    #[staticmethod]
+    fn start(
+        k: usize,
+        forget: Option<f64>,
+        init: InitSpec,
+        seed: u64,
+        runner: Runner,
+    ) -> PyResult<Self> {
+        let options = OnlineKMeansOptions { forget, init: init.borrow()?, seed };
+        Ok(Self(runner.run(0.0, || OnlineKMeans::new(k, &options))?))
+    }
+
+    #[staticmethod]
+    fn from_state(state: State) -> PyResult<Self> {
+        let values = |name| Ok::<_, PyErr>(state.get::<Vector<f64>>(name)?.as_array().to_vec());
+        Ok(Self(OnlineKMeans::from_state(OnlineKMeansState {
+            k: state.get("k")?,
+            forget: state.get("forget")?,
+            is_random: state.get("is_random")?,
+            seed: state.get("seed")?,
+            n_seen: state.get("n_seen")?,
+            n_columns: state.get("n_columns")?,
+            is_seeded: state.get("is_seeded")?,
+            rows: values("rows")?,
+            weights: values("weights")?,
+            n_spare: state.get("n_spare")?,
+        })?))
+    }
+
+    fn state<'py>(&self, py: Python<'py>) -> PyResult<State<'py>> {
+        let (own, state) = (self.0.state(), State::new(py));
+        state.set("k", own.k)?;
+        state.set("forget", own.forget)?;
+        state.set("is_random", own.is_random)?;
+        state.set("seed", own.seed)?;
+        state.set("n_seen", own.n_seen)?;
+        state.set("n_columns", own.n_columns)?;
+        state.set("is_seeded", own.is_seeded)?;
+        state.set_array("rows", own.rows.clone())?;
+        state.set_array("weights", own.weights.clone())?;
+        state.set("n_spare", own.n_spare)?;
+        Ok(state)
+    }
+
+    #[getter]
+    fn n_seen(&self) -> u64 {
+        self.0.n_seen()
+    }
+
+    fn updated(
+        &self,
+        x: Matrix,
+        sample_weight: Option<Vector<f64>>,
+        runner: Runner,
+    ) -> PyResult<Self> {
+        let (rows, weights, state) = (x.rows(), optional_slice(&sample_weight)?, self.0.state());
+        // Only the batch fit that seeds the stream has a use for threads.
+        let work = if state.is_seeded { 0.0 } else { (state.k as f64).powi(2) * x.size().1 * 24.0 };
+        Ok(Self(runner.run(work, || self.0.updated(rows, weights))?))
+    }
+
+    /// The state of a k-means model, with `counts`.
+    fn model<'py>(&self, runner: Runner<'py>) -> PyResult<State<'py>> {
+        let (model, counts) = runner.run(0.0, || Ok((self.0.model()?, self.0.counts()?)))?;
+        let state = State::new(runner.py());
+        state.set_kmeans_model(model)?;
+        state.set_array("counts", counts)?;
+        Ok(state)
+    }
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<KMeansStream>()?;
+    module.add_function(wrap_pyfunction!(kmeans, module)?)?;
+    module.add_function(wrap_pyfunction!(kmeans_predict, module)?)?;
+    module.add_function(wrap_pyfunction!(kmeans_transform, module)?)
+}

@@ -1,0 +1,89 @@
+//! Bindings for k-medoids.
+
+use numpy::{IntoPyArray, PyArray1, PyArray2};
+use pyo3::prelude::*;
+
+use super::arrays::{Matrix, State, Vector, optional_slice};
+use super::metric::MetricSpec;
+use super::runner::Runner;
+use crate::{KMedoidsInit, KMedoidsModel, KMedoidsOptions};
+
+#[derive(FromPyObject)]
+enum Init {
+    Named(String),
+    Rows(Vec<usize>),
+}
+
+#[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "it mirrors the Python function")]
+fn kmedoids<'py>(
+    x: Matrix<'py>,
+    k: usize,
+    metric: MetricSpec,
+    init: Init,
+    max_iter: usize,
+    sample_weight: Option<Vector<'py, f64>>,
+    standardize: bool,
+    seed: u64,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let init = match &init {
+        Init::Named(name) => name.parse()?,
+        Init::Rows(rows) => KMedoidsInit::Rows(rows),
+    };
+    let sample_weight = optional_slice(&sample_weight)?;
+    let options =
+        KMedoidsOptions { metric: metric.0, init, max_iter, sample_weight, standardize, seed };
+    let ((n, d), rows) = (x.size(), x.rows());
+    let work = match options.metric {
+        Some(crate::Metric::Precomputed | crate::Metric::Condensed) => n * d,
+        _ => n * n * d / 8.0,
+    };
+    let fit = runner.run(work, || crate::kmedoids(rows, k, &options))?;
+    let state = State::new(runner.py());
+    state.set_array("labels", fit.labels)?;
+    state.set("n_clusters", fit.n_clusters)?;
+    state.set_array("medoids", fit.medoids.iter().map(|&row| row as i64).collect::<Vec<_>>())?;
+    state.set("cost", fit.cost)?;
+    state.set("n_iter", fit.n_iter)?;
+    state.set("converged", fit.converged)?;
+    state.set_exemplars(fit.model.medoids)?;
+    Ok(state)
+}
+
+/// Runs `job` on the stored model and new rows.
+fn use_model<T: Send>(
+    state: &State,
+    x: &Matrix,
+    runner: &Runner,
+    job: fn(&KMedoidsModel, crate::Rows) -> crate::Result<T>,
+) -> PyResult<T> {
+    let medoids = state.get_exemplars()?;
+    let model = KMedoidsModel { medoids: medoids.borrow()? };
+    let ((n, d), rows) = (x.size(), x.rows());
+    runner.run(n * d * (medoids.rows.size().0 + 1.0), || job(&model, rows))
+}
+
+#[pyfunction]
+fn kmedoids_predict<'py>(
+    state: State<'py>,
+    x: Matrix<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    Ok(use_model(&state, &x, &runner, |model, x| model.predict(x))?.into_pyarray(runner.py()))
+}
+
+#[pyfunction]
+fn kmedoids_transform<'py>(
+    state: State<'py>,
+    x: Matrix<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    Ok(use_model(&state, &x, &runner, |model, x| model.transform(x))?.into_pyarray(runner.py()))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(kmedoids, module)?)?;
+    module.add_function(wrap_pyfunction!(kmedoids_transform, module)?)?;
+    module.add_function(wrap_pyfunction!(kmedoids_predict, module)?)
+}

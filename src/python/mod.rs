@@ -1,0 +1,59 @@
+//! The native module under the Python package. It uses only the crate's public API.
+//!
+//! A fit returns its *state*, a dict of named arrays and scalars, and `predict` takes it back.
+
+mod allocator;
+mod arrays;
+mod birch;
+mod dbscan;
+mod distributed;
+mod divisive;
+mod fuzzy;
+mod gmm;
+mod hdbscan;
+mod hierarchy;
+mod kmeans;
+mod kmedoids;
+mod metric;
+mod runner;
+mod scores;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::Error;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(message) => PyValueError::new_err(message),
+            Error::Memory(message) => PyMemoryError::new_err(message),
+            Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+#[pyfunction]
+fn instruction_set() -> &'static str {
+    crate::instruction_set()
+}
+
+#[pymodule]
+fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
+    runner::register(module)?;
+    dbscan::register(module)?;
+    birch::register(module)?;
+    distributed::register(module)?;
+    divisive::register(module)?;
+    fuzzy::register(module)?;
+    gmm::register(module)?;
+    hdbscan::register(module)?;
+    hierarchy::register(module)?;
+    kmeans::register(module)?;
+    kmedoids::register(module)?;
+    scores::register(module)?;
+    // Nothing imports all of a private module, and the stub need not list every name twice.
+    module.delattr("__all__")
+}

@@ -1,0 +1,14 @@
+//! The public API against naive oracles.
+
+mod birch;
+mod dbscan;
+mod distributed;
+mod divisive;
+mod fuzzy;
+mod gmm;
+mod hdbscan;
+mod hierarchy;
+mod kmeans;
+mod kmedoids;
+mod scores;
+mod support;
