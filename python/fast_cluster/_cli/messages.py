@@ -1,0 +1,21 @@
+"""What the command tells its user, on standard error."""
+
+import sys
+from collections.abc import Sequence
+
+_MOST_LISTED = 20
+
+
+def say(message: str) -> None:
+    """Cells and names may hold control codes, which are shown instead of sent to the terminal."""
+    shown = (c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+    print("".join(shown), file=sys.stderr)
+
+
+def listed(items: Sequence[str]) -> str:
+    rest = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,166 @@
+"""The command line. A method's options and their defaults come from its function's signature."""
+
+import inspect
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import fast_cluster as fc
+
+#: Each subcommand's function, and its line in the help.
+METHODS = {
+    "kmeans": ("kmeans", "k round clusters around their means"),
+    "fuzzy-cmeans": ("fuzzy_cmeans", "k-means with graded memberships"),
+    "gmm": ("gmm", "a mixture of k Gaussians"),
+    "kmedoids": ("kmedoids", "k clusters around actual rows, in any metric"),
+    "dbscan": ("dbscan", "dense clusters of any shape, and noise"),
+    "hdbscan": ("hdbscan", "clusters of any shape and density, and noise"),
+    "linkage": ("linkage", "a hierarchy built by merging, then cut"),
+    "diana": ("diana", "a hierarchy built by splitting, then cut"),
+    "monothetic": ("monothetic", "clusters defined by rules on two-valued columns"),
+    "birch": ("birch", "clusters from a one-pass summary of the rows"),
+    "online-kmeans": ("OnlineKMeans", "k-means that takes each row once, in order"),
+    "choose-k": ("choose_k", "the best of several numbers of clusters"),
+}
+HIERARCHIES = ("linkage", "diana")
+
+
+def function_of(command: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(fc, METHODS[command][0])
+    return function
+
+
+def _range(text: str) -> list[int]:
+    first, dash, last = text.partition("-")
+    try:
+        return list(range(int(first), int(last) + 1) if dash else map(int, text.split(",")))
+    except ValueError:
+        raise ArgumentTypeError(f"must be like 2-10 or 2,4,8, but is {text!r}") from None
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"must be a whole number from 0, but is {text!r}")
+    return int(text)
+
+
+def _delimiter(text: str) -> str:
+    text = "\t" if text in ("tab", r"\t") else text
+    if len(text.encode()) != 1 or text in '"\r\n':
+        raise ArgumentTypeError(f"must be one ASCII character or 'tab', but is {text!r}")
+    return text
+
+
+#: The keywords that a command line can give: how to read each (None for a switch), and its help.
+KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
+    "k": (int, "the number of clusters"),
+    "ks": (_range, "the numbers of clusters to try, like 2-10 or 2,4,8"),
+    "eps": (float, "the radius of a neighbourhood, in the metric's units"),
+    "min_pts": (float, "how many rows within reach, itself included, make a row dense"),
+    "min_cluster_size": (int, "the fewest rows in a cluster"),
+    "method": (str, "which method"),
+    "metric": (str, "the distance, such as euclidean, cosine, haversine_km or gower"),
+    "selection": (str, "eom for the most stable clusters, leaf for the finest"),
+    "selection_eps": (float, "do not split clusters below this distance"),
+    "allow_single_cluster": (None, "allow one cluster of all dense rows"),
+    "covariance": (str, "full, tied, diag or spherical"),
+    "reg": (float, "the regularisation of covariances"),
+    "m": (float, "the fuzziness, above 1"),
+    "init": (str, "how to start"),
+    "n_init": (int, "the number of starts"),
+    "max_iter": (int, "the most iterations"),
+    "tol": (float, "the change at which iterations stop"),
+    "max_depth": (int, "the most tests in a rule"),
+    "criterion": (str, "what decides a split"),
+    "threshold": (float, "the largest extent of a subcluster, at first"),
+    "max_subclusters": (int, "the most subclusters kept"),
+    "forget": (float, "how far each row moves its centre, in (0, 1]"),
+    "standardize": (None, "give each column unit variance first"),
+    "seed": (int, "the same seed gives the same clusters"),
+    "n_threads": (int, "the most threads that the method uses"),
+}
+#: What choose-k hands on to the method that it tries.
+_HANDED_ON = ("metric", "covariance", "m", "n_init", "max_iter", "standardize", "seed", "n_threads")
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="fast-cluster",
+        description="Cluster the rows of a table, and print them with a last column 'cluster'.",
+        epilog="Example: fast-cluster kmeans in.csv -k 3 --standardize -o out.csv",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {fc.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (function, purpose) in METHODS.items():
+        aliases = [function] if function.islower() and function != name else []
+        command = commands.add_parser(name, aliases=aliases, help=purpose, description=purpose)
+        command.set_defaults(command=name)
+        _add_method(command, name)
+        _add_files(command)
+        command.add_argument("--save", type=Path, metavar="MODEL", help="save the result here")
+    purpose = "label new rows with a saved model"
+    command = commands.add_parser("predict", help=purpose, description=purpose)
+    command.set_defaults(command="predict", save=None, weights=None)
+    command.add_argument("model", type=Path, metavar="MODEL", help="a file written by --save")
+    _add_keyword(command, "n_threads")
+    _add_files(command)
+    return parser
+
+
+def _add_method(command: ArgumentParser, name: str) -> None:
+    parameters = inspect.signature(function_of(name)).parameters
+    for keyword in KEYWORDS:
+        if keyword in parameters:
+            _add_keyword(command, keyword, parameters[keyword].default)
+        elif name == "choose-k" and keyword in _HANDED_ON:
+            _add_keyword(command, keyword)
+    if name in HIERARCHIES:
+        cut = command.add_mutually_exclusive_group(required=True)
+        cut.add_argument("-k", "--k", dest="cut_k", metavar="K", type=int, help=KEYWORDS["k"][1])
+        cut.add_argument("--height", type=float, help="cut the tree at this distance")
+    command.set_defaults(weights=None)
+    if "sample_weight" in parameters or name in ("choose-k", "online-kmeans"):
+        command.add_argument("--weights", metavar="COLUMN", help="the column of row weights")
+
+
+def _add_keyword(command: ArgumentParser, keyword: str, default: object = None) -> None:
+    """An option that is absent unless given, so that the function's own default applies."""
+    read, purpose = KEYWORDS[keyword]
+    flags = ["-k"] * (keyword in ("k", "ks")) + ["--" + keyword.replace("_", "-")]
+    if read is None:
+        command.add_argument(*flags, action="store_true", default=SUPPRESS, help=purpose)
+        return
+    required = default is inspect.Parameter.empty
+    if default is not None and not required:
+        purpose += f" (default: {default})"
+    command.add_argument(*flags, type=read, required=required, default=SUPPRESS, help=purpose)
+
+
+def _add_files(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "input",
+        nargs="?",
+        type=Path,
+        default="-",
+        metavar="INPUT",
+        help="a CSV, TSV, Parquet or .npy file (default: text on standard input)",
+    )
+    add("--columns", metavar="A,B", help="the columns to use (default: the numeric ones)")
+    add("--exclude", metavar="A,B", help="columns to leave out of the default choice")
+    add("-o", "--output", type=Path, metavar="OUT", help="a .csv, .tsv, .parquet or .npy file")
+    add("--plot", type=Path, metavar="PNG", help="draw the result here (.png, .svg or .pdf)")
+    add("-q", "--quiet", action="store_true", help="report only warnings and errors")
+    add(
+        "--formulas",
+        choices=["keep", "escape"],
+        help="whether text that a spreadsheet would run gets a leading apostrophe "
+        "(default: keep for text input, escape for Parquet)",
+    )
+    add = command.add_argument_group("text input, where the file leaves a doubt").add_argument
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells, or 'tab'")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--header-line", type=_whole, metavar="N", help="the line of column names; 0 for none")
+    add("--footer", type=_whole, metavar="N", help="how many last rows are not data")
+    add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")

@@ -1,0 +1,114 @@
+"""The dendrogram that every hierarchy is returned as, and the flat clusterings cut from it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _arguments, _fast_cluster
+from ._result import Clustering, Field, Result
+from ._types import Counts, Data, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Cut(Clustering, kind="cut"):
+    """A flat clustering cut from a dendrogram. Clusters are numbered by their first row."""
+
+    __slots__ = ()
+
+
+class Dendrogram(Result, kind="dendrogram"):
+    """A tree of merges over the rows. Where an array is expected, it acts as its ``Z``.
+
+    Its state needs only ``Z``, so a result that holds one can offer
+    ``Dendrogram({"Z": Z}, schema)``.
+    """
+
+    __slots__ = ()
+
+    Z = Field[Floats](
+        "SciPy's linkage matrix, of shape (n - 1, 4). Row i holds two nodes, their distance and "
+        "their number of rows, and makes node n + i; nodes below n are rows."
+    )
+
+    @property
+    def n_rows(self) -> int:
+        """The number of leaves."""
+        return len(self.Z) + 1
+
+    @property
+    def order(self) -> Counts:
+        """The rows from left to right, as a drawing without crossings has them."""
+        return _fast_cluster.dendrogram_order(self._state)
+
+    def cut(self, k: int | None = None, *, height: float | None = None) -> Cut:
+        """A flat clustering, by the number of clusters or by height. Time is O(n).
+
+        Parameters
+        ----------
+        k : undo the last ``k - 1`` merges. This gives exactly ``k`` clusters, even with ties or
+            inversions.
+        height : keep the largest subtrees whose merges are all at or below it.
+
+        Examples
+        --------
+        >>> import fast_cluster as fc
+        >>> tree = fc.linkage([[0], [1], [5], [7], [20]], "single")
+        >>> tree.cut(k=2).labels
+        array([0, 0, 0, 0, 1], dtype=int32)
+        >>> tree.cut(height=2).labels
+        array([0, 0, 1, 1, 2], dtype=int32)
+        """
+        if height is None and k is not None:
+            state = _fast_cluster.dendrogram_cut(self._state, _arguments.count("k", k, least=1))
+        elif k is None and height is not None:
+            height = _arguments.real("height", height)
+            state = _fast_cluster.dendrogram_cut_at_height(self._state, height)
+        else:
+            raise ValueError(f"cut needs exactly one of k and height, but has {k=} and {height=}")
+        return Cut(state, self._schema)
+
+    def plot(
+        self, k: int | None = None, labels: Data = None, *, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the tree, and return the axes. Subtrees too narrow to see are drawn as wedges.
+
+        Parameters
+        ----------
+        k : colour the clusters of ``cut(k)``, as their own ``plot`` does.
+        labels : a name for each row, shown if there are at most 60. Or a clustering of the rows,
+            such as ``cut(height=...)``, which then sets the colours.
+
+        Examples
+        --------
+        >>> import fast_cluster as fc
+        >>> ax = fc.linkage([[0], [9], [1]]).plot(k=2, labels=["low", "high", "lowish"])
+        >>> [name.get_text() for name in ax.get_xticklabels()]
+        ['high', 'low', 'lowish']
+        """
+        from . import _plot
+
+        return _plot.dendrogram(self, k, labels, ax)
+
+    def _describe(self) -> dict[str, object]:
+        return {"n_rows": self.n_rows, "height": float(self.Z[:, 2].max(initial=0.0))}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of ``Z``."""
+        return self.Z.shape
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.Z, dtype) if copy else np.asarray(self.Z, dtype)
+
+    def __len__(self) -> int:
+        return len(self.Z)
+
+    def __iter__(self) -> Iterator[Floats]:
+        return iter(self.Z)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.Z[index]

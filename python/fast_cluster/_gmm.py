@@ -1,0 +1,236 @@
+"""Gaussian mixtures."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _arguments, _fast_cluster, _input
+from ._kmeans import read_init, warn_if_fewer
+from ._result import Field, Model, warn_if_unconverged
+from ._runner import Runner
+from ._types import Data, Floats, Labels, Matrix
+
+
+class GmmResult(Model, kind="gmm"):
+    """The result of :func:`gmm`. It keeps no rows."""
+
+    __slots__ = ("_factorised",)
+    _factorised: _fast_cluster.Mixture
+
+    weights = Field[Floats]("Each component's share of the weight.")
+    means = Field[Floats]("One mean a row, in the units of ``X``.")
+    covariances = Field[Floats](
+        "Of shape (k, d, d) if full, (d, d) if tied, (k, d) if diag and (k,) if spherical."
+    )
+    covariance = Field[str]("The form of ``covariances``.")
+    log_likelihood = Field[float]("The weighted sum of the rows' log densities.")
+    n_parameters = Field[int]("The number of free parameters, p.")
+    bic = Field[float](
+        "p ln n - 2 ``log_likelihood``, with n the summed weight. Lower is better; it is infinite "
+        "if a component is collapsed."
+    )
+    aic = Field[float]("2 p - 2 ``log_likelihood``; infinite if a component is collapsed.")
+    collapsed = Field[Labels]("The components that rest on too few rows to estimate them.")
+    n_iter = Field[int]("The number of EM steps.")
+    converged = Field[bool]("False if the fit stopped at ``max_iter``.")
+    history = Field[Floats]("The mean log-likelihood at the start of each step.")
+
+    def predict_proba(
+        self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Floats:
+        """The probability of each component for each row, of shape (n, k).
+
+        Examples
+        --------
+        >>> fit = gmm([0, 1, 2, 10, 11, 12], 2, init=[0, 0, 0, 1, 1, 1])
+        >>> fit.predict_proba([1, 6]).round(3)
+        array([[1. , 0. ],
+               [0.5, 0.5]])
+        """
+        with Runner("predict_proba", n_threads, progress) as runner:
+            return self._mixture(runner).predict_proba(self._schema.read(X), runner)
+
+    def score_samples(
+        self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Floats:
+        """The natural logarithm of the density at each row. The lowest are the most anomalous.
+
+        Examples
+        --------
+        >>> gmm([-1, 1, -1, 1], 1).score_samples([0, 3]).round(2)
+        array([-0.92, -5.42])
+        """
+        with Runner("score_samples", n_threads, progress) as runner:
+            return self._mixture(runner).score_samples(self._schema.read(X), runner)
+
+    def sample(
+        self, n: int, seed: int = 0, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Floats:
+        """``n`` independent draws from the mixture, of shape (n, d).
+
+        Examples
+        --------
+        >>> gmm([0, 1, 2, 10, 11, 12], 2).sample(5, seed=1).shape
+        (5, 1)
+        """
+        with Runner("sample", n_threads, progress) as runner:
+            mixture = self._mixture(runner)
+            return mixture.sample(_arguments.count("n", n), _arguments.seed(seed), runner)
+
+    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+        return self._mixture(runner).predict(matrix, runner)
+
+    def _mixture(self, runner: Runner) -> _fast_cluster.Mixture:
+        """Factorising takes far longer than scoring a row, so it is done once."""
+        if not hasattr(self, "_factorised"):
+            object.__setattr__(self, "_factorised", _fast_cluster.Mixture(self._state, runner))
+        return self._factorised
+
+    def _describe(self) -> dict[str, object]:
+        shown = ("covariance", "log_likelihood", "bic", "n_iter")
+        collapsed = {"collapsed": self.collapsed.tolist()} if self.collapsed.size else {}
+        return super()._describe() | {name: self._state[name] for name in shown} | collapsed
+
+
+class Settings(NamedTuple):
+    """What :func:`fit_mixture` takes: the arguments of :func:`gmm`, and some that it lacks.
+
+    Arrays must be C-ordered and of exactly the annotated dtype; :func:`as_parameter` converts.
+
+    The first M-step is made on ``init_labels``, or else on the rows nearest to ``init_means``, or
+    else on a k-means fit. Whichever of ``weights``, ``means`` and ``covariances`` are given then
+    replace its results; if all three are, it is skipped.
+
+    With ``reg_is_absolute``, ``reg`` is scikit-learn's ``reg_covar``: it is added as it is to every
+    variance, and no component is repaired. The stopping rule is always scikit-learn's: an E-step
+    and an M-step are repeated until the E-step's mean log-likelihood changes by less than ``tol``.
+    So ``n_iter`` is its ``n_iter_``, and ``history`` its ``lower_bounds_``.
+    """
+
+    covariance: str
+    n_init: int
+    reg: float
+    max_iter: int
+    tol: float
+    seed: int
+    reg_is_absolute: bool = False
+    init_labels: Labels | None = None
+    init_means: Floats | None = None
+    weights: Floats | None = None
+    means: Floats | None = None
+    covariances: Floats | None = None
+    sample_weight: Floats | None = None
+    standardize: bool = False
+
+
+def as_parameter(name: str, values: Data) -> Floats:
+    """Any real array as :class:`Settings` takes it."""
+    return np.require(_input.as_floats(name, values), np.float64, ["C", "A"])
+
+
+def fit_mixture(
+    matrix: Matrix, schema: _input.Schema, k: int, settings: Settings, runner: Runner
+) -> GmmResult:
+    """The fit behind :func:`gmm`, for layers that need all of :class:`Settings`. It never warns."""
+    state = _fast_cluster.gmm(matrix, _arguments.count("k", k, least=1), settings, runner)
+    return GmmResult(state, schema)
+
+
+def read_start(init: str | Data, schema: _input.Schema) -> dict[str, Any]:
+    """The fields of :class:`Settings` that an ``init`` argument sets."""
+    if isinstance(init, GmmResult):
+        return {name: getattr(init, name) for name in ("weights", "means", "covariances")}
+    if isinstance(init, str):
+        if init != "kmeans":
+            raise ValueError(
+                f'init must be "kmeans", labels, means or an earlier fit, but is {init!r}'
+            )
+        return {}
+    if (
+        isinstance(init, np.ndarray)
+        and init.dtype == np.int32
+        and init.ndim == 1
+        and not np.ma.is_masked(init)
+    ):
+        return {"init_labels": np.require(init, np.int32, ["C", "A", "E"])}
+    values = _input.as_floats("init", init)
+    if values.ndim != 1:
+        return {"init_means": read_init(init, schema)}
+    with np.errstate(invalid="ignore"):
+        labels = values.astype(np.int32, order="C")
+    if (wrong := np.flatnonzero(labels != values)).size:
+        raise ValueError(
+            f"init's labels must be whole numbers below k, but row {wrong[0]} has "
+            f"{values[wrong[0]]}: means need shape (k, d)"
+        )
+    return {"init_labels": labels}
+
+
+def gmm(
+    X: Data,
+    k: int,
+    *,
+    covariance: str = "full",
+    init: str | Data = "kmeans",
+    n_init: int = 1,
+    reg: float = 1e-6,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    sample_weight: Data = None,
+    standardize: bool = False,
+    seed: int = 0,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> GmmResult:
+    """Fit a mixture of ``k`` Gaussians by expectation-maximisation.
+
+    A component that collapses onto too few rows is moved elsewhere. If that fails, it is listed in
+    ``collapsed``, and ``bic`` and ``aic`` are infinite. A step takes O(n k d²) time with full
+    covariances and O(n k d) with the others; there is no n-by-k array.
+
+    Parameters
+    ----------
+    X : array or table of shape (n, d)
+    k : the number of components. With fewer distinct rows, there are fewer, and a warning.
+    covariance : ``"full"``, ``"tied"``, ``"diag"`` or ``"spherical"``.
+    init : ``"kmeans"``; labels of shape (n,), or means of shape (k, d) that label their nearest
+        rows, for a first M-step; or an earlier result, to go on from its parameters.
+    n_init : how many k-means starts to run; the likeliest fit is kept.
+    reg : the fraction of each column's variance within groups that is added to its variances.
+        0 is plain maximum likelihood: nothing is repaired, and a singular covariance is an error.
+    max_iter : the most EM steps after the first M-step.
+    tol : stop once a step changes the mean log-likelihood by less than this; 0 runs all
+        ``max_iter`` steps.
+    sample_weight : non-negative, of shape (n,).
+    standardize : give each column unit variance first. Results are in the original units, where
+        spherical covariances become diagonal ones.
+    seed : fixes every random choice, at any thread count.
+    n_threads : the most threads to use. None means all usable cores.
+    progress : show a bar always (True), never (False), or once an interactive call is slow.
+
+    Examples
+    --------
+    >>> x = [0, 1, 2, 10, 11, 12]
+    >>> fit = gmm(x, 2)
+    >>> sorted(fit.means.ravel().round(3).tolist()), fit.weights.tolist()
+    ([1.0, 11.0], [0.5, 0.5])
+    >>> fit.bic < gmm(x, 1).bic
+    True
+    """
+    matrix, schema, _ = _input.read(X)
+    settings = Settings(
+        covariance=_arguments.text("covariance", covariance),
+        n_init=_arguments.count("n_init", n_init, least=1),
+        reg=_arguments.real("reg", reg),
+        max_iter=_arguments.count("max_iter", max_iter),
+        tol=_arguments.real("tol", tol),
+        seed=_arguments.seed(seed),
+        sample_weight=_input.read_weights(sample_weight),
+        standardize=_arguments.flag("standardize", standardize),
+        **read_start(init, schema),
+    )
+    with Runner("gmm", n_threads, progress) as runner:
+        fit = fit_mixture(matrix, schema, k, settings, runner)
+    warn_if_unconverged("gmm", fit._state)
+    warn_if_fewer("gmm", fit._state, k)
+    return fit

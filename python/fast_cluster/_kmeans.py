@@ -1,0 +1,250 @@
+"""k-means, in one batch or on a stream."""
+
+import warnings
+from typing import cast
+
+import numpy as np
+
+from . import _arguments, _fast_cluster, _input
+from ._result import ConvergenceWarning, Field, Model, warn_if_unconverged
+from ._runner import Runner
+from ._stream import Stream
+from ._types import Data, Floats, Labels, Matrix, State
+
+
+class KMeansResult(Model, kind="kmeans"):
+    """The result of :func:`kmeans`. It keeps no rows."""
+
+    __slots__ = ()
+
+    centers = Field[Floats]("One centre a row, in the units of ``X``.")
+    inertia = Field[float](
+        "The weighted sum of squared distances to the centres, or of cosine distances."
+    )
+    n_iter = Field[int]("The centre updates in the final run of Lloyd's algorithm.")
+    converged = Field[bool]("False if that run stopped at ``max_iter``.")
+
+    def transform(
+        self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Floats:
+        """The distance from each row to each centre, of shape (n, k).
+
+        Examples
+        --------
+        >>> kmeans([0, 2, 10, 12], 2, init=[0, 10]).transform([4])
+        array([[3., 7.]])
+        """
+        with Runner("transform", n_threads, progress) as runner:
+            return _fast_cluster.kmeans_transform(self._state, self._schema.read(X), runner)
+
+    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+        return _fast_cluster.kmeans_predict(self._state, matrix, runner)
+
+    def _describe(self) -> dict[str, object]:
+        return super()._describe() | {"inertia": self.inertia, "n_iter": self.n_iter}
+
+
+def read_init(init: str | Data, schema: _input.Schema | None = None) -> str | Floats:
+    """A name as it is, or centres as a float64 matrix. A table's columns are matched by name."""
+    if isinstance(init, str):
+        return init
+    if schema is not None and schema.columns and hasattr(init, "columns"):
+        init = schema.read(init)
+    centers = _input.as_floats("init", init)
+    if centers.ndim not in (1, 2):
+        raise ValueError(f"init must be centres by columns, but has shape {centers.shape}")
+    return np.require(centers[:, None] if centers.ndim == 1 else centers, np.float64, ["C", "A"])
+
+
+def warn_if_fewer(name: str, state: State, k: int) -> None:
+    """Call this directly from the public function, so that the warning points at its caller."""
+    if (found := state["n_clusters"]) < k:
+        message = (
+            f"{name} found {found} clusters for k={k}: X has no more distinct rows with weight"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def kmeans(
+    X: Data,
+    k: int,
+    *,
+    init: str | Data = "k-means++",
+    n_init: int = 1,
+    refine: bool | None = None,
+    max_iter: int = 300,
+    tol: float = 1e-5,
+    metric: str | None = "euclidean",
+    sample_weight: Data = None,
+    standardize: bool = False,
+    seed: int = 0,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> KMeansResult:
+    """Split the rows into ``k`` compact clusters.
+
+    Every row gets its nearest centre exactly, with ties to the lowest. A step takes at most
+    O(n k d) time, and far less once the centres settle. Beyond the input, a fit needs at most the
+    input's size plus 64 bytes a row, and ``standardize`` a float64 copy.
+
+    Parameters
+    ----------
+    X : array or table of shape (n, d)
+    k : the number of clusters. With fewer distinct rows, there are fewer, and a warning.
+    init : ``"k-means++"``, ``"random"``, or centres of shape (k, d), whose order clusters follow.
+    n_init : how many starts to run; the best is kept. Given centres are run once.
+    refine : escape local optima by moving centres. None does unless centres are given.
+    max_iter : the most centre updates in the final run of Lloyd's algorithm.
+    tol : stop once an update saves less than this share of the inertia; 0 waits until no label
+        changes.
+    metric : ``"euclidean"``, or ``"cosine"`` for spherical k-means.
+    sample_weight : non-negative, of shape (n,). A row of weight 0 is labelled but never a seed.
+    standardize : give each column unit variance first.
+    seed : fixes every random choice, at any thread count.
+    n_threads : the most threads to use. None means all usable cores.
+    progress : show a bar always (True), never (False), or once an interactive call is slow.
+
+    Examples
+    --------
+    >>> fit = kmeans([[0, 0], [0, 1], [9, 9], [9, 8]], 2)
+    >>> sorted(fit.centers.tolist()), fit.inertia
+    ([[0.0, 0.5], [9.0, 8.5]], 1.0)
+    >>> bool(fit.predict([[8, 8]])[0] == fit.labels[2])
+    True
+    """
+    fit = fit_kmeans(
+        X,
+        k,
+        init=init,
+        n_init=n_init,
+        refine=refine,
+        max_iter=max_iter,
+        tol=tol,
+        metric=metric,
+        sample_weight=sample_weight,
+        standardize=standardize,
+        seed=seed,
+        n_threads=n_threads,
+        progress=progress,
+    )
+    warn_if_unconverged("kmeans", fit._state)
+    warn_if_fewer("kmeans", fit._state, k)
+    return fit
+
+
+def fit_kmeans(
+    X: Data,
+    k: int,
+    *,
+    init: str | Data,
+    refine: bool | None,
+    max_iter: int,
+    seed: int,
+    n_init: int = 1,
+    tol: float = 0.0,
+    shift_tol: float = 0.0,
+    metric: str | None = "euclidean",
+    sample_weight: Data = None,
+    standardize: bool = False,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> KMeansResult:
+    """The fit behind :func:`kmeans`. It never warns. ``shift_tol`` is scikit-learn's ``tol``."""
+    matrix, schema, _ = _input.read(X)
+    with Runner("kmeans", n_threads, progress) as runner:
+        state = _fast_cluster.kmeans(
+            matrix,
+            _arguments.count("k", k, least=1),
+            read_init(init, schema),
+            _arguments.count("n_init", n_init, least=1),
+            None if refine is None else _arguments.flag("refine", refine),
+            _arguments.count("max_iter", max_iter),
+            _arguments.real("tol", tol),
+            _arguments.real("tol", shift_tol),
+            _arguments.text("metric", "euclidean" if metric is None else metric),
+            _input.read_weights(sample_weight),
+            _arguments.flag("standardize", standardize),
+            _arguments.seed(seed),
+            runner,
+        )
+    return KMeansResult(state, schema)
+
+
+class OnlineKMeans(Stream, kind="online_kmeans"):
+    """k-means that takes each row once, in O(k d) time and constant memory.
+
+    Each row ``x`` moves its nearest centre ``c``: ``count += 1; c += (x - c) / count``, or with
+    ``forget``, ``c += forget * (x - c)``. A row of weight ``w`` moves it at the rate ``w / count``,
+    or ``1 - (1 - forget) ** w``.
+
+    Parameters
+    ----------
+    k : the number of centres.
+    forget : above 0 and at most 1, to follow clusters that drift. None weighs all rows alike.
+    init : centres of shape (k, d), or how :func:`kmeans` starts on the first ``max(1024, 24 * k)``
+        rows with weight. Until all of those have come, the centres are a fit of the rows so far,
+        of which there must be ``k``.
+    seed : fixes that fit's random choices.
+
+    Examples
+    --------
+    >>> stream = OnlineKMeans(2, init=[0, 10]).update([1, 9]).update([3])
+    >>> stream.centers.tolist(), stream.counts.tolist()
+    ([[2.0], [9.0]], [2.0, 1.0])
+    >>> stream.predict([8])
+    array([1], dtype=int32)
+    """
+
+    __slots__ = ("_model", "_native")
+
+    def __init__(
+        self, k: int, *, forget: float | None = None, init: str | Data = "k-means++", seed: int = 0
+    ) -> None:
+        start = read_init(init)
+        # A table of centres fixes the columns' names, so that no chunk is matched by position.
+        super().__init__(_input.read(init).schema if hasattr(init, "columns") else None)
+        self._native = _fast_cluster.KMeansStream.start(
+            _arguments.count("k", k, least=1),
+            None if forget is None else _arguments.real("forget", forget),
+            start,
+            _arguments.seed(seed),
+            Runner("start", None, False),
+        )
+        self._model: State | None = None
+
+    @property
+    def centers(self) -> Floats:
+        """A copy of the centres, one a row."""
+        return cast(Floats, self._current()["centers"].copy())
+
+    @property
+    def counts(self) -> Floats:
+        """A copy of the weight that each centre has taken."""
+        return cast(Floats, self._current()["counts"].copy())
+
+    @property
+    def n_seen(self) -> int:
+        """The number of rows taken in, whatever their weights."""
+        return self._native.n_seen
+
+    def _current(self) -> State:
+        with self._lock:
+            if self._model is None:
+                self._model = self._native.model(Runner("centers", None, False))
+            return self._model
+
+    def _update(self, matrix: Matrix, weights: Floats | None, runner: Runner) -> None:
+        self._model, self._native = None, self._native.updated(matrix, weights, runner)
+
+    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+        return _fast_cluster.kmeans_predict(self._current(), matrix, runner)
+
+    def _get_state(self) -> State:
+        return self._native.state()
+
+    def _set_state(self, state: State) -> None:
+        self._model, self._native = None, _fast_cluster.KMeansStream.from_state(state)
+
+    def _describe(self) -> dict[str, object]:
+        state = self._native.state()
+        return {name: state[name] for name in ("k", "forget", "n_seen")}

@@ -1,0 +1,48 @@
+"""Turning columns into rows, a cache-sized tile at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._types import Matrix
+
+#: The cells and the most columns of a tile. Larger ones need fewer calls, but leave the cache.
+_TILE_CELLS = 1 << 16
+_TILE_COLUMNS = 32
+
+
+def float_type(*dtypes: np.dtype[Any]) -> type[np.floating[Any]]:
+    """float32 if that holds every value exactly and the input is all floats, else float64."""
+    is_narrow = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
+    return np.float32 if is_narrow else np.float64
+
+
+def side_by_side(columns: Sequence[NDArray[Any]], n_rows: int, dtype: DTypeLike) -> Matrix:
+    """A C-ordered matrix of some one-dimensional arrays."""
+    matrix = np.empty((n_rows, len(columns)), dtype)
+    width = max(1, min(len(columns), _TILE_COLUMNS))
+    height = _TILE_CELLS // width
+    # The padding keeps the tile's lines out of each other's cache sets.
+    buffer = np.empty((width, min(height, n_rows) + 16), dtype)
+    # A long double that overflows becomes infinity, which is then reported with its position.
+    with np.errstate(over="ignore"):
+        for top in range(0, n_rows, height):
+            for left in range(0, len(columns), width):
+                out = matrix[top : top + height, left : left + width]
+                tile = buffer[: out.shape[1], : out.shape[0]]
+                for line, column in zip(tile, columns[left : left + width], strict=True):
+                    line[:] = column[top : top + height]
+                out[:] = tile.T
+    return matrix
+
+
+def first_non_finite(matrix: Matrix) -> tuple[int, int] | None:
+    """The row and the column of the first NaN or infinity in a C-ordered matrix."""
+    cells = matrix.reshape(-1)
+    for start in range(0, cells.size, _TILE_CELLS):
+        is_finite = np.isfinite(cells[start : start + _TILE_CELLS])
+        if not is_finite.all():
+            return divmod(start + int(is_finite.argmin()), int(matrix.shape[1]))
+    return None

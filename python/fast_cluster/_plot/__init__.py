@@ -1,0 +1,13 @@
+"""Pictures of results, drawn with Matplotlib."""
+
+from .._extras import needs_extra
+
+with needs_extra("plot", "plotting"):
+    import matplotlib  # noqa: F401
+
+from .canvas import detached_axes, write
+from .curve import choice
+from .points import clusters
+from .tree import dendrogram
+
+__all__ = ["choice", "clusters", "dendrogram", "detached_axes", "write"]

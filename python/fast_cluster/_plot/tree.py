@@ -1,0 +1,126 @@
+"""Dendrograms of any size.
+
+Subtrees too narrow to see are drawn as wedges, and lines that would fall on the same pixels are
+drawn once. Time is O(n log n) at most, without recursion.
+"""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from numpy.typing import NDArray
+
+from .._dendrogram import Dendrogram
+from .._result import Clustering
+from .._types import Counts, Data, Floats, Labels
+from .canvas import INK, add_legend, axes_or_new, color_of
+
+#: A subtree of at most one in this many rows becomes a wedge. More shows detail, fewer is calmer.
+_WEDGES_ACROSS = 120
+#: The names that fit side by side.
+_MOST_NAMES = 60
+_PIXELS = 2000
+#: Stands for the cluster of a node whose rows have several.
+_MIXED = -2
+
+
+def dendrogram(tree: Dendrogram, k: int | None, labels: Data, ax: Axes | None) -> Axes:
+    n, order = tree.n_rows, tree.order
+    cut = labels if isinstance(labels, Clustering) else None
+    if cut is not None and k is not None:
+        raise ValueError("k and a clustering as labels both set the colours: give only one")
+    if labels is not None and len(labels) != n:
+        raise ValueError(f"labels must have an entry for each of {n} rows, but has {len(labels)}")
+    names = np.arange(n) if labels is None or cut is not None else np.asarray(labels)
+    cut = cut if k is None else tree.cut(k)
+    ax = axes_or_new(ax)
+
+    leaf_clusters = np.full(n, _MIXED, np.int32) if cut is None else cut.labels[order]
+    nodes = _Nodes(tree.Z, leaf_clusters)
+    _draw_branches(ax, nodes)
+    _draw_wedges(ax, nodes)
+    ax.set(xlim=(-0.5 - n / 100, n - 0.5 + n / 100), ylabel="height")
+    ax.set_ylim(0, 1.04 * nodes.heights.max() or 1)
+    if n <= _MOST_NAMES:
+        texts = [str(name) for name in names[order]]
+        rotation = 90 if n * max(map(len, texts)) > _MOST_NAMES else 0
+        size = "small" if 2 * n <= _MOST_NAMES else "x-small"
+        ax.set_xticks(range(n), texts, rotation=rotation, fontsize=size, parse_math=False)
+        ax.tick_params(axis="x", length=0)
+    else:
+        ax.set(xticks=[], xlabel=f"{n:,} rows")
+    if cut is not None:
+        add_legend(ax, cut.n_clusters, bool((leaf_clusters < 0).any()))
+    return ax
+
+
+class _Nodes:
+    """Where the visible nodes are. Arrays are indexed by node: the rows, then the merges."""
+
+    def __init__(self, Z: Floats, leaf_clusters: Labels) -> None:
+        n = len(leaf_clusters)
+        self.sizes = np.r_[np.ones(n, np.int64), Z[:, 3].astype(np.int64)]
+        self.heights = np.r_[np.zeros(n), Z[:, 2]]
+        self.starts = np.zeros(2 * n - 1, np.int64)
+        self._leaf_clusters = leaf_clusters
+        self._changes = np.r_[0, np.cumsum(leaf_clusters[1:] != leaf_clusters[:-1])]
+
+        children = Z[:, :2].astype(np.int64)
+        forks, ends, pending = [], [], [2 * n - 2]
+        while pending:
+            node = pending.pop()
+            start, size = self.starts[node], self.sizes[node]
+            is_narrow = size == 1 or size * _WEDGES_ACROSS <= n
+            if is_narrow and self._changes[start] == self._changes[start + size - 1]:
+                ends.append(node)
+                continue
+            forks.append(node)
+            left, right = children[node - n].tolist()
+            self.starts[left], self.starts[right] = start, start + self.sizes[left]
+            pending += left, right
+
+        #: Merges drawn as such, their children, and the subtrees drawn as one.
+        self.forks, self.ends = np.array(forks, np.int64), np.array(ends, np.int64)
+        self.children = children[self.forks - n]
+        self.x = self.starts + (self.sizes - 1) / 2
+        for node, (left, right) in zip(forks[::-1], self.children[::-1].tolist(), strict=True):
+            self.x[node] = (self.x[left] + self.x[right]) / 2
+
+    def clusters(self, nodes: Counts) -> NDArray[Any]:
+        first = self.starts[nodes]
+        is_pure = self._changes[first] == self._changes[first + self.sizes[nodes] - 1]
+        return np.where(is_pure, self._leaf_clusters[first], _MIXED)
+
+
+def _draw_branches(ax: Axes, nodes: _Nodes) -> None:
+    x, y, n = nodes.x, nodes.heights, nodes.sizes[-1]
+    parents, children = np.repeat(nodes.forks, 2), nodes.children.ravel()
+    left, right = nodes.children.T
+    stems = np.c_[x[children], y[children], x[children], y[parents]]
+    bars = np.c_[x[left], y[nodes.forks], x[right], y[nodes.forks]]
+    lines, clusters = np.r_[stems, bars], nodes.clusters(np.r_[children, nodes.forks])
+    if len(lines) > _PIXELS:
+        pixels = np.round(lines / np.tile([n, y.max() or 1], 2) * _PIXELS).astype(np.int16)
+        _, distinct = np.unique(pixels.view(np.int64), return_index=True)
+        lines, clusters = lines[distinct], clusters[distinct]
+    width = 1.3 if n <= _MOST_NAMES else 0.8
+    segments = list(lines.reshape(-1, 2, 2))
+    ax.add_collection(
+        LineCollection(segments, colors=_colors(clusters), linewidths=width, capstyle="projecting")
+    )
+
+
+def _draw_wedges(ax: Axes, nodes: _Nodes) -> None:
+    ends = nodes.ends[nodes.sizes[nodes.ends] > 1]
+    if len(ends) > _PIXELS:
+        ends = np.sort(ends[np.argsort(-nodes.sizes[ends], kind="stable")[:_PIXELS]])
+    first, floor = nodes.starts[ends], np.zeros(len(ends))
+    last = first + nodes.sizes[ends] - 1
+    corners = np.c_[first, floor, nodes.x[ends], nodes.heights[ends], last, floor]
+    colors = _colors(nodes.clusters(ends))
+    ax.add_collection(PolyCollection(list(corners.reshape(-1, 3, 2)), color=colors, linewidths=0.5))
+
+
+def _colors(clusters: NDArray[Any]) -> list[str]:
+    return [INK if cluster == _MIXED else color_of(cluster) for cluster in clusters.tolist()]

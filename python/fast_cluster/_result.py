@@ -1,0 +1,206 @@
+"""The base classes of results. A result is a schema and a state of named arrays and scalars."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar, cast, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._input import Schema
+from ._runner import Runner
+from ._types import Counts, Data, Flags, Labels, Matrix, State
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ._table import Table
+
+T = TypeVar("T")
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before it converged, or found fewer clusters than were asked for."""
+
+
+def warn_if_unconverged(name: str, state: State) -> None:
+    """Call this directly from the public function, so that the warning points at its caller."""
+    if not state["converged"]:
+        message = f"{name} stopped at max_iter={state['n_iter']} before it converged"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+class Field(Generic[T]):
+    """A read-only attribute that is the state's entry of the same name."""
+
+    def __init__(self, doc: str) -> None:
+        self.__doc__ = doc
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    @overload
+    def __get__(self, result: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, result: "Result", owner: type) -> T: ...
+    def __get__(self, result: "Result | None", owner: type) -> Self | T:
+        return self if result is None else cast(T, result._state[self._name])
+
+
+class Result:
+    """A frozen outcome of a fit. A subclass names its kind: ``class A(Result, kind="a")``."""
+
+    __slots__ = ("_schema", "_state")
+    _schema: Schema
+    _state: State
+    _kind: ClassVar[str]
+    _classes: ClassVar[dict[str, type["Result"]]] = {}
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls._kind = kind
+            Result._classes[kind] = cls
+
+    def __init__(self, state: State, schema: Schema) -> None:
+        for name, value in state.items():
+            if isinstance(value, np.ndarray):
+                # An array that was unpickled from a shared buffer can start at any byte.
+                state[name] = value = value if value.flags.aligned else value.copy()
+                value.setflags(write=False)
+        object.__setattr__(self, "_state", state)
+        object.__setattr__(self, "_schema", schema)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is frozen: cannot set {name}")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is frozen: cannot delete {name}")
+
+    def __reduce__(self) -> tuple[type[Self], tuple[State, Schema]]:
+        return type(self), (self._state, self._schema)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for :func:`load`. An existing file is replaced whole or not at all.
+
+        The file holds every field, the column names and the training rows that ``predict`` needs:
+        the core rows for ``dbscan``, all rows for ``hdbscan``, the medoids for ``kmedoids``, and
+        otherwise none. docs/saving.md has the details.
+        """
+        from . import _storage
+
+        _storage.save(self, path)
+
+    def _describe(self) -> dict[str, object]:
+        """What the repr shows."""
+        return {}
+
+    def __repr__(self) -> str:
+        parts = (
+            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!r}"
+            for name, value in self._describe().items()
+        )
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class Clustering(Result):
+    """A cluster for each row. Where an array is expected, it acts as its labels."""
+
+    __slots__ = ()
+
+    labels = Field[Labels]("Each row's cluster, from 0; noise is -1.")
+    n_clusters = Field[int]("The number of clusters.")
+
+    @property
+    def sizes(self) -> Counts:
+        """The number of rows in each cluster, whatever their weights."""
+        return np.bincount(self.labels + 1, minlength=self.n_clusters + 1)[1:].astype(np.int64)
+
+    def summary(self, X: Data, *, sample_weight: Data = None) -> "Table":
+        """Each cluster's size and typical values: the mean of numbers, or the commonest category.
+
+        ``X`` holds the fitted rows in their original units, with any columns, fitted or not.
+        Missing cells are left out. Noise, if there is any, is the last row.
+
+        Examples
+        --------
+        >>> import fast_cluster as fc
+        >>> X = [[0, 10], [1, 10], [8, 20], [9, 21], [50, 0]]
+        >>> fc.dbscan(X, eps=2, min_pts=2).summary(X)
+        cluster  size   x0    x1
+              0     2  0.5    10
+              1     2  8.5  20.5
+             -1     1   50     0
+        """
+        from . import _summary
+
+        return _summary.summarize(self, X, sample_weight)
+
+    def plot(self, X: Data, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the fitted rows in their clusters' colours, with noise in grey, and return the axes.
+
+        One column gives a histogram, and more than two their first two principal axes. Needs the
+        ``plot`` extra.
+
+        Examples
+        --------
+        >>> import fast_cluster as fc
+        >>> X = [[0, 10], [1, 10], [8, 20], [9, 21], [50, 0]]
+        >>> fc.dbscan(X, eps=2, min_pts=2).plot(X).get_xlabel()
+        'x0'
+        """
+        from . import _plot
+
+        return _plot.clusters(self, X, ax)
+
+    def _describe(self) -> dict[str, object]:
+        return {"n_rows": len(self), "n_clusters": self.n_clusters}
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.labels, dtype) if copy else np.asarray(self.labels, dtype)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[np.int32]:
+        return iter(self.labels)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.labels[index]
+
+    def __eq__(self, other: Any) -> Flags:  # type: ignore[override]
+        return cast(Flags, self.labels == other)
+
+    def __ne__(self, other: Any) -> Flags:  # type: ignore[override]
+        return cast(Flags, self.labels != other)
+
+    def __lt__(self, other: Any) -> Flags:
+        return cast(Flags, self.labels < other)
+
+    def __le__(self, other: Any) -> Flags:
+        return cast(Flags, self.labels <= other)
+
+    def __gt__(self, other: Any) -> Flags:
+        return cast(Flags, self.labels > other)
+
+    def __ge__(self, other: Any) -> Flags:
+        return cast(Flags, self.labels >= other)
+
+
+class Model(Clustering):
+    """A clustering that can also label new rows."""
+
+    __slots__ = ()
+
+    def predict(
+        self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Labels:
+        """The cluster of each new row. A table's columns are matched by name.
+
+        With a precomputed metric, ``X`` holds the distances from new rows to all training rows.
+        """
+        with Runner("predict", n_threads, progress) as runner:
+            return self._predict(self._schema.read(X), runner)
+
+    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+        raise NotImplementedError

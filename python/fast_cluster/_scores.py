@@ -1,0 +1,132 @@
+"""Distance matrices and the silhouette."""
+
+import numpy as np
+
+from . import _arguments, _fast_cluster, _input
+from ._arrays import as_cells, split_columns
+from ._runner import Runner
+from ._tables import as_table
+from ._types import Data, Floats, Labels
+
+
+def distances(
+    X: Data,
+    Y: Data = None,
+    *,
+    metric: _input.Metric = "euclidean",
+    condensed: bool = False,
+    standardize: bool = False,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """Compute the distances among the rows of ``X``, or from them to the rows of ``Y``.
+
+    These are the very numbers that the clustering methods use. A result too large for memory is a
+    ``MemoryError`` that states its size.
+
+    Parameters
+    ----------
+    X : array or table of shape (n, d)
+    Y : array or table of shape (m, d). Two tables' columns are matched by name. Gower's ranges
+        and the scales of ``standardize`` come from ``X`` and ``Y`` together.
+    metric : the name of any metric but ``"precomputed"``, or a ``Gower``.
+    condensed : return only the upper triangle, as SciPy's ``pdist`` does. Not with ``Y``.
+    standardize : give each column unit variance first.
+    n_threads : the most threads to use. None means all usable cores.
+    progress : show a bar always (True), never (False), or once an interactive call is slow.
+
+    Returns
+    -------
+    float64 of shape (n, m), (n, n) without ``Y``, or (n (n - 1) / 2,) if condensed.
+
+    Examples
+    --------
+    >>> distances([[0, 0], [3, 4], [6, 8]], condensed=True)
+    array([ 5., 10.,  5.])
+    >>> distances([[0, 0], [3, 4]], [[3, 0]], metric="manhattan")
+    array([[3.],
+           [4.]])
+    """
+    if _arguments.flag("condensed", condensed) and Y is not None:
+        raise ValueError("condensed=True is for the distances among the rows of X: leave out Y")
+    matrix, schema, metric_spec = _input.read(X, metric)
+    others = None if Y is None else schema.read(Y, "Y")
+    standardize = _arguments.flag("standardize", standardize)
+    with Runner("distances", n_threads, progress) as runner:
+        return _fast_cluster.distances(
+            matrix, others, metric_spec, bool(condensed), standardize, runner
+        )
+
+
+def silhouette(
+    X: Data,
+    labels: Data,
+    *,
+    metric: _input.Metric = None,
+    standardize: bool = False,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> float:
+    """Score a clustering from -1 to 1: the mean of :func:`silhouette_samples`, noise left out.
+
+    Examples
+    --------
+    >>> round(silhouette([0, 1, 10, 11, 50], ["a", "a", "b", "b", None]), 3)
+    0.9
+    """
+    scores = silhouette_samples(
+        X, labels, metric=metric, standardize=standardize, n_threads=n_threads, progress=progress
+    )
+    return float(scores[~np.isnan(scores)].mean())
+
+
+def silhouette_samples(
+    X: Data,
+    labels: Data,
+    *,
+    metric: _input.Metric = None,
+    standardize: bool = False,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> Floats:
+    """Score how much nearer each row is to its own cluster than to the next, from -1 to 1.
+
+    With ``a`` the mean distance to the rest of its cluster and ``b`` the least mean distance to
+    another cluster, a row scores ``(b - a) / max(a, b)``. A row alone in its cluster scores 0.
+    The answer is exact, in at most O(n² d) time and O(n d) memory.
+
+    Parameters
+    ----------
+    X : array or table of shape (n, d), or distances if ``metric="precomputed"``.
+    labels : a clustering, or n integers, strings or categories that name at least two clusters.
+        A row labelled -1 or missing is noise: it is left out, and scores NaN.
+    metric : a metric's name, or a ``Gower``. None means Euclidean.
+    standardize : give each column unit variance first.
+    n_threads : the most threads to use. None means all usable cores.
+    progress : show a bar always (True), never (False), or once an interactive call is slow.
+
+    Examples
+    --------
+    >>> silhouette_samples([0, 1, 5, 99], [0, 0, 1, -1])
+    array([0.8 , 0.75, 0.  ,  nan])
+    """
+    matrix, _, metric_spec = _input.read(X, metric)
+    codes, standardize = _read_labels(labels), _arguments.flag("standardize", standardize)
+    with Runner("silhouette", n_threads, progress) as runner:
+        return _fast_cluster.silhouette_samples(matrix, codes, metric_spec, standardize, runner)
+
+
+def _read_labels(labels: Data) -> Labels:
+    """Labels of any kind as cluster numbers, with -1 for noise."""
+    if table := as_table("labels", labels):
+        columns = table.columns(range(table.n_columns))
+    else:
+        cells = as_cells("labels", labels)
+        if cells.ndim == 1 and type(cells) is np.ndarray and cells.dtype == np.int32:
+            return np.require(cells, None, ["C", "A"])
+        columns = split_columns("labels", cells)
+    if len(columns) != 1:
+        raise ValueError(f"labels must be one value a row, but has {len(columns)} columns")
+    codes, values = columns[0].coded()
+    clusters = [-1 if value == -1 else code for code, value in enumerate(values)]
+    return np.array([*clusters, -1], np.int32)[codes]

@@ -1,0 +1,115 @@
+"""The base class of streams, which learn from one chunk of rows after another."""
+
+import os
+import threading
+from typing import Any, ClassVar, Self
+
+from . import _input
+from ._input import Schema
+from ._runner import Runner
+from ._types import Data, Floats, Labels, Matrix, State
+
+
+class Stream:
+    """A model that is updated in place. A subclass names its kind: ``class A(Stream, kind="a")``.
+
+    Calls from several threads take turns: a subclass holds ``_lock`` around every other use of
+    its state. Its ``_update`` must change nothing if it fails.
+    """
+
+    __slots__ = ("_lock", "_schema")
+    _kind: ClassVar[str]
+    _classes: ClassVar[dict[str, type["Stream"]]] = {}
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            cls._kind = kind
+            Stream._classes[kind] = cls
+
+    def __init__(self, schema: Schema | None = None) -> None:
+        self._lock = threading.RLock()
+        #: Set by the first accepted chunk that has rows.
+        self._schema = schema
+
+    def update(
+        self,
+        X: Data,
+        *,
+        sample_weight: Data = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Learn from a chunk of any size, and return the stream.
+
+        The outcome depends on the order of the rows, but not on where chunks end. A refused or
+        interrupted chunk leaves the stream as it was.
+        """
+        weights = _input.read_weights(sample_weight)
+        with self._lock, Runner("update", n_threads, progress) as runner:
+            if (schema := self._schema) is None:
+                matrix, schema, _ = _input.read(X)
+            else:
+                matrix = schema.read(X)
+            if len(matrix):
+                self._update(matrix, weights, runner)
+                self._schema = schema
+            elif weights is not None and len(weights):
+                raise ValueError(f"sample_weight has {len(weights)} values, but X has 0 rows")
+        return self
+
+    def predict(
+        self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Labels:
+        """The nearest centre to each row. A table's columns are matched by name."""
+        with self._lock, Runner("predict", n_threads, progress) as runner:
+            matrix = _input.read(X).matrix if self._schema is None else self._schema.read(X)
+            return self._predict(matrix, runner)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint, from which :func:`load` goes on bit for bit.
+
+        An existing file is replaced whole or not at all. The only rows in it are those that an
+        ``OnlineKMeans`` still holds to seed itself.
+        """
+        from . import _storage
+
+        _storage.save(self, path)
+
+    def _update(self, matrix: Matrix, weights: Floats | None, runner: Runner) -> None:
+        """Takes in at least one row, under the lock."""
+        raise NotImplementedError
+
+    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+        """Runs under the lock."""
+        raise NotImplementedError
+
+    def _get_state(self) -> State:
+        """A copy of all that the stream needs to go on bit for bit. Runs under the lock."""
+        raise NotImplementedError
+
+    def _set_state(self, state: State) -> None:
+        """Checks a state, which may come from a damaged file, and fills a blank stream."""
+        raise NotImplementedError
+
+    def _snapshot(self) -> tuple[State, Schema | None]:
+        """The arguments of ``_from_state``, taken between two updates."""
+        with self._lock:
+            return self._get_state(), self._schema
+
+    @classmethod
+    def _from_state(cls, state: State, schema: Schema | None) -> Self:
+        stream = cls.__new__(cls)
+        Stream.__init__(stream, schema)
+        stream._set_state(state)
+        return stream
+
+    def __reduce__(self) -> tuple[Any, tuple[State, Schema | None]]:
+        return self._from_state, self._snapshot()
+
+    def _describe(self) -> dict[str, object]:
+        """What the repr shows."""
+        return {}
+
+    def __repr__(self) -> str:
+        parts = (f"{name}={value!r}" for name, value in self._describe().items())
+        return f"{type(self).__name__}({', '.join(parts)})"

@@ -1,0 +1,172 @@
+"""Reading tables and series. narwhals is imported only once one arrives."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._columns import Column, from_array, from_codes, from_objects
+from ._types import Data
+
+_LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "narwhals", "modin", "cudf"})
+
+
+@functools.lru_cache(maxsize=64)
+def _library_of(kind: type) -> str | None:
+    """Known by name, so that nothing is imported to ask."""
+    roots = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return next((root for root in roots if root in _LIBRARIES), None)
+
+
+def _library(value: Any) -> str | None:
+    return _library_of(value.__class__)
+
+
+class Table:
+    """Named columns that are converted only when asked for, so that unused ones may hold anything.
+
+    A series is a table of one column, without ``names`` if it has no name.
+    """
+
+    def __init__(self, source: Any, names: Sequence[Hashable] | None, is_series: bool) -> None:
+        self._source = source
+        self.names = None if names is None else tuple(names)
+        self.is_series = is_series
+        self.n_columns = 1 if names is None else len(names)
+        self.n_rows = len(source)
+
+    def name_of(self, position: int) -> Hashable:
+        return position if self.names is None else self.names[position]
+
+    def columns(self, positions: Sequence[int]) -> list[Column]:
+        source, library = self._source, _library(self._source)
+        if isinstance(source, np.ndarray):
+            return [_field(source, str(self.name_of(at))) for at in positions]
+        if self.is_series:
+            every = [source]
+        elif library == "pyarrow":
+            every = source.columns
+        elif library == "polars":
+            every = source.get_columns()
+        else:
+            # By position, since narwhals refuses a frame whose names repeat.
+            every = [series for _, series in source.items()]
+        return [_read_series(self.name_of(at), every[at]) for at in positions]
+
+    def uniform_numbers(self, positions: Sequence[int]) -> NDArray[Any] | None:
+        """The columns as one array, usually a view, if pandas holds them in one numeric dtype."""
+        if self.is_series or _library(self._source) != "pandas":
+            return None
+        every = self._source.dtypes.tolist()
+        dtype, *others = {every[at] for at in positions} or {None}
+        if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
+            return None
+        is_whole = list(positions) == list(range(self.n_columns))
+        frame = self._source if is_whole else self._source.iloc[:, list(positions)]
+        return np.asarray(frame.to_numpy())
+
+
+def as_table(name: str, values: Data) -> Table | None:
+    """The table that ``values`` is, or None for an array, a list or anything else."""
+    if isinstance(values, np.ndarray):
+        has_fields = values.dtype.names is not None and values.ndim == 1
+        return Table(values, values.dtype.names, False) if has_fields else None
+    library = _library(values)
+    if library == "narwhals":
+        return as_table(name, values.to_native())
+    is_stream = hasattr(values, "__arrow_c_stream__") and not hasattr(values, "__dask_graph__")
+    if library is None and not is_stream:
+        return None
+    if library == "polars" and hasattr(values, "collect"):
+        raise TypeError(f"{name} is a lazy frame: load it into memory with .collect()")
+    if library in (None, "pyarrow"):
+        return _arrow_table(name, values)
+    if hasattr(type(values), "columns"):
+        return Table(values, list(values.columns), False)
+    if not hasattr(values, "__len__"):
+        return None
+    if library == "pandas" and not hasattr(values, "iloc"):
+        import pandas
+
+        if isinstance(values, pandas.MultiIndex):
+            return as_table(name, values.to_frame(allow_duplicates=True))
+        values = pandas.Series(values)
+    has_name = values.name is not None and values.name != ""
+    return Table(values, [values.name] if has_name else None, True)
+
+
+def _arrow_table(name: str, values: Any) -> Table | None:
+    try:
+        import pyarrow
+    except ImportError:
+        raise TypeError(f"{name} is an Arrow stream, and reading one needs pyarrow") from None
+    if isinstance(values, pyarrow.Array):
+        values = pyarrow.chunked_array([values])
+    if isinstance(values, pyarrow.ChunkedArray):
+        return Table(values, None, True)
+    if not hasattr(values, "__arrow_c_stream__"):
+        return None
+    table = values if isinstance(values, pyarrow.Table) else pyarrow.table(values)
+    return Table(table, table.column_names, False)
+
+
+def _field(records: NDArray[Any], name: str) -> Column:
+    values = records[name]
+    if values.ndim != 1:
+        raise TypeError(f"column {name!r} must hold one plain value a row")
+    return from_array(name, np.asarray(values), np.ma.getmaskarray(values))
+
+
+def _read_series(name: Hashable, native: Any) -> Column:
+    library = _library(native)
+    if library == "pandas":
+        if isinstance(native.dtype, np.dtype):
+            return from_array(name, native.to_numpy())
+        if type(native.dtype).__name__ == "ArrowDtype":
+            return _read_series(name, native.array.__arrow_array__())
+        if type(native.dtype).__name__ == "SparseDtype":
+            return from_array(name, np.asarray(native))
+    import narwhals as nw
+
+    series = nw.from_native(native, series_only=True)
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(f"column {name!r} must hold one plain value a row, but has type {dtype}")
+    if dtype.is_float():
+        return from_array(name, series.to_numpy())
+    if (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
+        if not series.null_count():
+            return from_array(name, series.to_numpy())
+        filled = series.fill_null(0 if dtype.is_integer() else False)
+        return from_array(name, filled.to_numpy(), series.is_null().to_numpy())
+    if dtype in (nw.Datetime, nw.Date, nw.Duration):
+        return from_array(name, series.to_numpy())
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        codes, values = _factorize(series, library)
+        return from_codes(name, codes, values, ordered=nw.is_ordered_categorical(series))
+    # Decimals come this way too: some libraries' own casts do not give the nearest float.
+    return from_objects(name, series.to_list())
+
+
+def _factorize(series: Any, library: str | None) -> tuple[NDArray[Any], list[Any]]:
+    """Codes, -1 for null, and their values. narwhals has no such call, so two libraries differ."""
+    import narwhals as nw
+
+    native = series.to_native()
+    if library == "pyarrow":
+        encoded = native.dictionary_encode().unify_dictionaries().combine_chunks()
+        return encoded.indices.cast("int64").fill_null(
+            -1
+        ).to_numpy(), encoded.dictionary.to_pylist()
+    if library != "polars":
+        if series.dtype == nw.String:
+            codes, values = native.factorize()
+            return codes, values.tolist()
+        return native.cat.codes.to_numpy(), native.cat.categories.tolist()
+    if series.dtype != nw.Enum:
+        text = series.cast(nw.String)
+        series = text.cast(nw.Enum(text.drop_nulls().unique().to_list()))
+    codes = nw.from_native(series.to_native().to_physical(), series_only=True)
+    return codes.cast(nw.Int64).fill_null(-1).to_numpy(), list(series.dtype.categories)
