@@ -1,0 +1,110 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
+from sklearn.metrics import silhouette_score
+from support import blobs
+
+import fast_cluster as fc
+
+X = blobs(300, 3, 4, seed=3, spread=15)
+
+
+@pytest.mark.parametrize("method", ["kmeans", "kmedoids", "fuzzy_cmeans", "gmm"])
+def test_finds_the_true_number(method):
+    choice = pickle.loads(pickle.dumps(fc.choose_k(X, range(1, 8), method=method, seed=1)))
+    assert choice.k == choice.best.n_clusters == 4
+    assert_array_equal(choice.best, getattr(fc, method)(X, 4, seed=1))
+    table = pd.DataFrame(choice.table).set_index("k")
+    expected = choice.best.bic if method == "gmm" else silhouette_score(X, choice.best.labels)
+    assert table.iloc[3, 0] == pytest.approx(expected)
+    assert repr(choice.table) in repr(choice)
+
+
+@pytest.mark.parametrize("ks", [[2, 3], [4, 5, 6]])
+def test_warns_at_the_edge(ks):
+    with pytest.warns(UserWarning, match="edge"):
+        fc.choose_k(X, ks)
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1, 1e6])
+def test_bic_ignores_units_and_a_typo(factor):
+    rng = np.random.default_rng(0)
+    rows = np.repeat([(10, 10), (20, 10), (15, 20)], 100, axis=0) + rng.normal(size=(300, 2))
+    rows[7] *= 10
+    choice = fc.choose_k(rows * factor, range(1, 9), method="gmm")
+    assert choice.best.score_samples(rows * factor).argmin() == 7
+    assert choice.k == fc.choose_k(rows, range(1, 9), method="gmm").k
+
+
+@pytest.mark.parametrize("form", ["standardized", "condensed"])
+def test_the_silhouette_follows_the_options(form):
+    weights = np.random.default_rng(0).integers(3, size=len(X))
+    repeated = np.repeat(X, weights, axis=0)
+    if form == "standardized":
+        choice = fc.choose_k(X, range(2, 7), sample_weight=weights, standardize=True)
+        repeated /= repeated.std(axis=0)
+    else:
+        options = {"metric": "precomputed", "sample_weight": weights}
+        choice = fc.choose_k(pdist(X), range(2, 7), method="kmedoids", **options)
+    expected = silhouette_score(repeated, np.repeat(choice.best.labels, weights))
+    assert choice.table.silhouette.max() == pytest.approx(expected)
+
+
+def test_a_sample_holds_even_a_tiny_cluster():
+    rows = np.vstack([blobs(40_000, 2, 3, seed=3, spread=8), 1e5 + np.eye(2)])
+    with pytest.warns(UserWarning, match="edge"):
+        choice = fc.choose_k(rows, [2, 4])
+    exact = [fc.silhouette(rows, fc.kmeans(rows, k)) for k in (2, 4)]
+    assert_allclose(choice.table.silhouette, exact, atol=0.01)
+
+
+def test_gower_on_a_weighted_table():
+    table = pd.DataFrame({"size": [0, 1, 2, 9, 8, 4, 5], "kind": list("aaabbcc")})
+    weights = [1, 2, 1, 1, 1, 2, 1]
+    choice = fc.choose_k(table, [2, 3, 4], method="kmedoids", metric="gower", sample_weight=weights)
+    rows = np.repeat(range(7), weights)
+    expected = fc.silhouette(table.iloc[rows], choice.best[rows], metric="gower")
+    assert (choice.k, choice.table.silhouette[1]) == (3, pytest.approx(expected))
+
+
+def test_plot_and_save(tmp_path):
+    choice = fc.choose_k(X, range(2, 7))
+    assert choice.plot().lines[0].get_xdata().tolist() == [2, 3, 4, 5, 6]
+    choice.save(tmp_path / "choice")
+    loaded = fc.load(tmp_path / "choice")
+    assert loaded.table == choice.table
+    assert_array_equal(loaded.best.predict(X), choice.best)
+
+
+@pytest.mark.parametrize(
+    ("ks", "method", "error", "message"),
+    [
+        (5, "kmeans", TypeError, "ks must be several"),
+        ([], "kmeans", ValueError, "empty"),
+        ([0, 2], "kmeans", ValueError, "at least 1"),
+        ([1], "kmeans", ValueError, "only one cluster"),
+        ([2], "dbscan", ValueError, "method must be one of"),
+    ],
+)
+def test_bad_arguments(ks, method, error, message):
+    with pytest.raises(error, match=message):
+        fc.choose_k(X, ks, method=method)
+
+
+@pytest.mark.parametrize("weight", [0.001, 0.5, 1.5])
+def test_equal_fractional_weights_change_nothing(weight):
+    rows = [0, 1, 10, 11, 20, 21]
+    weighted = fc.choose_k(rows, range(2, 7), sample_weight=[weight] * 6)
+    assert_allclose(weighted.table.silhouette, fc.choose_k(rows, range(2, 7)).table.silhouette)
+
+
+@pytest.mark.filterwarnings("ignore:the best k", "ignore:gmm stopped")
+def test_warns_where_bic_misleads():
+    with pytest.warns(UserWarning, match="counts weights as rows"):
+        fc.choose_k(X, [3, 4, 5], method="gmm", sample_weight=np.full(len(X), 1 / len(X)))
+    with pytest.warns(UserWarning, match="rounded data"):
+        fc.choose_k(blobs(400, 2, 2, spread=9).round(), [2, 11], method="gmm")

@@ -1,0 +1,367 @@
+"""The Dask fits against those in memory, on local threads and on worker processes."""
+
+import os
+import pickle
+import signal
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial import cKDTree
+from support import blobs, run_python
+
+import fast_cluster as fc
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+fcd = pytest.importorskip("fast_cluster.dask")
+
+SIZES = (0, 1500, 1, 0, 2400, 99, 0)
+X = blobs(sum(SIZES), 3, 5)
+WEIGHTS = np.random.default_rng(1).choice([0, 1, 2.5], len(X))
+START = X[:5]
+assert_close = partial(np.testing.assert_allclose, rtol=1e-9, atol=1e-11)
+
+
+@pytest.fixture(scope="module")
+def cluster_client():
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            memory_limit="2GB",
+            silence_logs=50,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(cluster_client, local_threads):
+    with cluster_client.as_current():
+        yield cluster_client
+
+
+@pytest.fixture(autouse=True)
+def local_threads():
+    with dask.config.set(scheduler="threads"):
+        yield
+
+
+def uneven(values):
+    return da.from_array(values, chunks=(SIZES, *values.shape[1:]))
+
+
+def of_unknown_sizes(values):
+    return uneven(values)[uneven(np.ones(len(values), bool))]
+
+
+def as_frame(values):
+    frame = dd.from_pandas(pd.DataFrame(values, columns=list("abc")), npartitions=4)
+    return frame.repartition(divisions=(0, 700, 701, 3000, len(values) - 1))
+
+
+LAYOUTS = pytest.mark.parametrize("layout", [uneven, of_unknown_sizes, as_frame])
+
+
+def assert_same_fit(found, expected, *names):
+    assert isinstance(found.labels, da.Array)
+    np.testing.assert_array_equal(found.labels.compute(), expected.labels)
+    for name in names:
+        assert_close(np.asarray(getattr(found, name)), getattr(expected, name), err_msg=name)
+
+
+KMEANS = ("centers", "inertia", "n_iter", "converged")
+FUZZY = ("centers", "memberships", "objective", "partition_coefficient", "n_iter")
+GMM = ("weights", "means", "covariances", "log_likelihood", "bic", "aic", "n_iter")
+DBSCAN = ("is_core", "n_clusters")
+
+
+def assert_same_totals(found, expected, rows):
+    for name in ("counts", "linear_sums", "square_sums"):
+        assert_close(getattr(found, name).sum(0), getattr(expected, name).sum(0))
+    assert found.n_seen == expected.n_seen
+    assert found.diameters.max() <= found.threshold
+    errors = [np.mean(cKDTree(tree.centers).query(rows)[0] ** 2) for tree in (found, expected)]
+    assert errors[0] <= 1.1 * errors[1]
+
+
+@LAYOUTS
+@pytest.mark.usefixtures("client")
+class TestOnWorkerProcesses:
+    def test_kmeans(self, layout):
+        options = {"init": START, "sample_weight": WEIGHTS}
+        assert_same_fit(fcd.kmeans(layout(X), 5, **options), fc.kmeans(X, 5, **options), *KMEANS)
+
+    def test_fuzzy_cmeans(self, layout):
+        options = {"init": START, "tol": 0.03}
+        found = fcd.fuzzy_cmeans(layout(X), 5, **options)
+        assert_same_fit(found, fc.fuzzy_cmeans(X, 5, **options), *FUZZY)
+
+    def test_gmm(self, layout):
+        options = {"init": fc.kmeans(X, 5).labels, "tol": 1e-3}
+        assert_same_fit(fcd.gmm(layout(X), 5, **options), fc.gmm(X, 5, **options), *GMM)
+
+    def test_dbscan(self, layout):
+        found = fcd.dbscan(layout(X), 0.4, 6, sample_weight=da.from_array(WEIGHTS, 900))
+        assert len(found._state["models"]) > 1
+        assert_same_fit(found, fc.dbscan(X, 0.4, 6, sample_weight=WEIGHTS), *DBSCAN)
+
+    def test_birch(self, layout):
+        found = fcd.birch(layout(X), 5, max_subclusters=200)
+        assert_same_totals(found.tree, fc.birch(X, max_subclusters=200).tree, X)
+        np.testing.assert_array_equal(found.labels.compute(), found.predict(X))
+
+    def test_a_bad_value_is_named_by_its_row_in_the_whole(self, layout):
+        bad = X.copy()
+        bad[[3333, 3950], 1] = np.nan
+        for fit in (fcd.kmeans, fcd.birch, partial(fcd.dbscan, min_pts=3)):
+            with pytest.raises(ValueError, match=r"\(NaN\) at row 3333, column (1|'b')"):
+                fit(layout(bad), 2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.parametrize("method", ["kmeans", "dbscan"])
+def test_a_killed_worker_changes_nothing(client, monkeypatch, method):
+    from fast_cluster.dask._graph import Scheduler
+
+    rows = da.from_array(blobs(30_000, 3, 30), chunks=(5000, 3))
+    if method == "kmeans":
+        fit, rounds = partial(fcd.kmeans, rows, 20, init=blobs(20, 3, 20, 1), tol=1e-2), 6
+    else:
+        fit, rounds = partial(fcd.dbscan, rows, 0.4, 8), 4
+    client.wait_for_workers(2, timeout=30)
+    expected, run, calls = fit().compute(), Scheduler.run, []
+
+    def run_after_a_death(*arguments, **options):
+        calls.append(None)
+        if len(calls) == rounds:
+            held = client.has_what()
+            victim = max(held, key=lambda worker: len(held[worker]))
+            os.kill(client.run(os.getpid)[victim], signal.SIGKILL)
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(Scheduler, "run", run_after_a_death)
+    found = fit()
+    assert len(calls) >= rounds
+    np.testing.assert_equal(found.compute()._state, expected._state)
+
+
+@pytest.fixture(params=["resident", "streamed"])
+def residence(request, monkeypatch):
+    if request.param == "streamed":
+        monkeypatch.setattr("fast_cluster.dask._blocks.RESIDENT_SHARE", 0)
+
+
+@pytest.mark.usefixtures("residence")
+@pytest.mark.parametrize("standardize", [False, True])
+class TestIterativeOptions:
+    rows = (X * [1, 10, 0.1]).astype(np.float32)
+
+    def both(self, name, **options):
+        blocks = da.from_array(self.rows, chunks=(350, 2))
+        found = getattr(fcd, name)(blocks, 5, sample_weight=uneven(WEIGHTS), **options)
+        return found, getattr(fc, name)(self.rows, 5, sample_weight=WEIGHTS, **options)
+
+    @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+    def test_kmeans_with_a_cluster_to_refill(self, standardize, metric):
+        init = self.rows[[0, 1, 2, 3, 3]]
+        fits = self.both("kmeans", init=init, metric=metric, tol=0, standardize=standardize)
+        assert_same_fit(*fits, *KMEANS)
+
+    def test_fuzzy_cmeans(self, standardize):
+        fits = self.both(
+            "fuzzy_cmeans", init=self.rows[:5], m=1.4, tol=0.01, standardize=standardize
+        )
+        assert_same_fit(*fits, *FUZZY)
+
+    @pytest.mark.parametrize("covariance", ["full", "tied", "diag", "spherical"])
+    def test_gmm(self, standardize, covariance):
+        options = {"covariance": covariance, "standardize": standardize, "tol": 0.01}
+        assert_same_fit(*self.both("gmm", init=self.rows[:5], **options), *GMM)
+
+
+def test_a_replayed_block_gives_the_same_bits(monkeypatch):
+    from fast_cluster.dask import _iterative
+
+    fit = partial(fcd.kmeans, uneven(X), 30, init=X[:30], tol=1e-3)
+    expected, step = fit(), _iterative._step
+    moved = lambda block, request, last: step(block, request, pickle.loads(pickle.dumps(last)))  # noqa: E731
+    monkeypatch.setattr(_iterative, "_step", moved)
+    np.testing.assert_equal(fit().model._state, expected.model._state)
+
+
+def test_default_starts_find_a_small_far_group_among_many_rows():
+    rows = np.concatenate([blobs(200_000, 2, 9, spread=30), blobs(30, 2, 1) + 3000])
+    blocks, expected = da.from_array(rows, chunks=(20_000, 2)), fc.kmeans(rows, 10)
+    assert fcd.kmeans(blocks, 10).inertia == pytest.approx(expected.inertia, rel=1e-4)
+    assert 30 in fcd.gmm(blocks, 10).sizes
+    assert 30 in fcd.fuzzy_cmeans(blocks, 10, m=1.3).sizes
+
+
+def test_a_mixture_starts_from_other_results():
+    start, mixture = fcd.kmeans(uneven(X), 5), fcd.gmm(uneven(X), 5)
+    for init in (start, start.labels, mixture):
+        expected = fc.gmm(X, 5, init=init.compute())
+        assert_same_fit(fcd.gmm(of_unknown_sizes(X), 5, init=init), expected, *GMM)
+
+
+def test_far_from_the_origin_and_fewer_distinct_rows():
+    rows = da.from_array(1.7e9 + np.array([0, 1, 2, 10, 11, 12]), chunks=2)
+    for fit in (fcd.kmeans, fcd.fuzzy_cmeans, fcd.gmm, fcd.birch):
+        assert fit(rows, 2, standardize=True).sizes.tolist() == [3, 3]
+        with pytest.warns(fc.ConvergenceWarning, match="2 clusters for k=4"):
+            assert fit(da.from_array(np.repeat([0.1, 0.7], 6), chunks=5), 4).n_clusters == 2
+
+
+@st.composite
+def dbscan_cases(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n = draw(st.integers(1, 900))
+    metrics = ["euclidean", "manhattan", "chebyshev", "cosine", "correlation", "haversine_km"]
+    metric = draw(st.sampled_from(metrics))
+    if metric == "haversine_km":
+        rows = np.c_[np.clip(rng.normal(75, 9, n), -90, 90), rng.normal(180, 60, n) % 360 - 180]
+        eps = draw(st.sampled_from([60, 150]))
+    elif metric in ("cosine", "correlation"):
+        rows, eps = (
+            rng.normal(size=(n, 3 + (metric != "cosine"))),
+            draw(st.sampled_from([3e-3, 0.02])),
+        )
+    else:
+        d = draw(st.integers(1, 3))
+        # Tenths put many pairs within rounding of eps, and many rows on the cuts.
+        rows = rng.integers(int((3 * n) ** (1 / d)) + 1, size=(n, d)) * 0.1
+        eps = draw(st.sampled_from([0.1, 0.2]))
+    weights = draw(st.sampled_from([None, np.r_[1, rng.choice([0, 0.1, 1, 2], n - 1)]]))
+    options = {"metric": metric, "sample_weight": weights, "min_pts": draw(st.integers(1, 6))}
+    ends = np.sort(rng.integers(n + 1, size=draw(st.integers(0, 9))))
+    sizes = tuple(np.diff(ends, prepend=0, append=n).tolist())
+    return rows.astype(draw(st.sampled_from(["f4", "f8"]))), sizes, eps, options
+
+
+@settings(max_examples=120)
+@given(dbscan_cases())
+def test_dbscan_equals_the_fit_in_memory(case):
+    rows, sizes, eps, options = case
+    found = fcd.dbscan(da.from_array(rows, chunks=(sizes, -1)), eps, **options)
+    expected, new = fc.dbscan(rows, eps, **options), rows[::2] * 0.99
+    np.testing.assert_equal(found.compute()._state, expected._state)
+    np.testing.assert_array_equal(found.predict(new), expected.predict(new))
+
+
+def test_dbscan_through_several_stages_of_exchange():
+    rows = np.random.default_rng(0).normal(size=(20_000, 2)).cumsum(0) * [1, 100]
+    blocks = da.from_array(rows, chunks=(450, 2))
+    found = fcd.dbscan(blocks, 0.02, 6, standardize=True)
+    expected = fc.dbscan(rows, 0.02, 6, standardize=True)
+    assert len(found._state["models"]) > 32
+    assert_same_fit(found, expected, *DBSCAN, "is_border", "is_noise", "sizes")
+    np.testing.assert_array_equal(found.predict(blocks).compute(), expected.labels)
+    np.testing.assert_array_equal(found.model.predict(rows), expected.labels)
+
+
+def test_dbscan_does_not_copy_a_dense_lump_to_every_cell():
+    found = fcd.dbscan(da.random.default_rng(0).random((100_000, 2), chunks=(5000, 2)), 2, 5)
+    assert (found.n_clusters, len(found._state["models"])) == (1, 1)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("d", [2, 8])
+def test_birch_over_many_blocks(d, is_sorted):
+    rows = blobs(60_000, d, 12)
+    rows = rows[rows[:, 0].argsort()] if is_sorted else rows
+    found = fcd.birch(da.from_array(rows, chunks=(2500, d)), max_subclusters=300)
+    assert_same_totals(found.tree, fc.birch(rows, max_subclusters=300).tree, rows[::7])
+
+
+def test_results(tmp_path):
+    frame = as_frame(X)
+    fit = pickle.loads(pickle.dumps(fcd.gmm(frame, 5, sample_weight=frame["a"] ** 2)))
+    plain, shuffled = fit.compute(), frame[["c", "a", "b"]]
+    assert isinstance(plain, fc.GmmResult)
+    assert repr(fit).startswith("DaskResult(kind='gmm', n_rows=4000, n_clusters=5")
+    assert list(fit) == np.asarray(fit).tolist() == plain.labels.tolist()
+    np.testing.assert_array_equal(fit.sizes, plain.sizes)
+    for method in ("predict", "predict_proba", "score_samples"):
+        expected = getattr(plain, method)(X)
+        np.testing.assert_array_equal(getattr(fit, method)(shuffled).compute(), expected)
+        np.testing.assert_array_equal(getattr(fit, method)(X), expected)
+    assert str(fit.summary(X)) == str(plain.summary(X))
+    for saved, n_rows in ((fit, 4000), (fit.model, 0)):
+        saved.save(tmp_path / "model")
+        assert len(fc.load(tmp_path / "model")) == n_rows
+    with pytest.raises(ValueError, match="missing the column 'c'"):
+        fit.predict(frame[["a", "b"]])
+    with pytest.raises(ValueError, match="row 3 of block 2"):
+        fit.predict(as_frame(np.where(X[704] == X, np.inf, X))).compute()
+
+
+def at_row_2000(values, value):
+    values = values.copy()
+    values[2000] = value
+    return values
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fcd.kmeans(uneven(X), 4001), "at most the number of rows, 4000"),
+        (lambda: fcd.kmeans(uneven(X)[:0], 1), "no rows"),
+        (lambda: fcd.kmeans(uneven(X * 1e-200), 1), "rescale"),
+        (lambda: fcd.kmeans(da.ones((2, 2, 2)), 1), "rows by"),
+        (lambda: fcd.kmeans(uneven(X), 2, sample_weight=0 * WEIGHTS), "all zero"),
+        (lambda: fcd.kmeans(as_frame(X), 2, sample_weight=[1, 2]), "2 values, but X has 4000"),
+        (lambda: fcd.gmm(uneven(X), 2, sample_weight=at_row_2000(WEIGHTS, -1)), "row 2000"),
+        (lambda: fcd.gmm(uneven(X), 2, init=at_row_2000(0 * WEIGHTS, 2)), "row 2000"),
+        (lambda: fcd.birch(uneven(X), sample_weight=at_row_2000(WEIGHTS, 0.5)), "row 2000"),
+        (lambda: fcd.kmeans(uneven(at_row_2000(X, 0)), 2, metric="cosine"), "row 2000"),
+        (lambda: fcd.dbscan(uneven(at_row_2000(X, 0)), 1, 2, metric="cosine"), "row 2000"),
+        (lambda: fcd.dbscan(uneven(X), 1, 2, metric="haversine_km"), "2 columns"),
+        (lambda: fcd.dbscan(uneven(X), 1, 2, metric="precomputed"), "metric must be"),
+        (lambda: fcd.dbscan(uneven(X), 1, 2, metric=fc.Gower()), "metric must be"),
+        (lambda: fcd.dbscan(uneven(X), -1, 2), "eps"),
+        (lambda: fcd.dbscan(uneven(X), 1, 0), "min_pts"),
+        (lambda: fcd.dbscan(da.from_array(fc.distances(X[:9])), 1, 2), "precomputed"),
+        (lambda: fcd.kmeans(uneven(X), 2).predict(da.ones((4, 2))), "2 columns"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_each_side_refuses_the_input_of_the_other():
+    for collection in (uneven(X), as_frame(X)):
+        for fit in (partial(fc.kmeans, k=2), fc.birch, fc.BirchTree().update):
+            with pytest.raises(TypeError, match=r"fast_cluster\.dask"):
+                fit(collection)
+    with pytest.raises(TypeError, match="must be a Dask array or frame"):
+        fcd.kmeans(X, 2)
+
+
+def test_tasks_share_out_the_cores(client):
+    from fast_cluster.dask._graph import Scheduler
+
+    assert Scheduler(None).threads_per_task(1) == 1
+    with dask.config.set(scheduler="threads"):
+        assert [Scheduler(8).threads_per_task(n) for n in (1, 3, 8, 99)] == [8, 2, 1, 1]
+
+
+def test_a_missing_extra_says_how_to_install_it():
+    code = (
+        "import sys; sys.modules['dask'] = None\n"
+        "try: import fast_cluster.dask\n"
+        "except ImportError as error: print(error)"
+    )
+    assert 'pip install ".[dask]"' in run_python(code)

@@ -1,0 +1,30 @@
+"""Every script under examples/ runs, and shows what it says it shows."""
+
+import re
+import runpy
+import sys
+
+import matplotlib.pyplot as plt
+import pytest
+from support import ROOT
+
+#: What each example prints, and the files that it leaves.
+EXPECTED = {
+    "anomalies": (r"likely rows: \[1000 1001 1002\]\n.*isolated rows: \[1000 1001 1002\]", []),
+    "colors": (r"16 colours, off by 1[01] of 255", ["colors.png"]),
+    "dendrogram_cut": (r"0 +64 +13\.6.*\n +1 +58 .*\n +2 +56 ", ["dendrogram.png"]),
+    "drifting_stream": (r"24,000 rows, every centre is within 0\.[0-3] ", ["checkpoint.fc"]),
+    "penguins": (r"Gentoo\n?.*segment in 2009.*Gentoo( +(0|44)){3}\n", ["segments.fc"]),
+    "towns": (r"\d towns around \w", ["towns.png"]),
+}
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+def test_example(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    plt.close("all")
+    printed, files = EXPECTED[script.stem]
+    assert re.search(printed, capsys.readouterr().out, re.DOTALL)
+    assert [path.name for path in tmp_path.iterdir()] == files

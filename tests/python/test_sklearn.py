@@ -1,0 +1,211 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import sklearn.cluster
+import sklearn.exceptions
+import sklearn.mixture
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+from support import blobs
+
+import fast_cluster as fc
+import fast_cluster.sklearn as ours
+
+X = blobs(400, 3, 4, seed=3)
+RADIANS = np.radians(blobs(300, 2, 4) * 3)
+
+
+def counterpart(name):
+    return getattr(sklearn.cluster, name, None) or getattr(sklearn.mixture, name, None)
+
+
+def fit_both(name, rows=X, **parameters):
+    if name == "HDBSCAN":
+        parameters["copy"] = True
+    return getattr(ours, name)(**parameters).fit(rows), counterpart(name)(**parameters).fit(rows)
+
+
+def failed_checks(estimator):
+    with warnings.catch_warnings(action="ignore"):
+        results = check_estimator(estimator, on_fail=None)
+    return {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_check_estimator(name):
+    failed = failed_checks(getattr(ours, name)())
+    excused = failed_checks(counterpart(name)()) if failed and counterpart(name) else {}
+    assert {check: error for check, error in failed.items() if check not in excused} == {}
+
+
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if counterpart(name)])
+def test_parameters_and_defaults_are_scikit_learns(name):
+    expected = counterpart(name)().get_params()
+    expected.pop("copy", None)
+    assert expected.items() <= getattr(ours, name)().get_params().items()
+
+
+@pytest.mark.parametrize("tol", [0, 1e-4, 1e-2, 1])
+def test_kmeans_from_a_given_start(tol):
+    rows = np.random.default_rng(0).random((2000, 3)) * 50
+    mine, theirs = fit_both("KMeans", rows, n_clusters=6, init=rows[:6], tol=tol)
+    assert_array_equal(mine.labels_, theirs.labels_)
+    assert_allclose(mine.cluster_centers_, theirs.cluster_centers_)
+    assert_allclose(mine.transform(X), theirs.transform(X))
+    assert_allclose([mine.inertia_, mine.score(X)], [theirs.inertia_, theirs.score(X)])
+
+
+def test_kmeans_follows_edited_centres_and_takes_sparse_rows():
+    model = ours.KMeans(4, random_state=0).fit(scipy.sparse.csr_array(X))
+    model.cluster_centers_ = model.cluster_centers_[::-1]
+    assert_array_equal(model.predict(X), 3 - model.labels_)
+
+
+def test_warnings_are_scikit_learns():
+    with pytest.warns(sklearn.exceptions.ConvergenceWarning, match="2 distinct"):
+        assert ours.KMeans(3).fit([[0], [0], [1], [1]]).cluster_centers_.shape == (3, 1)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])
+def test_mixture_from_a_given_start(covariance_type):
+    start = sklearn.mixture.GaussianMixture(3, covariance_type=covariance_type, random_state=0)
+    start.fit(X[:60])
+    mine, theirs = fit_both(
+        "GaussianMixture",
+        n_components=3,
+        covariance_type=covariance_type,
+        reg_covar=0.1,
+        weights_init=start.weights_,
+        means_init=start.means_,
+        precisions_init=start.precisions_,
+        random_state=0,
+    )
+    fields = "weights means covariances precisions precisions_cholesky lower_bounds n_iter"
+    for field in fields.split():
+        assert_allclose(getattr(mine, f"{field}_"), getattr(theirs, f"{field}_"), atol=1e-8)
+    for method in "predict", "predict_proba", "score_samples", "score", "bic", "aic":
+        assert_allclose(getattr(mine, method)(X), getattr(theirs, method)(X), atol=1e-8)
+    rows, components = mine.sample(20_000)
+    assert_allclose(rows[components == 1].mean(axis=0), mine.means_[1], atol=0.2)
+    assert_allclose(mine.score(rows), theirs.score(theirs.sample(20_000)[0]), atol=0.05)
+
+
+@pytest.mark.parametrize("init_params", ["kmeans", "k-means++", "random_from_data", "random"])
+def test_mixture_starts_and_resumes(init_params):
+    options = {"init_params": init_params, "tol": 1e-7, "max_iter": 2000, "random_state": 0}
+    model = ours.GaussianMixture(4, n_init=4, warm_start=True, **options).fit(X)
+    assert model.score(X) > sklearn.mixture.GaussianMixture(3, random_state=0).fit(X).score(X)
+    assert model.fit(X).n_iter_ <= 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "parameters"),
+    [
+        (X, {"eps": 0.9}),
+        (X, {"eps": 1.2, "metric": "minkowski", "p": 1}),
+        (X, {"eps": 0.005, "metric": "cosine", "n_jobs": -1, "algorithm": "brute"}),
+        (RADIANS, {"eps": 0.02, "metric": "haversine"}),
+        (cdist(X, X), {"eps": 0.9, "metric": "precomputed"}),
+    ],
+)
+def test_dbscan(rows, parameters):
+    mine, theirs = fit_both("DBSCAN", rows, **parameters)
+    assert mine.labels_.max() > 0
+    for field in "labels_", "core_sample_indices_", "components_":
+        assert_array_equal(getattr(mine, field), getattr(theirs, field))
+
+
+def test_hdbscan_with_unusable_rows():
+    rows = np.vstack([[np.nan, 0, 0], [np.inf, 0, 0], blobs(300, 3, 3, spread=20)])
+    mine, theirs = fit_both("HDBSCAN", rows, min_cluster_size=20)
+    assert mine.labels_[:2].tolist() == [-3, -2]
+    assert adjusted_rand_score(mine.labels_, theirs.labels_) == 1
+    assert adjusted_rand_score(mine.dbscan_clustering(1.5), theirs.dbscan_clustering(1.5)) == 1
+    assert_allclose(mine.probabilities_, theirs.probabilities_)
+    mine, theirs = fit_both("HDBSCAN", rows[2:], min_cluster_size=20, store_centers="both")
+    for field in "centroids_", "medoids_":
+        assert_allclose(*(np.sort(getattr(model, field), axis=0) for model in (mine, theirs)))
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"n_clusters": 5, "compute_distances": True},
+        {"n_clusters": None, "distance_threshold": 4, "linkage": "average", "metric": "l1"},
+    ],
+)
+def test_agglomerative(parameters):
+    mine, theirs = fit_both("AgglomerativeClustering", **parameters)
+    assert adjusted_rand_score(mine.labels_, theirs.labels_) == 1
+    assert_array_equal(np.sort(mine.children_), np.sort(theirs.children_))
+    assert_allclose(mine.distances_, theirs.distances_)
+
+
+def test_birch_threshold_is_a_radius_and_chunks_do_not_matter():
+    mine, theirs = fit_both("Birch", [[0], [1.9], [10], [12.1]], threshold=1, n_clusters=None)
+    assert_allclose(np.sort(mine.subcluster_centers_, axis=0), theirs.subcluster_centers_)
+    streamed = ours.Birch(n_clusters=4).partial_fit(X[:77]).partial_fit(X[77:])
+    assert_array_equal(streamed.predict(X), ours.Birch(n_clusters=4).fit_predict(X))
+
+
+def test_kmedoids_with_gower_on_a_table():
+    table = pd.DataFrame({"size": [1, 2, np.nan, 9, 10, 8], "kind": list("aaabbb")})
+    model = ours.KMedoids(2, metric="gower", random_state=0).fit(table)
+    assert_array_equal(model.predict(table), fc.kmedoids(table, 2, metric="gower"))
+    assert_allclose(
+        model.transform(table), fc.distances(table, metric="gower")[:, model.medoid_indices_]
+    )
+    assert model.score(table) == pytest.approx(-model.inertia_)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ours.AgglomerativeClustering(connectivity=np.eye(400)),
+        ours.DBSCAN(metric="minkowski", p=3),
+        ours.DBSCAN(metric="canberra"),
+        ours.DBSCAN(metric_params={"w": 1}),
+        ours.HDBSCAN(alpha=2.0),
+        ours.HDBSCAN(max_cluster_size=9),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(estimator):
+    with pytest.raises(ValueError, match=r"not supported|must be"):
+        estimator.fit(X)
+
+
+@pytest.mark.parametrize("name", ["KMeans", "KMedoids", "FuzzyCMeans", "GaussianMixture"])
+def test_pipeline_in_a_grid_search(name):
+    key = f"{name.lower()}__{'n_components' if name == 'GaussianMixture' else 'n_clusters'}"
+    pipeline = make_pipeline(StandardScaler(), getattr(ours, name)(random_state=0))
+    search = GridSearchCV(pipeline, {key: [2, 4]}, cv=2).fit(pd.DataFrame(X, columns=list("abc")))
+    assert search.best_params_ == {key: 4}
+
+
+def test_sparse_distances_are_not_taken_as_zeros():
+    with pytest.raises(TypeError, match="absent pairs"):
+        ours.DBSCAN(metric="precomputed").fit(scipy.sparse.eye(9, format="csr"))
+
+
+@pytest.mark.filterwarnings("ignore:GaussianMixture stopped")
+def test_a_mixture_stepped_by_hand_converges_and_refuses_edits():
+    model = ours.GaussianMixture(4, warm_start=True, max_iter=1, random_state=0)
+    assert any(model.fit(X).converged_ for _ in range(30))
+    with pytest.raises(AttributeError):
+        model.means_ = X[:4]
+
+
+def test_a_failed_fit_leaves_an_estimator_unfitted():
+    model = ours.KMeans(999)
+    with pytest.raises(ValueError, match="n_samples=400"):
+        model.fit(X)
+    with pytest.raises(sklearn.exceptions.NotFittedError):
+        model.predict(X)

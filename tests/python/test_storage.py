@@ -1,0 +1,317 @@
+"""Saved files give back what was saved, and damaged ones an ordinary error."""
+
+import contextlib
+import copy
+import json
+import os
+import pickle
+import runpy
+import struct
+import tracemalloc
+import zlib
+
+import numpy as np
+import pytest
+from support import ROOT, blobs
+
+import fast_cluster as fc
+from fast_cluster._result import Result
+from fast_cluster._storage import container
+from fast_cluster._stream import Stream
+
+FIXTURES = runpy.run_path(str(ROOT / "tests" / "data" / "saved" / "write.py"))
+CASES, answers = FIXTURES["CASES"], FIXTURES["answers"]
+OLD_FILES = sorted(FIXTURES["FOLDER"].glob("v*/*.fc"))
+#: How many random edits each kind gets. Raise it for a longer search.
+EDITS = int(os.environ.get("FAST_CLUSTER_FUZZ_EDITS", "150"))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.fc"
+
+
+@pytest.fixture
+def fit():
+    return fc.dbscan([0, 1, 8, 9], 1, 2)
+
+
+def made(name):
+    X, make = CASES[name]
+    return make(X), X
+
+
+def assert_same(a, b):
+    assert type(a) is type(b) or {type(a), type(b)} == {list, tuple}
+    if isinstance(a, Result):
+        assert_same((a._state, a._schema), (b._state, b._schema))
+    elif isinstance(a, Stream):
+        assert_same(a._snapshot(), b._snapshot())
+    elif isinstance(a, dict):
+        assert_same(list(a.items()), list(b.items()))
+    elif isinstance(a, (list, tuple)):
+        for pair in zip(a, b, strict=True):
+            assert_same(*pair)
+    elif isinstance(a, np.ndarray):
+        assert (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+    else:
+        assert repr(a) == repr(b)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_round_trip_is_exact(name, path):
+    item, X = made(name)
+    item.save(path)
+    loaded = fc.load(str(path))
+    assert_same(item, loaded)
+    assert repr(loaded) == repr(item)
+    assert answers(loaded, X) == answers(item, X)
+
+
+@pytest.mark.parametrize("old", OLD_FILES, ids=lambda old: f"{old.parent.name}/{old.stem}")
+def test_files_of_every_version_open(old):
+    expected = json.loads((old.parent / "answers.json").read_text())[old.stem]
+    assert answers(fc.load(old), CASES[old.stem][0]) == expected
+
+
+def test_every_kind_has_a_fixture():
+    kinds = {fc.load(old)._kind for old in OLD_FILES}
+    ours = (Result._classes | Stream._classes).items()
+    assert kinds == {kind for kind, cls in ours if cls.__module__.startswith("fast_cluster")}
+
+
+@pytest.mark.parametrize("stop", [0, 2, 300, 9000])
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda: fc.OnlineKMeans(4, seed=3),
+        lambda: fc.OnlineKMeans(4, forget=0.05),
+        lambda: fc.BirchTree(max_subclusters=100),
+    ],
+)
+def test_a_resumed_stream_goes_on_bit_for_bit(start, stop, path):
+    X = blobs(12_000, 3, 4)
+    start().update(X[:stop]).save(path)
+    assert_same(fc.load(path).update(X[stop:]), start().update(X))
+
+
+def test_columns_are_still_matched_by_name(path):
+    item, X = made("kmedoids-gower")
+    item.save(path)
+    assert np.array_equal(fc.load(path).predict(X[X.columns[::-1]][5:]), item.labels[5:])
+
+
+def test_odd_scalars_and_empty_arrays_survive(fit, path):
+    odd = {"values": [np.inf, -np.inf, np.nan, -0.0, 2**64 - 1, "\ud800é", None, {"array": 0}]}
+    item = type(fit)(fit._state | odd | {"none": np.empty((0, 10**6))}, fit._schema)
+    item.save(path)
+    assert_same(fc.load(path), item)
+    assert not fc.load(path).labels.flags.writeable
+
+
+def test_the_documented_layout_reads_without_the_library(fit, path):
+    fit.save(path)
+    data = path.read_bytes()
+    magic, version, length, size = struct.unpack_from("<8sIQQ", data)
+    assert (magic, version, length) == (b"\x89FCLUST\n", 1, len(data))
+    assert data[-4:] == struct.pack("<I", zlib.crc32(data[:-4]))
+    document = json.loads(data[28 : 28 + size])
+    assert document["value"]["result"]["state"]["labels"] == {"array": 0}
+    assert document["arrays"][0] == {"dtype": "int32", "shape": [4]}
+    assert struct.unpack_from("<4i", data, 28 + size) == (0, 0, 1, 1)
+
+
+def test_a_failed_save_leaves_the_old_file(fit, path, monkeypatch):
+    path.write_text("old")
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        fit.save(path)
+    assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+def test_saving_keeps_permissions_and_links(fit, path):
+    path.touch(0o600)
+    (link := path.with_name("link")).symlink_to(path)
+    fit.save(link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert len(fc.load(path)) == 4
+
+
+def test_wrong_paths_are_named(fit, path):
+    for call in fit.save, fc.load:
+        with pytest.raises(FileNotFoundError, match=r"model\.fc.+deeper"):
+            call(path / "deeper")
+        with pytest.raises(TypeError):
+            call(0)
+
+
+def test_truncated_foreign_and_newer_files(fit, path):
+    fit.save(path)
+    whole = path.read_bytes()
+    faults = {whole[:length]: "is truncated" for length in range(1, len(whole))}
+    faults |= {
+        b"": "is empty",
+        b"x,y\n1,2\n": "is not a file saved by fast_cluster",
+        pickle.dumps(fit): "is not a file saved by fast_cluster",
+        whole[:8] + b"\x02" + whole[9:]: "version 2, which is newer",
+        whole + b"\n": "is damaged",
+        whole.replace(b'"eps": 1', b'"eps": 2'): "is damaged: its checksum",
+    }
+    for data, message in faults.items():
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match=rf"model\.fc' .*{message}"):
+            fc.load(path)
+
+
+def test_every_flipped_byte_is_noticed(fit, path):
+    fit.save(path)
+    whole = path.read_bytes()
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        with pytest.raises(ValueError, match=r"model\.fc"):
+            fc.load(path)
+
+
+def sealed(document, payload=b"", size=None):
+    """A file with a sound prefix and checksum around anything."""
+    length = 32 + len(document) + len(payload)
+    data = struct.pack("<8sIQQ", container.MAGIC, 1, length, size or len(document))
+    data += document + payload
+    return data + struct.pack("<I", zlib.crc32(data))
+
+
+def with_array(dtype, shape, payload=b""):
+    document = {"value": {"array": 0}, "arrays": [{"dtype": dtype, "shape": shape}]}
+    return sealed(json.dumps(document).encode(), payload)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (sealed(b"{}", size=2**40), "longer than the file"),
+        (sealed(b"[" * 100_000), "is damaged"),
+        (sealed(b'{"value": 1, "arrays": []}'), "holds no result"),
+        (sealed(b'{"value": {"result": {"kind": "optics"}}, "arrays": []}'), "'optics'.*newer"),
+        (with_array("float64", [10, 2**27]), "do not fill"),
+        (with_array("float64", [2**30, 0]), "has shape"),
+        (with_array("float64", [-1, -1], bytes(8)), "has shape"),
+        (with_array("object", [1], bytes(8)), "'object'"),
+        (with_array("bool", [1], b"\x02"), "neither 0 nor 1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_false_claims_cost_no_memory(data, message, path):
+    path.write_bytes(data)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            fc.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
+
+
+ODD_INTEGERS = [0, 1, 2, 3, -1, -2, 23, 24, 47, 1000, 2**31 - 1, 2**32 - 1, 2**62, 2**64, 10**400]
+ODD_FLOATS = [0.0, -1.0, 0.5, 1e-320, 1e300, -1e300, 1e18, np.nan, np.inf, -np.inf]
+ODD_WORDS = ["", "gower", "precomputed", "cosine", "haversine_km", "jaccard", "tied", "spherical"]
+ODD_VALUES = [
+    *ODD_INTEGERS,
+    *({"float": str(value)} for value in ODD_FLOATS),
+    *ODD_WORDS,
+    *(None, True, [], [[]], [1, "a"], {"dict": {}}, {"table": {}}, {"array": 0}, {"array": 1}),
+]
+KINDS = sorted(Result._classes | Stream._classes)
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def places_in(tree):
+    for key in range(len(tree)) if isinstance(tree, list) else tree:
+        yield tree, key
+        if isinstance(tree[key], (list, dict)):
+            yield from places_in(tree[key])
+
+
+def edit_document(value, rng):
+    parent, key = pick(rng, list(places_in(value)) or [([0], 0)])
+    if rng.random() < 0.15:
+        del parent[key]
+    elif type(parent[key]) is int and rng.random() < 0.6:
+        parent[key] = pick(rng, [parent[key] - 1, parent[key] + 1, pick(rng, ODD_INTEGERS)])
+    else:
+        parent[key] = copy.deepcopy(pick(rng, KINDS if key == "kind" else ODD_VALUES))
+
+
+def edited_array(array, rng):
+    if array.size and rng.random() < 0.6:
+        odd = pick(rng, [*(ODD_FLOATS if array.dtype.kind == "f" else ODD_INTEGERS[:-2]), None])
+        array = array.copy()
+        where = slice(None) if rng.random() < 0.2 else rng.integers(array.size)
+        array.flat[where] = (
+            pick(rng, array.flat) if odd is None else np.array(odd).astype(array.dtype)
+        )
+        return array
+    return pick(
+        rng,
+        [
+            *(array[:-1], array[:0], array[..., :-1], array[..., :0], array[::-1], array.T),
+            *(array.ravel(), array[..., None], np.r_[array, array], np.tile(array, 2)),
+            array.astype(pick(rng, ["?", "u1", "i4", "u4", "i8", "f4", "f8"])),
+        ],
+    )
+
+
+def uses_of(item, X):
+    """Everything that a user can do with a result or a stream, twice if it can change."""
+    yield lambda: repr(item)
+    for name in dir(item):
+        if not name.startswith("_"):
+            yield lambda name=name: repr(getattr(item, name))
+    calls = {"cut": 3, "cluster": 2, "sample": 5, "merge": item}
+    for name in "predict", "predict_proba", "score_samples", "transform", "summary", "update":
+        calls[name] = X
+    for name, argument in [*calls.items()] * (1 + isinstance(item, Stream)):
+        if hasattr(type(item), name):
+            yield lambda name=name, argument=argument: getattr(item, name)(argument)
+    for name in "best", "tree":
+        if hasattr(type(item), name):
+            with contextlib.suppress(ValueError, TypeError, MemoryError):
+                yield from uses_of(getattr(item, name), X)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", CASES)
+def test_inconsistent_contents_give_only_ordinary_errors(name, path):
+    item, X = made(name)
+    item.save(path)
+    with path.open("rb") as file:
+        original = container.read(file)
+    loaded = 0
+    for seed in range(EDITS):
+        rng = np.random.default_rng(seed)
+        value, arrays = copy.deepcopy(original)
+        for _ in range(pick(rng, [1, 1, 2, 3])):
+            if rng.random() < 0.45:
+                edit_document(value, rng)
+            else:
+                at = rng.integers(len(arrays))
+                arrays[at] = edited_array(arrays[at], rng)
+        with path.open("wb") as file:
+            container.write(file, value, arrays)
+        try:
+            damaged = fc.load(path)
+        except ValueError:
+            continue
+        loaded += 1
+        for use in uses_of(damaged, X):
+            with contextlib.suppress(ValueError, TypeError, MemoryError):
+                use()
+    assert 0 < loaded < EDITS
