@@ -1,0 +1,55 @@
+"""The columns of the sweep: an ordinary input, and departures from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from race.data import Source
+from race.job import Array
+
+
+def _with_outliers(source: Source, X: Array) -> Array:
+    X[source.rng.choice(len(X), len(X) // 200, replace=False)] *= 1e4
+    return X
+
+
+def _with_duplicates(source: Source, X: Array) -> Array:
+    return X[source.rng.integers(len(X) // 20, size=len(X))]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`size` multiplies a method's usual row count, unless `n_rows` replaces it."""
+
+    name: str
+    n_columns: int = 8
+    k: int = 10
+    size: float = 1.0
+    n_rows: int | None = None
+    alter: Callable[[Source, Array], Array] = lambda _, X: X
+
+    def draw(self, source: Source, usual_rows: int) -> Array:
+        n_rows = self.n_rows or max(round(usual_rows * self.size), 3 * self.k)
+        if self.n_columns > 100:
+            return source.embeddings(n_rows, self.n_columns, np.float64)
+        return self.alter(source, source.blobs(n_rows, self.n_columns, min(self.k, 50)))
+
+
+SHAPES = [
+    Shape("usual"),
+    Shape("n=100", n_rows=100, k=3),
+    Shape("n=1000", n_rows=1000),
+    *(Shape(f"d={d}", d) for d in (1, 2, 4)),
+    Shape("d=20", 20, size=0.6),
+    Shape("d=80", 80, size=0.4),
+    Shape("d=1536", 1536, k=4, size=0.1),
+    Shape("k=2", k=2),
+    Shape("k=300", k=300, size=0.4),
+    Shape("float32", alter=lambda _, X: X.astype(np.float32)),
+    Shape("fortran", alter=lambda _, X: np.asfortranarray(X)),
+    Shape("sorted", alter=lambda _, X: X[np.argsort(X[:, 0])]),
+    Shape("repeats", alter=_with_duplicates),
+    Shape("outliers", alter=_with_outliers),
+    Shape("noise", alter=lambda source, X: source.rng.random(X.shape)),
+]
