@@ -14,6 +14,9 @@ Array = NDArray[Any]
 class Job(SimpleNamespace):
     """Arrays and scalar parameters by name, such as `Job(X=rows, k=8)`."""
 
+    #: The rows' weights, which contenders that take none leave out.
+    weights: Array | None = None
+
     def save(self, path: Path) -> None:
         np.savez(path, **vars(self))
 

@@ -11,6 +11,10 @@ from race.machine import allowed_threads
 BLOCK_ROWS = 128
 
 
+def scipy_name(metric: str) -> str:
+    return "cityblock" if metric == "manhattan" else metric
+
+
 def direct_matrix(X: Array, metric: str) -> Array:
     """A float32 matrix by SciPy's direct differences: exactly symmetric, for any metric."""
     from scipy.spatial.distance import cdist
@@ -19,7 +23,7 @@ def direct_matrix(X: Array, metric: str) -> Array:
 
     def fill(block: slice) -> None:
         onwards = slice(block.start, None)
-        matrix[block, onwards] = cdist(X[block], X[onwards], metric)
+        matrix[block, onwards] = cdist(X[block], X[onwards], scipy_name(metric))
         matrix[block.stop :, block] = matrix[block, block.stop :].T
 
     _for_each_block(len(X), fill)
@@ -41,18 +45,31 @@ def blas_euclidean_matrix(X: Array) -> Array:
     return matrix
 
 
-def blas_cosine_condensed(X: Array) -> Array:
-    """A condensed matrix from products that cover only the upper triangle."""
-    n = len(X)
-    unit = unit_rows(X)
+def blas_cosine_matrix(X: Array) -> Array:
+    """A float32 matrix from one product."""
+    unit = unit_rows(X).astype(np.float32)
+    matrix: Array = unit @ unit.T
+    np.subtract(1, matrix, out=matrix)
+    np.fill_diagonal(matrix, 0)
+    return matrix
+
+
+def blas_condensed(X: Array, metric: str) -> Array:
+    """Cosine or Euclidean distances, from products that cover only the upper triangle."""
+    n, is_cosine = len(X), metric == "cosine"
+    X = unit_rows(X) if is_cosine else X - X.mean(axis=0)
+    left = right = X
+    if not is_cosine:
+        norms, ones = np.square(X).sum(axis=1, keepdims=True), np.ones((n, 1), X.dtype)
+        left, right = np.hstack([2 * X, -norms, ones]), np.hstack([X, ones, -norms])
     condensed = np.empty(n * (n - 1) // 2)
     end = 0
     for first in range(0, n, 4 * BLOCK_ROWS):
-        for offset, dots in enumerate(unit[first : first + 4 * BLOCK_ROWS] @ unit[first:].T):
+        for offset, dots in enumerate(left[first : first + 4 * BLOCK_ROWS] @ right[first:].T):
             later = dots[offset + 1 :]
-            np.subtract(1, later, out=condensed[end : end + len(later)])
+            np.subtract(is_cosine, later, out=condensed[end : end + len(later)])
             end += len(later)
-    return condensed
+    return condensed if is_cosine else np.sqrt(np.abs(condensed, out=condensed), out=condensed)
 
 
 def unit_rows(X: Array) -> Array:

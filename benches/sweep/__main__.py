@@ -14,27 +14,36 @@ from pathlib import Path
 from statistics import geometric_mean
 from time import perf_counter
 
+import pandas as pd
+
 from race import machine
 from race.data import Source
 from race.job import Job
-from race.row import OURS, Contender
-from sweep.inputs import SHAPES
-from sweep.methods import METHODS
+from race.row import OURS, Contender, SelfTimed
+from sweep.inputs import SHAPES, Shape
+from sweep.interfaces import INTERFACES
+from sweep.methods import FUNCTIONS
 
-BUDGET_SECONDS = 0.15
+METHODS = FUNCTIONS + INTERFACES
+BUDGET_SECONDS = 0.1
 Cell = tuple[str, str]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m sweep", description=__doc__)
     parser.add_argument("methods", nargs="*", help="substrings of methods' names")
-    parser.add_argument("--shape", action="append", help="only this shape of input")
+    parser.add_argument(
+        "--shape",
+        action="append",
+        help="only this shape: a column's name, or 5000x24 or 5000x24x30",
+    )
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the row counts")
     parser.add_argument("--threads", type=int, default=machine.usable_cores())
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--peers", type=Path, help="keep the peers' times in this file, and reuse it"
     )
+    parser.add_argument("--worst", type=int, default=15, help="how many cells to list")
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
@@ -47,7 +56,7 @@ def main() -> None:
                 times.setdefault(cell, {})[name] = seconds
     if args.peers:
         args.peers.write_text(json.dumps(times))
-    report(cells, times)
+    report(cells, times, args.worst)
 
 
 def write_jobs(
@@ -58,12 +67,10 @@ def write_jobs(
     for method in METHODS:
         if args.methods and not any(part in method.name for part in args.methods):
             continue
-        for shape in SHAPES:
-            is_wanted = not args.shape or shape.name in args.shape
-            if not is_wanted or (shape.name.startswith("k=") and not method.takes_k):
+        for shape in map(Shape.named, args.shape) if args.shape else SHAPES:
+            if shape in SHAPES and not method.suits(shape):
                 continue
-            source = Source(args.seed, args.scale)
-            job = method.make_job(source, shape.draw(source, method.usual_rows), shape.k)
+            job = method.job(shape, Source(args.seed, args.scale))
             if not (peers := method.peers(job)):
                 continue
             key = f"{method.name} {shape.name} {job.fingerprint()} {args.threads}"
@@ -94,13 +101,17 @@ def work(library: str, folder: Path) -> None:
             continue
         job, method = Job.load(folder / f"{key}.npz"), methods[name]
         contender = next(c for c in (method.ours, *method.peers(job)) if c.name == library)
+        if job.is_frame and library == OURS:
+            # Peers keep the array, at which they are fastest.
+            job.X = pd.DataFrame(job.X).add_prefix("x")
         try:
-            call, times = contender.prepare(job), []
+            call, times, end = contender.prepare(job), [], perf_counter() + BUDGET_SECONDS
             # A process's first run also loads the library.
-            while sum(times) < BUDGET_SECONDS or n_runs < 2:
+            while not times or perf_counter() < end or n_runs < 2:
                 start = perf_counter()
-                call.run()
-                times.append(perf_counter() - start)
+                outcome = call.run()
+                is_self_timed = isinstance(outcome, SelfTimed)
+                times.append(outcome.seconds if is_self_timed else perf_counter() - start)
                 n_runs += 1
         except (ImportError, RuntimeError, TypeError, ValueError) as error:
             print(f"{library} fails on {key}: {str(error)[:100]}", file=sys.stderr)
@@ -108,7 +119,7 @@ def work(library: str, folder: Path) -> None:
             print(json.dumps([key, min(times)]), flush=True)
 
 
-def report(cells: dict[Cell, str], times: dict[str, dict[str, float]]) -> None:
+def report(cells: dict[Cell, str], times: dict[str, dict[str, float]], n_worst: int) -> None:
     ratios, remarks = {}, {}
     for cell, key in cells.items():
         rivals = dict(times.get(key, {}))
@@ -117,14 +128,16 @@ def report(cells: dict[Cell, str], times: dict[str, dict[str, float]]) -> None:
             ratios[cell] = rivals[rival] / ours
             remarks[cell] = f"{ours:.3g} s against {rivals[rival]:.3g} s ({rival})"
     methods, shapes = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-    print(f"{'':<19}" + "".join(f"{shape:>9}" for shape in shapes))
+    places = {shape.name: place for place, shape in enumerate(SHAPES)}
+    shapes.sort(key=lambda name: places.get(name, len(places)))
+    print(f"{'':<24}" + "".join(f" {shape:>8}" for shape in shapes))
     for method in methods:
         line = (ratios.get((method, shape)) for shape in shapes)
-        print(f"{method:<19}" + "".join(f"{r:>9.1f}" if r else f"{'-':>9}" for r in line))
+        print(f"{method:<24.24}" + "".join(f"{r:>9.1f}" if r else f"{'-':>9}" for r in line))
     print(
         f"\nGeometric mean of {len(ratios)} cells: {geometric_mean(ratios.values()):.3g}x. Worst:"
     )
-    for cell in sorted(ratios, key=ratios.__getitem__)[:15]:
+    for cell in sorted(ratios, key=ratios.__getitem__)[:n_worst]:
         print(f"{ratios[cell]:6.2f}x  {', '.join(cell)}: {remarks[cell]}")
 
 

@@ -20,7 +20,10 @@ def _with_duplicates(source: Source, X: Array) -> Array:
 
 @dataclass(frozen=True)
 class Shape:
-    """`size` multiplies a method's usual row count, unless `n_rows` replaces it."""
+    """`size` multiplies a method's usual row count, unless `n_rows` replaces it.
+
+    A method runs on a shape only if it has the trait that the shape `needs`.
+    """
 
     name: str
     n_columns: int = 8
@@ -28,6 +31,15 @@ class Shape:
     size: float = 1.0
     n_rows: int | None = None
     alter: Callable[[Source, Array], Array] = lambda _, X: X
+    needs: str | None = None
+
+    @classmethod
+    def named(cls, name: str) -> "Shape":
+        """One of `SHAPES`, or rows by columns and perhaps by k, as in `5000x24x30`."""
+        if known := [shape for shape in SHAPES if shape.name == name]:
+            return known[0]
+        n_rows, n_columns, *k = map(int, name.split("x"))
+        return cls(name, n_columns, k[0] if k else 10, n_rows=n_rows)
 
     def draw(self, source: Source, usual_rows: int) -> Array:
         n_rows = self.n_rows or max(round(usual_rows * self.size), 3 * self.k)
@@ -40,14 +52,19 @@ SHAPES = [
     Shape("usual"),
     Shape("n=100", n_rows=100, k=3),
     Shape("n=1000", n_rows=1000),
+    Shape("n=10M", 2, n_rows=10_000_000, needs="huge"),
     *(Shape(f"d={d}", d) for d in (1, 2, 4)),
     Shape("d=20", 20, size=0.6),
     Shape("d=80", 80, size=0.4),
+    Shape("d=384", 384, size=0.3),
     Shape("d=1536", 1536, k=4, size=0.1),
-    Shape("k=2", k=2),
-    Shape("k=300", k=300, size=0.4),
+    Shape("k=2", k=2, needs="k"),
+    Shape("k=300", k=300, size=0.4, needs="k"),
+    Shape("k=10000", k=10_000, needs="many"),
     Shape("float32", alter=lambda _, X: X.astype(np.float32)),
     Shape("fortran", alter=lambda _, X: np.asfortranarray(X)),
+    Shape("frame", needs="frames"),
+    Shape("weights", needs="weights"),
     Shape("sorted", alter=lambda _, X: X[np.argsort(X[:, 0])]),
     Shape("repeats", alter=_with_duplicates),
     Shape("outliers", alter=_with_outliers),

@@ -1,179 +1,221 @@
-"""The lines of the sweep. They reuse the race's contenders, and add the interfaces it lacks."""
+"""The lines of the sweep that call the Python functions. They reuse the race's contenders."""
 
-import importlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from race.data import Source
-from race.job import Array, Job
-from race.row import OURS, Call, Contender
-from race.rows import birch, dbscan, fuzzy, gmm, hdbscan, hierarchy, kmeans, kmedoids, scores
+from race.job import Job
+from race.machine import allowed_threads
+from race.row import OURS, Call, Contender, contender
+from race.rows import (
+    birch,
+    dbscan,
+    divisive,
+    fuzzy,
+    gmm,
+    hdbscan,
+    hierarchy,
+    kmeans,
+    kmedoids,
+    scores,
+)
+from sweep.jobs import Method, density_job, labels_job, plain_job, start_job
 
-SCIPY_NAMES = {"manhattan": "cityblock"}
-
-
-@dataclass(frozen=True)
-class Method:
-    """`peers` picks those that can be the fastest on a job; none leaves the cell empty."""
-
-    name: str
-    usual_rows: int
-    make_job: Callable[[Source, Array, int], Job]
-    ours: Contender
-    peers: Callable[[Job], Sequence[Contender]]
-    takes_k: bool = True
-
-
-def _start_job(source: Source, X: Array, k: int) -> Job:
-    start = source.distinct_rows(X, k)
-    return Job(X=X, k=len(start), steps=15, start=start, m=2.0)
+#: For a line whose code another line already takes through every shape.
+FEW = ("usual", "n=100", "n=1000", "d=80", "d=384")
+#: Below this many columns, direct differences beat a matrix product.
+BLAS_FROM = 20
 
 
-def _labels_job(source: Source, X: Array, k: int, **others: Any) -> Job:
-    """Slabs of equal size, so that every group can estimate a covariance."""
-    ranks = np.argsort(np.argsort(X @ source.rng.normal(size=X.shape[1])))
-    return Job(X=X, k=k, steps=10, labels=(ranks * k // len(X)).astype(np.int32), **others)
+@contender("scikit-learn")
+def sklearn_dbscan(job: Job) -> Call:
+    from sklearn.cluster import DBSCAN
+
+    model = DBSCAN(job.eps, min_samples=job.min_pts, metric=job.metric, n_jobs=allowed_threads())
+    return Call(lambda: model.fit(job.X, sample_weight=job.weights))
 
 
-def _density_job(source: Source, X: Array, metric: str) -> Job:
-    from scipy.spatial.distance import cdist
-
-    distances = cdist(source.sample(X, 100), X, SCIPY_NAMES.get(metric, metric))
-    reach = np.partition(distances, 10, axis=1)[:, 10]
-    eps = 1.001 * np.quantile(reach, 0.7) or 0.3 * np.median(distances)
-    return Job(X=X, eps=float(eps), min_pts=10, metric=metric)
-
-
-def _estimator(name: str, module: str, parameters: Callable[[Job], dict[str, Any]]) -> Contender:
-    def prepare(job: Job) -> Call:
-        model = getattr(importlib.import_module(module), name)(**parameters(job))
-        return Call(lambda: model.fit(job.X))
-
-    return Contender(OURS if module.startswith("fast_cluster") else "scikit-learn", prepare)
+def dbscan_peers(job: Job) -> list[Contender]:
+    n, d = job.X.shape
+    if job.metric == "cosine" and d == 1:
+        return []
+    if job.metric not in ("euclidean", "cosine", "haversine_km") or d == 1:
+        return [sklearn_dbscan]
+    return [dbscan.intelex] * (n < 10**6) + [dbscan.grid_dbscan] * (d <= 8)
 
 
-def _estimator_method(
-    name: str,
-    usual_rows: int,
-    make_job: Callable[[Source, Array, int], Job],
-    parameters: Callable[[Job], dict[str, Any]],
+def _dbscan(metric: str, usual_rows: int, traits: str = "", only: Sequence[str] = ()) -> Method:
+    job = density_job(metric)
+    return Method(f"dbscan {metric}", usual_rows, job, dbscan.ours, dbscan_peers, traits, only)
+
+
+def linkage_peers(job: Job) -> list[Contender]:
+    d = job.X.shape[1]
+    peers = [hierarchy.fastcluster_blas] * (
+        d >= BLAS_FROM and job.metric in ("euclidean", "cosine")
+    )
+    if job.method == "single" and job.metric == "euclidean" and d > 1:
+        peers.append(hierarchy.spanning_tree)
+    if len(job.X) > 20_000 or (peers and len(job.X) > 1000):
+        return peers
+    if job.method in ("single", "ward", "centroid", "median") and job.metric == "euclidean":
+        peers.append(hierarchy.fastcluster_vector)
+    return [*peers, hierarchy.fastcluster_matrix]
+
+
+def _linkage(
+    method: str, usual_rows: int, metric: str = "euclidean", only: Sequence[str] = ()
 ) -> Method:
-    ours = _estimator(name, "fast_cluster.sklearn", parameters)
-    peer = _estimator(name, "sklearn.cluster", parameters)
-    return Method(f"estimator {name}", usual_rows, make_job, ours, lambda _: [peer])
+    job = plain_job(metric, method=method)
+    return Method(f"{method} {metric}", usual_rows, job, hierarchy.ours, linkage_peers, only=only)
 
 
-def _dbscan_parameters(job: Job) -> dict[str, Any]:
-    return {"eps": job.eps, "min_samples": job.min_pts, "metric": job.metric, "n_jobs": -1}
-
-
-def _dbscan_peers(job: Job) -> list[Contender]:
-    if job.metric not in ("euclidean", "cosine") or job.X.shape[1] == 1:
-        return [_estimator("DBSCAN", "sklearn.cluster", _dbscan_parameters)]
-    return [dbscan.intelex, *([dbscan.grid_dbscan] if job.X.shape[1] <= 8 else [])]
-
-
-def _dbscan(metric: str, usual_rows: int) -> Method:
+def _em(covariance: str, usual_rows: int, only: Sequence[str] = ()) -> Method:
     def peers(job: Job) -> list[Contender]:
-        return [] if metric == "cosine" and job.X.shape[1] == 1 else _dbscan_peers(job)
+        needed = 2 * job.k * (job.X.shape[1] if covariance in ("full", "tied") else 1)
+        peer = gmm.daal_steps if covariance in ("full", "diag") else gmm.sklearn_steps
+        return [peer] * (len(job.X) > needed)
 
-    def make_job(source: Source, X: Array, _: int) -> Job:
-        return _density_job(source, X, metric)
-
-    return Method(f"dbscan {metric}", usual_rows, make_job, dbscan.ours, peers, takes_k=False)
-
-
-def _fastcluster(job: Job) -> Call:
-    from fastcluster import linkage
-
-    return Call(lambda: linkage(job.X, job.method, SCIPY_NAMES.get(job.metric, job.metric)))
+    job, traits = labels_job(covariance=covariance), "k frames weights huge"
+    return Method(f"gmm {covariance}", usual_rows, job, gmm.our_steps, peers, traits, only)
 
 
-def _linkage(method: str, usual_rows: int, metric: str = "euclidean") -> Method:
-    def peers(job: Job) -> list[Contender]:
-        if method == "single" and job.X.shape[1] > 1:
-            return [hierarchy.spanning_tree]
-        has_vector_form = method in ("single", "ward", "centroid", "median")
-        if has_vector_form and job.X.shape[1] <= 8:
-            return [hierarchy.fastcluster_vector]
-        return [Contender("fastcluster", _fastcluster)]
-
-    def make_job(_: Source, X: Array, __: int) -> Job:
-        return hierarchy.linkage_job(X, method, metric)
-
-    return Method(f"{method} {metric}", usual_rows, make_job, hierarchy.ours, peers, takes_k=False)
+def _kmedoids(metric: str, only: Sequence[str] = ()) -> Method:
+    peers, traits = [kmedoids.matrix_then_fasterpam], "k frames weights"
+    return Method(
+        f"kmedoids {metric}", 4000, plain_job(metric), kmedoids.ours, lambda _: peers, traits, only
+    )
 
 
-def _em(covariance: str, usual_rows: int) -> Method:
-    def peers(job: Job) -> list[Contender]:
-        needed = 2 * job.k * (job.X.shape[1] if covariance == "full" else 1)
-        return [gmm.daal_steps] if len(job.X) > needed else []
-
-    def make_job(source: Source, X: Array, k: int) -> Job:
-        return _labels_job(source, X, k, covariance=covariance)
-
-    return Method(f"gmm {covariance}", usual_rows, make_job, gmm.our_steps, peers)
+def _silhouette(metric: str, only: Sequence[str] = ()) -> Method:
+    job, peers = labels_job(metric=metric), [scores.sklearn_silhouette]
+    return Method(
+        f"silhouette {metric}", 5000, job, scores.our_silhouette, lambda _: peers, "k frames", only
+    )
 
 
-def _kmedoids(metric: str) -> Method:
-    def make_job(_: Source, X: Array, k: int) -> Job:
-        return Job(X=X, k=k, metric=metric)
-
-    peers = [kmedoids.matrix_then_fasterpam]
-    return Method(f"kmedoids {metric}", 4000, make_job, kmedoids.ours, lambda _: peers)
-
-
-def _plain_job(_: Source, X: Array, k: int) -> Job:
-    return Job(X=X, k=k, budget=1000, metric="euclidean", min_cluster_size=15, min_pts=10)
+def _distances(metric: str, only: Sequence[str] = ()) -> Method:
+    job, peers = plain_job(metric), [scores.scipy_distances]
+    return Method(
+        f"distances {metric}", 4000, job, scores.our_distances, lambda _: peers, only=only
+    )
 
 
-METHODS = [
-    _dbscan("euclidean", 20_000),
+def lloyd_peers(job: Job) -> list[Contender]:
+    return [kmeans.sklearn_lloyd] + [kmeans.faiss_lloyd] * (job.X.shape[1] > 8 or job.k > 1000)
+
+
+def _hdbscan_peers(job: Job) -> list[Contender]:
+    if job.metric == "cosine":
+        return [hdbscan.sklearn_matrix]
+    return [hdbscan.hdbscan_rs]
+
+
+@contender(OURS)
+def _our_k_distances(job: Job) -> Call:
+    import fast_cluster as fc
+
+    return Call(lambda: fc.k_distances(job.X, job.min_pts))
+
+
+@contender("scikit-learn")
+def _sklearn_neighbors(job: Job) -> Call:
+    from sklearn.neighbors import NearestNeighbors
+
+    model = NearestNeighbors(n_neighbors=job.min_pts, n_jobs=allowed_threads())
+    return Call(lambda: model.fit(job.X).kneighbors(job.X))
+
+
+@contender("scipy KDTree")
+def _scipy_neighbors(job: Job) -> Call:
+    from scipy.spatial import KDTree
+
+    return Call(lambda: KDTree(job.X).query(job.X, [job.min_pts], workers=allowed_threads()))
+
+
+@contender(OURS)
+def _our_monothetic(job: Job) -> Call:
+    import fast_cluster as fc
+
+    return Call(lambda: fc.monothetic(job.X, criterion="mona"))
+
+
+def _monothetic_peers(job: Job) -> list[Contender]:
+    return [divisive.r_mona] * bool(np.ptp(job.X.astype(int), axis=0).all())
+
+
+EVERY = "k frames weights huge many"
+
+FUNCTIONS = [
+    _dbscan("euclidean", 20_000, "frames weights huge"),
     _dbscan("cosine", 15_000),
     _dbscan("manhattan", 8000),
+    *(_dbscan(metric, 5000, only=FEW) for metric in ("chebyshev", "correlation")),
+    _dbscan("hamming", 5000, only=["d=20", "d=80", "d=384"]),
+    _dbscan("haversine_km", 20_000, only=["d=2"]),
     Method(
-        "lloyd",
-        100_000,
-        _start_job,
-        kmeans.our_lloyd,
-        lambda job: [kmeans.sklearn_lloyd, *([kmeans.faiss_lloyd] if job.X.shape[1] > 8 else [])],
+        "k_distances",
+        10_000,
+        plain_job(),
+        _our_k_distances,
+        lambda job: [_sklearn_neighbors] + [_scipy_neighbors] * (job.X.shape[1] <= 8),
     ),
-    Method("kmeans", 50_000, _plain_job, kmeans.our_defaults, lambda _: [kmeans.sklearn_defaults]),
-    Method("online", 100_000, _start_job, kmeans.our_online, lambda _: [kmeans.sklearn_online]),
-    Method("fuzzy", 15_000, _start_job, fuzzy.ours, lambda _: [fuzzy.scikit_fuzzy]),
+    Method("hdbscan euclidean", 10_000, plain_job(), hdbscan.ours, _hdbscan_peers),
+    Method("hdbscan cosine", 5000, plain_job("cosine"), hdbscan.ours, _hdbscan_peers, only=FEW),
+    Method("lloyd", 100_000, start_job, kmeans.our_lloyd, lloyd_peers, EVERY),
+    Method(
+        "kmeans",
+        50_000,
+        plain_job(),
+        kmeans.our_defaults,
+        lambda _: [kmeans.sklearn_defaults],
+        EVERY,
+    ),
+    Method(
+        "predict", 100_000, start_job, kmeans.our_predict, lambda _: [kmeans.sklearn_predict], "k"
+    ),
+    Method(
+        "online",
+        100_000,
+        start_job,
+        kmeans.our_online,
+        lambda _: [kmeans.sklearn_online],
+        "k huge many",
+    ),
+    Method(
+        "fuzzy", 15_000, start_job, fuzzy.ours, lambda _: [fuzzy.scikit_fuzzy], "k frames weights"
+    ),
     _em("full", 30_000),
     _em("diag", 50_000),
+    *(_em(covariance, 20_000, FEW) for covariance in ("tied", "spherical")),
     _kmedoids("euclidean"),
     _kmedoids("manhattan"),
-    Method(
-        "silhouette",
-        5000,
-        _labels_job,
-        scores.our_silhouette,
-        lambda _: [scores.sklearn_silhouette],
-    ),
-    Method(
-        "distances",
-        4000,
-        _plain_job,
-        scores.our_distances,
-        lambda _: [scores.scipy_distances],
-        False,
+    _kmedoids("cosine", FEW),
+    _kmedoids("jaccard", ["d=80", "d=384"]),
+    _silhouette("euclidean"),
+    *(_silhouette(metric, FEW) for metric in ("manhattan", "cosine")),
+    _distances("euclidean"),
+    *(
+        _distances(metric, FEW)
+        for metric in ("manhattan", "chebyshev", "cosine", "correlation", "hamming", "jaccard")
     ),
     _linkage("single", 15_000),
     _linkage("ward", 5000),
     _linkage("centroid", 5000),
     _linkage("average", 4000),
     _linkage("complete", 4000, "manhattan"),
-    Method("hdbscan", 10_000, _plain_job, hdbscan.ours, lambda _: [hdbscan.hdbscan_rs], False),
-    Method("birch", 100_000, _plain_job, birch.ours, lambda _: birch.PEERS, takes_k=False),
-    _estimator_method(
-        "KMeans", 50_000, _plain_job, lambda j: {"n_clusters": j.k, "random_state": 0}
+    _linkage("median", 5000, only=FEW),
+    _linkage("weighted", 4000, only=FEW),
+    _linkage("average", 4000, "cosine", FEW),
+    _linkage("single", 4000, "jaccard", ["d=80", "d=384"]),
+    Method("diana", 600, plain_job(), divisive.our_diana, lambda _: [divisive.r_diana], only=FEW),
+    Method(
+        "monothetic",
+        5000,
+        plain_job("hamming"),
+        _our_monothetic,
+        _monothetic_peers,
+        only=["usual", "d=20", "d=80"],
     ),
-    _estimator_method(
-        "DBSCAN", 8000, lambda s, X, _: _density_job(s, X, "euclidean"), _dbscan_parameters
-    ),
+    Method("birch", 100_000, plain_job(), birch.ours, lambda _: birch.PEERS, "frames weights huge"),
 ]

@@ -24,7 +24,7 @@ def ours(job: Job) -> Call:
 
     def run() -> Any:
         tree = fc.BirchTree(max_subclusters=job.budget)
-        tree.update(job.X)
+        tree.update(job.X, sample_weight=job.weights)
         return tree.centers
 
     return Call(run)

@@ -69,10 +69,8 @@ def our_call(job: Job, rows: str = "X", n_threads: int | None = None) -> Call:
     import fast_cluster as fc
 
     X = getattr(job, rows)
-    return Call(
-        lambda: fc.dbscan(X, job.eps, job.min_pts, metric=job.metric, n_threads=n_threads),
-        lambda fit: fit.labels,
-    )
+    options = {"metric": job.metric, "sample_weight": job.weights, "n_threads": n_threads}
+    return Call(lambda: fc.dbscan(X, job.eps, job.min_pts, **options), lambda fit: fit.labels)
 
 
 ours = Contender(OURS, our_call)
@@ -92,7 +90,7 @@ def intelex(job: Job) -> Call:
 
     X, eps = as_euclidean(job)
     model = DBSCAN(eps=eps, min_samples=job.min_pts, n_jobs=allowed_threads())
-    return Call(lambda: model.fit(X).labels_)
+    return Call(lambda: model.fit(X, sample_weight=job.weights).labels_)
 
 
 def scikit_learn_labels(job: Job) -> Array:

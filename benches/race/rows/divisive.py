@@ -12,12 +12,14 @@ from race.job import Job
 from race.row import OURS, Call, Row, SelfTimed, contender
 from race.rows.hierarchy import HEIGHTS, heights
 
-# Prints the seconds, the growth of R's heap in mebibytes, and then the heights.
-R_DIANA = """
+# Prints the seconds, the growth of R's heap in mebibytes, and then the heights if there are any.
+R_SCRIPT = """
 library(cluster)
 x <- as.matrix(read.table(commandArgs(TRUE)[1]))
 before <- sum(gc(reset = TRUE)[, 2])
-seconds <- system.time(tree <- diana(x, keep.diss = FALSE, keep.data = FALSE))[["elapsed"]]
+start <- Sys.time()
+tree <- CALL
+seconds <- as.numeric(Sys.time() - start, units = "secs")
 after <- gc()
 cat(sprintf("%.17g", c(seconds, sum(after[, ncol(after)]) - before, tree$height)))
 """
@@ -30,21 +32,30 @@ def our_diana(job: Job) -> Call:
     return Call(lambda: fc.diana(job.X), heights)
 
 
-@contender("R cluster::diana")
-def r_diana(job: Job) -> Call:
+def r_call(job: Job, expression: str) -> Call:
     if shutil.which("Rscript") is None:
         raise ModuleNotFoundError("Rscript is not on the path")
 
     def run() -> SelfTimed:
         with tempfile.TemporaryDirectory() as folder:
-            script, rows = Path(folder, "diana.R"), Path(folder, "rows.txt")
-            script.write_text(R_DIANA)
+            script, rows = Path(folder, "fit.R"), Path(folder, "rows.txt")
+            script.write_text(R_SCRIPT.replace("CALL", expression))
             np.savetxt(rows, job.X)
             output = subprocess.check_output(["Rscript", script, rows], text=True)
         seconds, mebibytes, *tree = map(float, output.split())
         return SelfTimed(tree, seconds, mebibytes * 2**20 / 1e6)
 
     return Call(run)
+
+
+@contender("R cluster::diana")
+def r_diana(job: Job) -> Call:
+    return r_call(job, "diana(x, keep.diss = FALSE, keep.data = FALSE)")
+
+
+@contender("R cluster::mona")
+def r_mona(job: Job) -> Call:
+    return r_call(job, "mona(x)")
 
 
 def binary_job(source: Source) -> Job:

@@ -31,10 +31,8 @@ def objective(job: Job, centers: Array) -> float:
 def ours(job: Job) -> Call:
     import fast_cluster as fc
 
-    return Call(
-        lambda: fc.fuzzy_cmeans(job.X, job.k, m=job.m, init=job.start, max_iter=STEPS, tol=0),
-        lambda fit: fit.centers,
-    )
+    options = {"init": job.start, "max_iter": STEPS, "tol": 0, "sample_weight": job.weights}
+    return Call(lambda: fc.fuzzy_cmeans(job.X, job.k, m=job.m, **options), lambda fit: fit.centers)
 
 
 @contender("scikit-fuzzy")

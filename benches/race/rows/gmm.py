@@ -63,7 +63,7 @@ def our_steps(job: Job) -> Call:
     import fast_cluster as fc
 
     options = {"covariance": job.covariance, "init": job.labels, "max_iter": job.steps, "tol": 0}
-    return Call(lambda: fc.gmm(job.X, job.k, **options), our_components)
+    return Call(lambda: fc.gmm(job.X, job.k, sample_weight=job.weights, **options), our_components)
 
 
 @contender("daal4py")

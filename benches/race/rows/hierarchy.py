@@ -8,7 +8,7 @@ import numpy as np
 
 from race.data import Source
 from race.job import Array, Job
-from race.matrices import blas_cosine_condensed
+from race.matrices import blas_condensed, scipy_name
 from race.quality import same, total
 from race.row import OURS, Call, Contender, Row, contender
 
@@ -47,15 +47,17 @@ def fastcluster_vector(job: Job) -> Call:
 def fastcluster_matrix(job: Job) -> Call:
     from fastcluster import linkage
 
-    return Call(lambda: linkage(job.X, job.method), heights)
+    metric = "euclidean" if job.metric == "precomputed" else scipy_name(job.metric)
+    return Call(lambda: linkage(job.X, job.method, metric), heights)
 
 
 @contender("BLAS + fastcluster")
-def fastcluster_cosine(job: Job) -> Call:
+def fastcluster_blas(job: Job) -> Call:
     from fastcluster import linkage
 
     return Call(
-        lambda: linkage(blas_cosine_condensed(job.X), job.method, preserve_input=False), heights
+        lambda: linkage(blas_condensed(job.X, job.metric), job.method, preserve_input=False),
+        heights,
     )
 
 
@@ -98,7 +100,7 @@ ROWS = [
         "average",
         "embeddings-10kx384",
         lambda s: s.embeddings(10_000, dtype=np.float64),
-        fastcluster_cosine,
+        fastcluster_blas,
         2,
         "cosine",
     ),

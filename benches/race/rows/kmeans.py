@@ -20,7 +20,9 @@ def our_lloyd(job: Job) -> Call:
     import fast_cluster as fc
 
     return Call(
-        lambda: fc.kmeans(job.X, job.k, init=job.start, max_iter=job.steps, tol=0),
+        lambda: fc.kmeans(
+            job.X, job.k, init=job.start, max_iter=job.steps, tol=0, sample_weight=job.weights
+        ),
         lambda fit: fit.centers,
     )
 
@@ -30,7 +32,7 @@ def sklearn_lloyd(job: Job) -> Call:
     from sklearn.cluster import KMeans
 
     model = KMeans(job.k, init=job.start, n_init=1, max_iter=job.steps, tol=0)
-    return Call(lambda: model.fit(job.X).cluster_centers_)
+    return Call(lambda: model.fit(job.X, sample_weight=job.weights).cluster_centers_)
 
 
 @contender("mlpack")
@@ -90,14 +92,15 @@ def superkmeans_lloyd(job: Job) -> Call:
 def our_defaults(job: Job) -> Call:
     import fast_cluster as fc
 
-    return Call(lambda: fc.kmeans(job.X, job.k), lambda fit: fit.centers)
+    return Call(lambda: fc.kmeans(job.X, job.k, sample_weight=job.weights), lambda fit: fit.centers)
 
 
 @contender("scikit-learn")
 def sklearn_defaults(job: Job) -> Call:
     from sklearn.cluster import KMeans
 
-    return Call(lambda: KMeans(job.k, random_state=0).fit(job.X).cluster_centers_)
+    model = KMeans(job.k, random_state=0)
+    return Call(lambda: model.fit(job.X, sample_weight=job.weights).cluster_centers_)
 
 
 @contender(OURS)

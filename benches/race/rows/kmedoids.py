@@ -4,31 +4,30 @@ from typing import Any
 
 from race.job import Array, Job
 from race.machine import allowed_threads
-from race.matrices import blas_euclidean_matrix, direct_matrix
+from race.matrices import blas_cosine_matrix, blas_euclidean_matrix, direct_matrix, scipy_name
 from race.quality import cost
 from race.row import OURS, Call, Row, contender
-
-SCIPY_METRICS = {"euclidean": "euclidean", "manhattan": "cityblock"}
 
 
 def mean_distance_to_medoid(job: Job, medoids: Array) -> float:
     from scipy.spatial.distance import cdist
 
-    return float(cdist(job.X, job.X[medoids], SCIPY_METRICS[job.metric]).min(axis=1).mean())
+    return float(cdist(job.X, job.X[medoids], scipy_name(job.metric)).min(axis=1).mean())
 
 
 @contender(OURS)
 def ours(job: Job) -> Call:
     import fast_cluster as fc
 
-    return Call(lambda: fc.kmedoids(job.X, job.k, metric=job.metric), lambda fit: fit.medoids)
+    options = {"metric": job.metric, "sample_weight": job.weights}
+    return Call(lambda: fc.kmedoids(job.X, job.k, **options), lambda fit: fit.medoids)
 
 
 @contender(OURS)
 def ours_given_matrix(job: Job) -> Call:
     import fast_cluster as fc
 
-    matrix = direct_matrix(job.X, SCIPY_METRICS[job.metric])
+    matrix = direct_matrix(job.X, job.metric)
     return Call(lambda: fc.kmedoids(matrix, job.k, metric="precomputed"), lambda fit: fit.medoids)
 
 
@@ -41,7 +40,7 @@ def fasterpam_medoids(matrix: Array, k: int) -> Any:
 
 @contender("fasterpam")
 def fasterpam_given_matrix(job: Job) -> Call:
-    matrix = direct_matrix(job.X, SCIPY_METRICS[job.metric])
+    matrix = direct_matrix(job.X, job.metric)
     fasterpam_medoids(matrix[:100, :100].copy(), 2)  # Loads the library outside the timing.
     return Call(lambda: fasterpam_medoids(matrix, job.k))
 
@@ -51,7 +50,7 @@ def matrix_then_fasterpam(job: Job) -> Call:
     def matrix_of(X: Array) -> Array:
         if job.metric == "euclidean":
             return blas_euclidean_matrix(X)
-        return direct_matrix(X, SCIPY_METRICS[job.metric])
+        return blas_cosine_matrix(X) if job.metric == "cosine" else direct_matrix(X, job.metric)
 
     fasterpam_medoids(matrix_of(job.X[:100]), 2)  # Loads the libraries outside the timing.
     return Call(lambda: fasterpam_medoids(matrix_of(job.X), job.k))

@@ -6,6 +6,7 @@ import numpy as np
 
 from race.data import Source
 from race.job import Job
+from race.matrices import scipy_name
 from race.quality import nearest_center, same, total
 from race.row import OURS, Call, Row, contender
 
@@ -14,35 +15,36 @@ def silhouette_job(source: Source, n: int = 30_000) -> Job:
     from sklearn.cluster import kmeans_plusplus
 
     X = source.blobs(n, 16)
-    return Job(X=X, labels=nearest_center(X, kmeans_plusplus(X, 20, random_state=source.seed)[0]))
+    labels = nearest_center(X, kmeans_plusplus(X, 20, random_state=source.seed)[0])
+    return Job(X=X, labels=labels, metric="euclidean")
 
 
 @contender(OURS)
 def our_silhouette(job: Job) -> Call:
     import fast_cluster as fc
 
-    return Call(lambda: fc.silhouette(job.X, job.labels))
+    return Call(lambda: fc.silhouette(job.X, job.labels, metric=job.metric))
 
 
 @contender("scikit-learn")
 def sklearn_silhouette(job: Job) -> Call:
     from sklearn.metrics import silhouette_score
 
-    return Call(lambda: silhouette_score(job.X, job.labels))
+    return Call(lambda: silhouette_score(job.X, job.labels, metric=job.metric))
 
 
 @contender(OURS)
 def our_distances(job: Job) -> Call:
     import fast_cluster as fc
 
-    return Call(lambda: fc.distances(job.X, condensed=True), np.sum)
+    return Call(lambda: fc.distances(job.X, metric=job.metric, condensed=True), np.sum)
 
 
 @contender("scipy pdist")
 def scipy_distances(job: Job) -> Call:
     from scipy.spatial.distance import pdist
 
-    return Call(lambda: pdist(job.X), np.sum)
+    return Call(lambda: pdist(job.X, scipy_name(job.metric)), np.sum)
 
 
 def mixed_job(source: Source) -> Job:
@@ -116,7 +118,7 @@ ROWS = [
     ),
     Row(
         "distances/condensed-10kx16",
-        lambda s: Job(X=s.blobs(10_000, 16)),
+        lambda s: Job(X=s.blobs(10_000, 16), metric="euclidean"),
         our_distances,
         [scipy_distances],
         3,

@@ -1,0 +1,143 @@
+"""The lines of the sweep that go through the estimators, the crate, the command and Dask."""
+
+import importlib
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import numpy as np
+
+from race.job import Job
+from race.machine import allowed_threads
+from race.row import OURS, Call, Contender, SelfTimed, contender
+from race.rows import command, dask
+from sweep.jobs import MakeJob, Method, density_job, plain_job, start_job
+from sweep.methods import FEW, FUNCTIONS
+
+Parameters = Callable[[Job], dict[str, Any]]
+
+
+def _estimator(
+    name: str, usual_rows: int, make_job: MakeJob, parameters: Parameters, only: Sequence[str] = FEW
+) -> Method:
+    def side(label: str, module: str) -> Contender:
+        def prepare(job: Job) -> Call:
+            model = getattr(importlib.import_module(module), name)(**parameters(job))
+            return Call(lambda: model.fit(job.X))
+
+        return Contender(label, prepare)
+
+    ours = side(OURS, "fast_cluster.sklearn")
+    peer = side("scikit-learn", "sklearn.mixture" if "Mixture" in name else "sklearn.cluster")
+    return Method(f"estimator {name}", usual_rows, make_job, ours, lambda _: [peer], only=only)
+
+
+def _crate(name: str) -> Method:
+    """The Python line of this name, with `benches/native.rs` as our side."""
+
+    def prepare(job: Job) -> Call:
+        def run() -> SelfTimed:
+            with NamedTemporaryFile() as rows:
+                np.asarray(job.X, float).tofile(rows.name)
+                setting = job.eps if name.startswith("dbscan") else job.k
+                arguments = [name.split()[0], rows.name, str(job.X.shape[1]), str(setting)]
+                cargo = ["cargo", "bench", "--quiet", "--bench", "native", "--"]
+                output = subprocess.check_output(cargo + arguments, cwd=Path(__file__).parent)
+            return SelfTimed(None, float(output), 0.0)
+
+        return Call(run)
+
+    line = next(method for method in FUNCTIONS if method.name == name)
+    return replace(line, name=f"rust {name}", ours=Contender(OURS, prepare), only=FEW)
+
+
+def _dask_job(on_cluster: bool) -> MakeJob:
+    return lambda *given: Job(**vars(start_job(*given)), on_cluster=on_cluster)
+
+
+@contender(OURS)
+def _our_dask_gmm(job: Job) -> Call:
+    from fast_cluster.dask import gmm
+
+    X = dask.in_blocks(job)
+    return Call(lambda: gmm(X, job.k))
+
+
+@contender("scikit-learn")
+def _sklearn_gmm(job: Job) -> Call:
+    """No library fits mixtures on Dask, so its users collect the rows."""
+    from sklearn.mixture import GaussianMixture
+
+    X = dask.in_blocks(job)
+    return Call(lambda: GaussianMixture(job.k, random_state=0).fit(X.compute()))
+
+
+_CRATE_LINES = [
+    "dbscan euclidean",
+    "hdbscan euclidean",
+    "kmeans",
+    "kmedoids euclidean",
+    "single euclidean",
+    "ward euclidean",
+    "average euclidean",
+    "birch",
+]
+
+INTERFACES = [
+    _estimator(
+        "KMeans",
+        50_000,
+        plain_job(),
+        lambda j: {"n_clusters": j.k, "random_state": 0},
+        (*FEW, "frame"),
+    ),
+    _estimator(
+        "GaussianMixture",
+        20_000,
+        plain_job(),
+        lambda j: {"n_components": j.k, "random_state": 0},
+        FEW[:-1],
+    ),
+    _estimator(
+        "DBSCAN",
+        8000,
+        density_job("euclidean"),
+        lambda j: {"eps": j.eps, "min_samples": j.min_pts, "n_jobs": allowed_threads()},
+    ),
+    _estimator("HDBSCAN", 5000, plain_job(), lambda _: {"copy": False}),
+    _estimator("AgglomerativeClustering", 4000, plain_job(), lambda j: {"n_clusters": j.k}),
+    _estimator(
+        "Birch",
+        5000,
+        plain_job(),
+        lambda j: {"n_clusters": j.k, "threshold": 0.3 * float(np.sqrt(j.X.var(axis=0).sum()))},
+    ),
+    *map(_crate, _CRATE_LINES),
+    Method(
+        "command kmeans",
+        100_000,
+        plain_job(),
+        command.ours,
+        lambda _: [command.script],
+        only=FEW[:-1],
+    ),
+    Method(
+        "dask kmeans",
+        500_000,
+        _dask_job(False),
+        dask.our_kmeans,
+        lambda _: [dask.dask_ml_kmeans],
+        only=["usual", "n=1000", "d=2", "d=80"],
+    ),
+    Method(
+        "dask gmm",
+        200_000,
+        _dask_job(False),
+        _our_dask_gmm,
+        lambda _: [_sklearn_gmm],
+        only=["usual", "n=1000", "d=2"],
+    ),
+]
