@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._columns import Column, from_array
+from ._frames import Frame, as_frame
 from ._layout import float_type, side_by_side
-from ._tables import Table, as_table
 from ._types import Data, Matrix
 
 GOWER_HINT = 'use metric="gower" (Gower\'s distance) with a method that takes a metric'
@@ -16,9 +16,9 @@ GOWER_HINT = 'use metric="gower" (Gower\'s distance) with a method that takes a 
 
 def as_floats(name: str, values: Data) -> NDArray[Any]:
     """Any real array as native float32 or float64 in any layout, with NaN for missing cells."""
-    if table := as_table(name, values):
-        matrix = table_as_floats(name, table, range(table.n_columns))
-        return matrix[:, 0] if table.is_series else matrix
+    if frame := as_frame(name, values):
+        matrix = frame_as_floats(name, frame, range(frame.n_columns))
+        return matrix[:, 0] if frame.is_series else matrix
     array = values if type(values) is np.ndarray else _as_array(name, values, None)
     mask = _mask_of(values)
     if array.dtype.kind not in "fiub":
@@ -30,12 +30,12 @@ def as_floats(name: str, values: Data) -> NDArray[Any]:
     return array if mask is None else np.where(mask, np.nan, array)
 
 
-def table_as_floats(name: str, table: Table, positions: Sequence[int]) -> NDArray[Any]:
+def frame_as_floats(name: str, frame: Frame, positions: Sequence[int]) -> NDArray[Any]:
     """Some columns of a table as floats in any layout, with NaN for missing cells."""
-    numbers = table.uniform_numbers(positions)
+    numbers = frame.uniform_numbers(positions)
     if numbers is not None:
         return as_floats(name, numbers)
-    return _stack_numbers(name, table.columns(positions), table.n_rows)
+    return _stack_numbers(name, frame.columns(positions), frame.n_rows)
 
 
 def as_matrix(array: NDArray[Any], name: str = "X") -> Matrix:

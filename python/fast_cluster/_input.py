@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _arguments, _gower
-from ._arrays import GOWER_HINT, as_cells, as_matrix, split_columns, table_as_floats
+from ._arrays import GOWER_HINT, as_cells, as_matrix, frame_as_floats, split_columns
 from ._arrays import as_floats as as_floats
 from ._columns import Column
+from ._frames import Frame, as_frame
 from ._gower import Encoding, Gower, GowerSpec
 from ._layout import first_non_finite, side_by_side
-from ._tables import Table, as_table
 from ._types import Data, Floats, Matrix, State
 from ._values import from_json, plain, to_json
 
@@ -40,14 +40,14 @@ class Schema:
         """New rows as a matrix with the training columns."""
         if self.encodings is not None:
             return _encode(X, self.read_columns(X, name), self.encodings)
-        if table := as_table(name, X):
-            return _read_table(name, table, self._locate(name, table))
+        if frame := as_frame(name, X):
+            return _read_frame(name, frame, self._locate(name, frame))
         return as_matrix(self._as_rows(name, as_floats(name, X)), name)
 
     def read_columns(self, X: Data, name: str = "X") -> list[Column]:
         """The training columns of new rows, of any kind, in the training order."""
-        if table := as_table(name, X):
-            return table.columns(self._locate(name, table))
+        if frame := as_frame(name, X):
+            return frame.columns(self._locate(name, frame))
         columns = split_columns(name, self._as_rows(name, as_cells(name, X)))
         self._check_width(name, len(columns))
         return columns
@@ -70,13 +70,13 @@ class Schema:
         if found != self.n_columns:
             raise ValueError(f"{name} has {found} columns, but {_source(name)} {self.n_columns}")
 
-    def _locate(self, name: str, table: Table) -> Sequence[int]:
+    def _locate(self, name: str, frame: Frame) -> Sequence[int]:
         """Where in a table the training columns are. Repeated names pair up in order."""
-        if table.is_series:
+        if frame.is_series:
             self._check_one_column(name)
-        names = _plain_names(table)
+        names = _plain_names(frame)
         if self.columns is None or names is None or names == self.columns:
-            self._check_width(name, table.n_columns)
+            self._check_width(name, frame.n_columns)
             return range(self.n_columns)
         offered = _positions(names)
         located: dict[int, int] = {}
@@ -134,8 +134,8 @@ def _source(name: str) -> str:
     return "X has" if name == "Y" else "the model was fitted on"
 
 
-def _plain_names(table: Table | None) -> tuple[Hashable, ...] | None:
-    return None if table is None or table.names is None else tuple(map(plain, table.names))
+def _plain_names(frame: Frame | None) -> tuple[Hashable, ...] | None:
+    return None if frame is None or frame.names is None else tuple(map(plain, frame.names))
 
 
 def _positions(names: Sequence[Hashable]) -> dict[Hashable, list[int]]:
@@ -158,19 +158,19 @@ def read(X: Data, metric: Metric = None, *, allow_one_feature: bool = True) -> I
     """
     if metric is not None and not isinstance(metric, Gower):
         _arguments.text("metric", metric)
-    table = as_table("X", X)
+    frame = as_frame("X", X)
     if isinstance(metric, Gower) or metric == "gower":
-        X = X if table else as_cells("X", X)
-        _check_dimensions(table.is_series if table else X.ndim == 1, allow_one_feature)
-        columns, schema = _read_columns(X, table)
+        X = X if frame else as_cells("X", X)
+        _check_dimensions(frame.is_series if frame else X.ndim == 1, allow_one_feature)
+        columns, schema = _read_columns(X, frame)
         encodings, spec = _gower.plan(metric if isinstance(metric, Gower) else Gower(), columns)
         schema = Schema(schema.n_columns, schema.columns, encodings)
         return Input(_encode(X, columns, encodings), schema, spec)
     if metric == "precomputed":
-        return _read_distances(X, table)
-    if table:
-        _check_dimensions(table.is_series, allow_one_feature)
-        matrix = _read_table("X", table, range(table.n_columns))
+        return _read_distances(X, frame)
+    if frame:
+        _check_dimensions(frame.is_series, allow_one_feature)
+        matrix = _read_frame("X", frame, range(frame.n_columns))
     else:
         array = as_floats("X", X)
         _check_dimensions(array.ndim == 1, allow_one_feature)
@@ -180,20 +180,20 @@ def read(X: Data, metric: Metric = None, *, allow_one_feature: bool = True) -> I
             "X has values of 2**53 or more, which hamming cannot tell apart as floats: number "
             'them from 0, or use metric="gower" with nominal columns'
         )
-    return Input(matrix, Schema(matrix.shape[1], _plain_names(table)), metric)
+    return Input(matrix, Schema(matrix.shape[1], _plain_names(frame)), metric)
 
 
 def read_columns(X: Data) -> tuple[list[Column], Schema]:
     """Any table, array or nested lists column by column, and the schema that finds them again."""
-    return _read_columns(X, as_table("X", X))
+    return _read_columns(X, as_frame("X", X))
 
 
-def _read_columns(X: Data, table: Table | None) -> tuple[list[Column], Schema]:
-    if table:
-        columns = table.columns(range(table.n_columns))
+def _read_columns(X: Data, frame: Frame | None) -> tuple[list[Column], Schema]:
+    if frame:
+        columns = frame.columns(range(frame.n_columns))
     else:
         columns = split_columns("X", as_cells("X", X))
-    return columns, Schema(len(columns), _plain_names(table))
+    return columns, Schema(len(columns), _plain_names(frame))
 
 
 def _check_dimensions(is_flat: bool, allow_one_feature: bool) -> None:
@@ -204,12 +204,12 @@ def _check_dimensions(is_flat: bool, allow_one_feature: bool) -> None:
         )
 
 
-def _read_table(name: str, table: Table, positions: Sequence[int]) -> Matrix:
-    matrix = as_matrix(table_as_floats(name, table, positions))
+def _read_frame(name: str, frame: Frame, positions: Sequence[int]) -> Matrix:
+    matrix = as_matrix(frame_as_floats(name, frame, positions))
     # Rust would find a bad cell too, but knows only its column's number.
     if fault := first_non_finite(matrix):
         row, at = fault
-        place = f"at row {row}, column {table.name_of(positions[at])!r}"
+        place = f"at row {row}, column {frame.name_of(positions[at])!r}"
         if np.isinf(matrix[row, at]):
             raise ValueError(f"{name} has infinity {place}, but values must be finite")
         raise ValueError(
@@ -227,7 +227,7 @@ def _encode(X: Data, columns: Sequence[Column], encodings: Sequence[Encoding]) -
     return side_by_side(arrays, len(arrays[0]) if arrays else 1, np.float64)
 
 
-def _read_distances(X: Data, table: Table | None) -> Input:
+def _read_distances(X: Data, frame: Frame | None) -> Input:
     array = as_floats("X", X)
     if array.ndim == 1:
         return Input(as_matrix(array), Schema(math.isqrt(2 * array.size) + 1), "<condensed>")
@@ -235,7 +235,7 @@ def _read_distances(X: Data, table: Table | None) -> Input:
     if array.ndim == 2 and array.shape[0] == array.shape[1] and array.flags.f_contiguous:
         array = array.T
     matrix = as_matrix(array)
-    return Input(matrix, Schema(matrix.shape[1], _plain_names(table)), "precomputed")
+    return Input(matrix, Schema(matrix.shape[1], _plain_names(frame)), "precomputed")
 
 
 def read_weights(sample_weight: Data) -> Floats | None:

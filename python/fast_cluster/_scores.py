@@ -4,8 +4,8 @@ import numpy as np
 
 from . import _arguments, _fast_cluster, _input
 from ._arrays import as_cells, split_columns
+from ._frames import as_frame
 from ._runner import Runner
-from ._tables import as_table
 from ._types import Data, Floats, Labels
 
 
@@ -118,8 +118,8 @@ def silhouette_samples(
 
 def _read_labels(labels: Data) -> Labels:
     """Labels of any kind as cluster numbers, with -1 for noise."""
-    if table := as_table("labels", labels):
-        columns = table.columns(range(table.n_columns))
+    if frame := as_frame("labels", labels):
+        columns = frame.columns(range(frame.n_columns))
     else:
         cells = as_cells("labels", labels)
         if cells.ndim == 1 and type(cells) is np.ndarray and cells.dtype == np.int32:

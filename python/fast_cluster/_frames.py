@@ -24,10 +24,10 @@ def _library(value: Any) -> str | None:
     return _library_of(value.__class__)
 
 
-class Table:
+class Frame:
     """Named columns that are converted only when asked for, so that unused ones may hold anything.
 
-    A series is a table of one column, without ``names`` if it has no name.
+    A series is a frame of one column, without ``names`` if it has no name.
     """
 
     def __init__(self, source: Any, names: Sequence[Hashable] | None, is_series: bool) -> None:
@@ -68,36 +68,36 @@ class Table:
         return np.asarray(frame.to_numpy())
 
 
-def as_table(name: str, values: Data) -> Table | None:
+def as_frame(name: str, values: Data) -> Frame | None:
     """The table that ``values`` is, or None for an array, a list or anything else."""
     if isinstance(values, np.ndarray):
         has_fields = values.dtype.names is not None and values.ndim == 1
-        return Table(values, values.dtype.names, False) if has_fields else None
+        return Frame(values, values.dtype.names, False) if has_fields else None
     library = _library(values)
     if library == "narwhals":
-        return as_table(name, values.to_native())
+        return as_frame(name, values.to_native())
     is_stream = hasattr(values, "__arrow_c_stream__") and not hasattr(values, "__dask_graph__")
     if library is None and not is_stream:
         return None
     if library == "polars" and hasattr(values, "collect"):
         raise TypeError(f"{name} is a lazy frame: load it into memory with .collect()")
     if library in (None, "pyarrow"):
-        return _arrow_table(name, values)
+        return _arrow_frame(name, values)
     if hasattr(type(values), "columns"):
-        return Table(values, list(values.columns), False)
+        return Frame(values, list(values.columns), False)
     if not hasattr(values, "__len__"):
         return None
     if library == "pandas" and not hasattr(values, "iloc"):
         import pandas
 
         if isinstance(values, pandas.MultiIndex):
-            return as_table(name, values.to_frame(allow_duplicates=True))
+            return as_frame(name, values.to_frame(allow_duplicates=True))
         values = pandas.Series(values)
     has_name = values.name is not None and values.name != ""
-    return Table(values, [values.name] if has_name else None, True)
+    return Frame(values, [values.name] if has_name else None, True)
 
 
-def _arrow_table(name: str, values: Any) -> Table | None:
+def _arrow_frame(name: str, values: Any) -> Frame | None:
     try:
         import pyarrow
     except ImportError:
@@ -105,11 +105,11 @@ def _arrow_table(name: str, values: Any) -> Table | None:
     if isinstance(values, pyarrow.Array):
         values = pyarrow.chunked_array([values])
     if isinstance(values, pyarrow.ChunkedArray):
-        return Table(values, None, True)
+        return Frame(values, None, True)
     if not hasattr(values, "__arrow_c_stream__"):
         return None
     table = values if isinstance(values, pyarrow.Table) else pyarrow.table(values)
-    return Table(table, table.column_names, False)
+    return Frame(table, table.column_names, False)
 
 
 def _field(records: NDArray[Any], name: str) -> Column:
