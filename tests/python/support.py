@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import fast_cluster as fc
+
 ROOT = Path(__file__).resolve().parents[2]
 PUBLIC_DATA = Path(os.environ.get("FAST_CLUSTER_DATA", ROOT.parent / "shared" / "data"))
 
@@ -30,6 +32,14 @@ def reference(name):
     """R's inputs and answers."""
     folders = (ROOT / "tests" / "data", PUBLIC_DATA / "reference")
     return json.loads(_first_existing(*(folder / f"{name}.json" for folder in folders)).read_text())
+
+
+def reference_metric(case):
+    """The metric of one of R's cases."""
+    if case["metric"] != "gower":
+        return case["metric"]
+    types = ["nominal" if kind == "symmetric_binary" else kind for kind in case["types"]]
+    return fc.Gower(types, case["weights"])
 
 
 def blobs(n, d, k, seed=0, spread=4.0):

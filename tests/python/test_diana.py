@@ -6,10 +6,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from r_cases import reference_metric
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
-from support import blobs, reference
+from support import blobs, reference, reference_metric
 
 import fast_cluster as fc
 

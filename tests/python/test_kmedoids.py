@@ -7,9 +7,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from r_cases import reference_metric
 from scipy.spatial.distance import cdist, pdist, squareform
-from support import blobs, reference
+from support import blobs, reference, reference_metric
 
 import fast_cluster as fc
 

@@ -224,7 +224,7 @@ ODD_VALUES = [
     *ODD_INTEGERS,
     *({"float": str(value)} for value in ODD_FLOATS),
     *ODD_WORDS,
-    *(None, True, [], [[]], [1, "a"], {"dict": {}}, {"table": {}}, {"array": 0}, {"array": 1}),
+    *(None, True, [], [[]], [1, "a"], {"dict": {}}, {"unknown": {}}, {"array": 0}, {"array": 1}),
 ]
 KINDS = sorted(Result._classes | Stream._classes)
 

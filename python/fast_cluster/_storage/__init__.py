@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from .._input import Schema
 from .._result import Result
 from .._stream import Stream
-from .._table import Table
 from . import container
 from .atomic import replacing
 from .checks import check_result
@@ -68,9 +67,6 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
         case np.ndarray():
             arrays.append(value)
             return {"array": len(arrays) - 1}
-        case Table():
-            columns = {n: c.tolist() if c.dtype.kind in "UO" else c for n, c in value.items()}
-            return {"table": each(columns)}
         case dict():
             return {"dict": each(value)}
         case Result():
@@ -96,8 +92,6 @@ def _decode(value: Any, arrays: list[NDArray[Any]]) -> Any:
             return arrays[body]
         case "dict":
             return each(body)
-        case "table":
-            return Table(each(body))
         case "result":
             result_class = _class_of(body["kind"], Result._classes)
             result = result_class(each(body["state"]), Schema.from_state(each(body["schema"])))
