@@ -3,10 +3,13 @@
 import warnings
 
 from . import _arguments, _fast_cluster, _input
-from ._kmeans import read_init, warn_if_fewer
-from ._result import ConvergenceWarning, Field, Model, warn_if_unconverged
+from ._kmeans import MAX_ITER, read_init
+from ._result import ConvergenceWarning, Field, Model, warn_if_fewer, warn_if_unconverged
 from ._runner import Runner
 from ._types import Data, Floats, Labels, Matrix, State
+
+FUZZINESS = 2.0
+FUZZY_TOL = 1e-4
 
 
 class FuzzyResult(Model, kind="fuzzy_cmeans"):
@@ -59,14 +62,36 @@ def warn_if_merged(state: State) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
+def fuzzy_options(
+    schema: _input.Schema,
+    k: int,
+    m: float,
+    init: str | Data,
+    max_iter: int,
+    tol: float,
+    standardize: bool,
+    seed: int,
+) -> State:
+    """The checked keywords of the native fit, in memory or on Dask."""
+    return {
+        "k": _arguments.count("k", k, least=1),
+        "m": _arguments.real("m", m),
+        "init": read_init(init, schema),
+        "max_iter": _arguments.count("max_iter", max_iter),
+        "tol": _arguments.real("tol", tol),
+        "standardize": _arguments.flag("standardize", standardize),
+        "seed": _arguments.seed(seed),
+    }
+
+
 def fuzzy_cmeans(
     X: Data,
     k: int,
     *,
-    m: float = 2.0,
+    m: float = FUZZINESS,
     init: str | Data = "k-means++",
-    max_iter: int = 300,
-    tol: float = 1e-4,
+    max_iter: int = MAX_ITER,
+    tol: float = FUZZY_TOL,
     sample_weight: Data = None,
     standardize: bool = False,
     seed: int = 0,
@@ -102,19 +127,10 @@ def fuzzy_cmeans(
     array([0.99, 1.  , 0.5 , 0.  , 0.01])
     """
     matrix, schema, _ = _input.read(X)
+    options = fuzzy_options(schema, k, m, init, max_iter, tol, standardize, seed)
+    weights = _input.read_weights(sample_weight)
     with Runner("fuzzy_cmeans", n_threads, progress) as runner:
-        state = _fast_cluster.fuzzy_cmeans(
-            matrix,
-            _arguments.count("k", k, least=1),
-            _arguments.real("m", m),
-            read_init(init, schema),
-            _arguments.count("max_iter", max_iter),
-            _arguments.real("tol", tol),
-            _input.read_weights(sample_weight),
-            _arguments.flag("standardize", standardize),
-            _arguments.seed(seed),
-            runner,
-        )
+        state = _fast_cluster.fuzzy_cmeans(matrix, **options, sample_weight=weights, runner=runner)
     warn_if_unconverged("fuzzy_cmeans", state)
     warn_if_fewer("fuzzy_cmeans", state, k)
     warn_if_merged(state)

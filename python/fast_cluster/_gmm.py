@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _arguments, _fast_cluster, _input
-from ._kmeans import read_init, warn_if_fewer
-from ._result import Field, Model, warn_if_unconverged
+from ._kmeans import MAX_ITER, read_init
+from ._result import Field, Model, warn_if_fewer, warn_if_unconverged
 from ._runner import Runner
 from ._types import Data, Floats, Labels, Matrix
+
+GMM_REG = 1e-6
+GMM_TOL = 1e-4
 
 
 class GmmResult(Model, kind="gmm"):
@@ -166,6 +169,29 @@ def read_start(init: str | Data, schema: _input.Schema) -> dict[str, Any]:
     return {"init_labels": labels}
 
 
+def gmm_settings(
+    covariance: str,
+    n_init: int,
+    reg: float,
+    max_iter: int,
+    tol: float,
+    standardize: bool,
+    seed: int,
+    arrays: dict[str, Any],
+) -> Settings:
+    """The checked settings of a fit, in memory or on Dask. ``arrays`` are fields already read."""
+    return Settings(
+        covariance=_arguments.text("covariance", covariance),
+        n_init=_arguments.count("n_init", n_init, least=1),
+        reg=_arguments.real("reg", reg),
+        max_iter=_arguments.count("max_iter", max_iter),
+        tol=_arguments.real("tol", tol),
+        seed=_arguments.seed(seed),
+        standardize=_arguments.flag("standardize", standardize),
+        **arrays,
+    )
+
+
 def gmm(
     X: Data,
     k: int,
@@ -173,9 +199,9 @@ def gmm(
     covariance: str = "full",
     init: str | Data = "kmeans",
     n_init: int = 1,
-    reg: float = 1e-6,
-    max_iter: int = 300,
-    tol: float = 1e-4,
+    reg: float = GMM_REG,
+    max_iter: int = MAX_ITER,
+    tol: float = GMM_TOL,
     sample_weight: Data = None,
     standardize: bool = False,
     seed: int = 0,
@@ -218,17 +244,8 @@ def gmm(
     True
     """
     matrix, schema, _ = _input.read(X)
-    settings = Settings(
-        covariance=_arguments.text("covariance", covariance),
-        n_init=_arguments.count("n_init", n_init, least=1),
-        reg=_arguments.real("reg", reg),
-        max_iter=_arguments.count("max_iter", max_iter),
-        tol=_arguments.real("tol", tol),
-        seed=_arguments.seed(seed),
-        sample_weight=_input.read_weights(sample_weight),
-        standardize=_arguments.flag("standardize", standardize),
-        **read_start(init, schema),
-    )
+    arrays = read_start(init, schema) | {"sample_weight": _input.read_weights(sample_weight)}
+    settings = gmm_settings(covariance, n_init, reg, max_iter, tol, standardize, seed, arrays)
     with Runner("gmm", n_threads, progress) as runner:
         fit = fit_mixture(matrix, schema, k, settings, runner)
     warn_if_unconverged("gmm", fit._state)

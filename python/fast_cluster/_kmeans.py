@@ -1,15 +1,18 @@
 """k-means, in one batch or on a stream."""
 
-import warnings
 from typing import cast
 
 import numpy as np
 
 from . import _arguments, _fast_cluster, _input
-from ._result import ConvergenceWarning, Field, Model, warn_if_unconverged
+from ._result import Field, Model, warn_if_fewer, warn_if_unconverged
 from ._runner import Runner
 from ._stream import Stream
 from ._types import Data, Floats, Labels, Matrix, State
+
+#: Fuzzy c-means and mixtures share this limit.
+MAX_ITER = 300
+KMEANS_TOL = 1e-5
 
 
 class KMeansResult(Model, kind="kmeans"):
@@ -56,13 +59,30 @@ def read_init(init: str | Data, schema: _input.Schema | None = None) -> str | Fl
     return np.require(centers[:, None] if centers.ndim == 1 else centers, np.float64, ["C", "A"])
 
 
-def warn_if_fewer(name: str, state: State, k: int) -> None:
-    """Call this directly from the public function, so that the warning points at its caller."""
-    if (found := state["n_clusters"]) < k:
-        message = (
-            f"{name} found {found} clusters for k={k}: X has no more distinct rows with weight"
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+def kmeans_options(
+    schema: _input.Schema,
+    k: int,
+    init: str | Data,
+    n_init: int,
+    refine: bool | None,
+    max_iter: int,
+    tol: float,
+    metric: str | None,
+    standardize: bool,
+    seed: int,
+) -> State:
+    """The checked keywords of the native fit, in memory or on Dask."""
+    return {
+        "k": _arguments.count("k", k, least=1),
+        "init": read_init(init, schema),
+        "n_init": _arguments.count("n_init", n_init, least=1),
+        "refine": None if refine is None else _arguments.flag("refine", refine),
+        "max_iter": _arguments.count("max_iter", max_iter),
+        "tol": _arguments.real("tol", tol),
+        "metric": _arguments.text("metric", "euclidean" if metric is None else metric),
+        "standardize": _arguments.flag("standardize", standardize),
+        "seed": _arguments.seed(seed),
+    }
 
 
 def kmeans(
@@ -72,8 +92,8 @@ def kmeans(
     init: str | Data = "k-means++",
     n_init: int = 1,
     refine: bool | None = None,
-    max_iter: int = 300,
-    tol: float = 1e-5,
+    max_iter: int = MAX_ITER,
+    tol: float = KMEANS_TOL,
     metric: str | None = "euclidean",
     sample_weight: Data = None,
     standardize: bool = False,
@@ -151,21 +171,13 @@ def fit_kmeans(
 ) -> KMeansResult:
     """The fit behind :func:`kmeans`. It never warns. ``shift_tol`` is scikit-learn's ``tol``."""
     matrix, schema, _ = _input.read(X)
+    options = kmeans_options(
+        schema, k, init, n_init, refine, max_iter, tol, metric, standardize, seed
+    )
+    shift_tol, weights = _arguments.real("tol", shift_tol), _input.read_weights(sample_weight)
     with Runner("kmeans", n_threads, progress) as runner:
         state = _fast_cluster.kmeans(
-            matrix,
-            _arguments.count("k", k, least=1),
-            read_init(init, schema),
-            _arguments.count("n_init", n_init, least=1),
-            None if refine is None else _arguments.flag("refine", refine),
-            _arguments.count("max_iter", max_iter),
-            _arguments.real("tol", tol),
-            _arguments.real("tol", shift_tol),
-            _arguments.text("metric", "euclidean" if metric is None else metric),
-            _input.read_weights(sample_weight),
-            _arguments.flag("standardize", standardize),
-            _arguments.seed(seed),
-            runner,
+            matrix, **options, shift_tol=shift_tol, sample_weight=weights, runner=runner
         )
     return KMeansResult(state, schema)
 

@@ -1,6 +1,5 @@
 """k-medoids."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _arguments, _fast_cluster, _input
-from ._result import ConvergenceWarning, Field, Model, warn_if_unconverged
+from ._result import Field, Model, warn_if_fewer, warn_if_unconverged
 from ._runner import Runner
 from ._types import Counts, Data, Floats, Labels, Matrix
 
@@ -97,9 +96,7 @@ def kmedoids(
             runner,
         )
     warn_if_unconverged("kmedoids", state)
-    if state["n_clusters"] < k:
-        message = f"kmedoids found only {state['n_clusters']} distinct medoids, but k is {k}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    warn_if_fewer("kmedoids", state, k)
     return KMedoidsResult(state, schema)
 
 

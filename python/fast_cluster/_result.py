@@ -204,3 +204,12 @@ class Model(Clustering):
 
     def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
         raise NotImplementedError
+
+
+def warn_if_fewer(name: str, state: State, k: int) -> None:
+    """Call this directly from the public function, so that the warning points at its caller."""
+    if (found := state["n_clusters"]) < k:
+        message = (
+            f"{name} found {found} clusters for k={k}: X has no more distinct rows with weight"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)

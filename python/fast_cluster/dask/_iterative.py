@@ -8,10 +8,10 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from .. import _arguments, _fast_cluster
-from .._fuzzy import FuzzyResult, warn_if_merged
-from .._gmm import GmmResult, Settings, read_start
-from .._kmeans import KMeansResult, read_init, warn_if_fewer
-from .._result import Clustering, warn_if_unconverged
+from .._fuzzy import FUZZINESS, FUZZY_TOL, FuzzyResult, fuzzy_options, warn_if_merged
+from .._gmm import GMM_REG, GMM_TOL, GmmResult, gmm_settings, read_start
+from .._kmeans import KMEANS_TOL, MAX_ITER, KMeansResult, kmeans_options
+from .._result import Clustering, warn_if_fewer, warn_if_unconverged
 from .._runner import Runner
 from .._types import Data
 from ._blocks import Block, Blocks, is_dask, on_block
@@ -104,8 +104,8 @@ def kmeans(
     init: str | Data = "k-means++",
     n_init: int = 1,
     refine: bool | None = None,
-    max_iter: int = 300,
-    tol: float = 1e-5,
+    max_iter: int = MAX_ITER,
+    tol: float = KMEANS_TOL,
     metric: str | None = "euclidean",
     sample_weight: Data = None,
     standardize: bool = False,
@@ -126,19 +126,11 @@ def kmeans(
     (array([ 1., 11.]), array([0, 0, 1, 1], dtype=int32))
     """
     with Runner("kmeans", n_threads, progress) as runner, Blocks(X, runner) as blocks:
-        options = (
-            _arguments.count("k", k, least=1),
-            read_init(init, blocks.schema),
-            _arguments.count("n_init", n_init, least=1),
-            None if refine is None else _arguments.flag("refine", refine),
-            _arguments.count("max_iter", max_iter),
-            _arguments.real("tol", tol),
-            _arguments.text("metric", "euclidean" if metric is None else metric),
-            _arguments.flag("standardize", standardize),
-            _arguments.seed(seed),
+        options = kmeans_options(
+            blocks.schema, k, init, n_init, refine, max_iter, tol, metric, standardize, seed
         )
         blocks.survey(standardize, {"sample_weight": sample_weight})
-        state = _fast_cluster.remote_kmeans(Source(blocks), *options, runner)
+        state = _fast_cluster.remote_kmeans(Source(blocks), **options, runner=runner)
     warn_if_unconverged("kmeans", state)
     warn_if_fewer("kmeans", state, k)
     return DaskResult._of(KMeansResult(state, blocks.schema), blocks)
@@ -148,10 +140,10 @@ def fuzzy_cmeans(
     X: Data,
     k: int,
     *,
-    m: float = 2.0,
+    m: float = FUZZINESS,
     init: str | Data = "k-means++",
-    max_iter: int = 300,
-    tol: float = 1e-4,
+    max_iter: int = MAX_ITER,
+    tol: float = FUZZY_TOL,
     sample_weight: Data = None,
     standardize: bool = False,
     seed: int = 0,
@@ -170,17 +162,9 @@ def fuzzy_cmeans(
     array([0.99, 1.  , 0.5 , 0.  , 0.01])
     """
     with Runner("fuzzy_cmeans", n_threads, progress) as runner, Blocks(X, runner) as blocks:
-        options = (
-            _arguments.count("k", k, least=1),
-            _arguments.real("m", m),
-            read_init(init, blocks.schema),
-            _arguments.count("max_iter", max_iter),
-            _arguments.real("tol", tol),
-            _arguments.flag("standardize", standardize),
-            _arguments.seed(seed),
-        )
+        options = fuzzy_options(blocks.schema, k, m, init, max_iter, tol, standardize, seed)
         blocks.survey(standardize, {"sample_weight": sample_weight})
-        state = _fast_cluster.remote_fuzzy_cmeans(Source(blocks), *options, runner)
+        state = _fast_cluster.remote_fuzzy_cmeans(Source(blocks), **options, runner=runner)
     warn_if_unconverged("fuzzy_cmeans", state)
     warn_if_fewer("fuzzy_cmeans", state, k)
     warn_if_merged(state)
@@ -194,9 +178,9 @@ def gmm(
     covariance: str = "full",
     init: str | Data = "kmeans",
     n_init: int = 1,
-    reg: float = 1e-6,
-    max_iter: int = 300,
-    tol: float = 1e-4,
+    reg: float = GMM_REG,
+    max_iter: int = MAX_ITER,
+    tol: float = GMM_TOL,
     sample_weight: Data = None,
     standardize: bool = False,
     seed: int = 0,
@@ -224,16 +208,7 @@ def gmm(
         if (labels := start.get("init_labels")) is not None:
             start["init_labels"] = np.empty(0, np.int32)
         k = _arguments.count("k", k, least=1)
-        settings = Settings(
-            covariance=_arguments.text("covariance", covariance),
-            n_init=_arguments.count("n_init", n_init, least=1),
-            reg=_arguments.real("reg", reg),
-            max_iter=_arguments.count("max_iter", max_iter),
-            tol=_arguments.real("tol", tol),
-            seed=_arguments.seed(seed),
-            standardize=_arguments.flag("standardize", standardize),
-            **start,
-        )
+        settings = gmm_settings(covariance, n_init, reg, max_iter, tol, standardize, seed, start)
         blocks.survey(standardize, {"sample_weight": sample_weight, "init": labels})
         state = _fast_cluster.remote_gmm(Source(blocks), k, settings, runner)
     warn_if_unconverged("gmm", state)
