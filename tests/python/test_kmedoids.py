@@ -171,7 +171,7 @@ def test_weight_two_is_the_row_twice():
 @pytest.mark.parametrize("copies", [6, 3000])
 def test_fewer_distinct_rows_than_k(init, copies):
     X = np.repeat([[0.1], [0.7]], copies, axis=0)
-    with pytest.warns(fc.ConvergenceWarning, match="only 2 distinct"):
+    with pytest.warns(fc.ConvergenceWarning, match="found 2 clusters"):
         fit = fc.kmedoids(X, 4, init=init)
     assert (fit.cost, fit.n_clusters, fit.sizes.tolist()) == (0, 2, [copies, copies])
     assert_array_equal(fit.predict(X), fit.labels)
