@@ -1,5 +1,6 @@
 """Choosing the number of clusters."""
 
+import inspect
 import math
 import warnings
 from collections.abc import Callable, Iterable
@@ -92,6 +93,8 @@ def choose_k(
     if _arguments.text("method", method) not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, but is {method!r}")
     function, objective = _METHODS[method]
+    if foreign := options.keys() - inspect.signature(function).parameters.keys():
+        raise TypeError(f"the method {method} has no option {min(foreign)!r}")
     candidates = _read_ks(ks)
     scores, objectives, winner, silhouette = [], [], None, None
     for k in candidates:

@@ -109,7 +109,18 @@ def _arrow_frame(name: str, values: Any) -> Frame | None:
     if not hasattr(values, "__arrow_c_stream__"):
         return None
     table = values if isinstance(values, pyarrow.Table) else pyarrow.table(values)
+    index = pandas_index_names((table.schema.metadata or {}).get(b"pandas"))
+    table = table.select([at for at, name in enumerate(table.column_names) if name not in index])
     return Frame(table, table.column_names, False)
+
+
+def pandas_index_names(metadata: str | bytes | None) -> list[str]:
+    """The columns in which pandas stored its index, from Arrow's or Parquet's ``pandas`` key."""
+    import json
+
+    entries = json.loads(metadata or "{}").get("index_columns", [])
+    # A range index is described by a mapping, and has no column.
+    return [entry for entry in entries if isinstance(entry, str)]
 
 
 def _field(records: NDArray[Any], name: str) -> Column:

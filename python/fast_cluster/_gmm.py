@@ -142,7 +142,7 @@ def fit_mixture(
 def read_start(init: str | Data, schema: _input.Schema) -> dict[str, Any]:
     """The fields of :class:`Settings` that an ``init`` argument sets."""
     if isinstance(init, GmmResult):
-        return {name: getattr(init, name) for name in ("weights", "means", "covariances")}
+        return _parameters_for(schema, init)
     if isinstance(init, str):
         if init != "kmeans":
             raise ValueError(
@@ -167,6 +167,15 @@ def read_start(init: str | Data, schema: _input.Schema) -> dict[str, Any]:
             f"{values[wrong[0]]}: means need shape (k, d)"
         )
     return {"init_labels": labels}
+
+
+def _parameters_for(schema: _input.Schema, fit: GmmResult) -> dict[str, Any]:
+    """An earlier fit's parameters, with its columns in the order of the new input."""
+    order = schema.locate_in("init", fit._schema)
+    covariances = fit.covariances
+    for axis in {"full": (1, 2), "tied": (0, 1), "diag": (1,), "spherical": ()}[fit.covariance]:
+        covariances = covariances.take(order, axis)
+    return {"weights": fit.weights, "means": fit.means.take(order, 1), "covariances": covariances}
 
 
 def gmm_settings(

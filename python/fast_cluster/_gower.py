@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -91,11 +92,23 @@ class Encoding(NamedTuple):
 
     def _codes(self, column: Column) -> Floats:
         codes, values = column.coded()
+        values = tuple(map(plain, values))
+        self._check_kinds(column.name, values)
         known = {value: code for code, value in enumerate(self.categories)}
         # A new category differs from all known ones. A new level has no place in their order.
         unseen = -1 if self.type == "nominal" else np.nan
-        table = np.array([*(known.get(plain(value), unseen) for value in values), np.nan])
+        table = np.array([*(known.get(value, unseen) for value in values), np.nan])
         return table[codes]
+
+    def _check_kinds(self, name: Hashable, values: Sequence[Hashable]) -> None:
+        """101 where the fit had "101" would pass for a new category, in every row."""
+        fitted = set(map(_kind_of, self.categories))
+        for value in values if fitted else ():
+            if _kind_of(value) not in fitted:
+                raise TypeError(
+                    f"column {name!r} holds {value!r}, but must hold values of the type that it "
+                    f"had in the fit, such as {self.categories[0]!r}"
+                )
 
     def _amounts(self, column: Column) -> Floats:
         values = column.decoded()
@@ -130,6 +143,11 @@ class Encoding(NamedTuple):
         ):
             return cls(state["type"], state["unit"], tuple(map(from_json, state["categories"])))
         raise ValueError("the model's schema has a damaged encoding of a column")
+
+
+def _kind_of(value: Hashable) -> type:
+    """Numbers of all types are one kind, since they compare equal."""
+    return Number if isinstance(value, Number) else type(value)
 
 
 def plan(gower: Gower, columns: Sequence[Column]) -> tuple[tuple[Encoding, ...], GowerSpec]:

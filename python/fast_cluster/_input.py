@@ -71,12 +71,15 @@ class Schema:
             raise ValueError(f"{name} has {found} columns, but {_source(name)} {self.n_columns}")
 
     def _locate(self, name: str, frame: Frame) -> Sequence[int]:
-        """Where in a table the training columns are. Repeated names pair up in order."""
         if frame.is_series:
             self._check_one_column(name)
-        names = _plain_names(frame)
+        return self.locate_in(name, Schema(frame.n_columns, _plain_names(frame)))
+
+    def locate_in(self, name: str, other: "Schema") -> Sequence[int]:
+        """Where among other columns the training columns are. Repeated names pair up in order."""
+        names = other.columns
         if self.columns is None or names is None or names == self.columns:
-            self._check_width(name, frame.n_columns)
+            self._check_width(name, other.n_columns)
             return range(self.n_columns)
         offered = _positions(names)
         located: dict[int, int] = {}
@@ -131,7 +134,7 @@ class Schema:
 
 
 def _source(name: str) -> str:
-    return "X has" if name == "Y" else "the model was fitted on"
+    return "the model was fitted on" if name == "X" else "X has"
 
 
 def _plain_names(frame: Frame | None) -> tuple[Hashable, ...] | None:
@@ -212,9 +215,10 @@ def _read_frame(name: str, frame: Frame, positions: Sequence[int]) -> Matrix:
         place = f"at row {row}, column {frame.name_of(positions[at])!r}"
         if np.isinf(matrix[row, at]):
             raise ValueError(f"{name} has infinity {place}, but values must be finite")
+        advice = "" if name == "init" else f", or {GOWER_HINT}"
         raise ValueError(
             f"{name} has a missing value (NaN) {place}, but values must be finite: drop or fill "
-            f"it first, or {GOWER_HINT}"
+            f"it first{advice}"
         )
     return matrix
 

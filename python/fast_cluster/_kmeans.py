@@ -52,7 +52,7 @@ def read_init(init: str | Data, schema: _input.Schema | None = None) -> str | Fl
     if isinstance(init, str):
         return init
     if schema is not None and schema.columns and hasattr(init, "columns"):
-        init = schema.read(init)
+        init = schema.read(init, "init")
     centers = _input.as_floats("init", init)
     if centers.ndim not in (1, 2):
         raise ValueError(f"init must be centres by columns, but has shape {centers.shape}")
@@ -214,7 +214,7 @@ class OnlineKMeans(Stream, kind="online_kmeans"):
     ) -> None:
         start = read_init(init)
         # A table of centres fixes the columns' names, so that no chunk is matched by position.
-        super().__init__(_input.read(init).schema if hasattr(init, "columns") else None)
+        super().__init__(_input.read_columns(init)[1] if hasattr(init, "columns") else None)
         self._native = _fast_cluster.KMeansStream.start(
             _arguments.count("k", k, least=1),
             None if forget is None else _arguments.real("forget", forget),

@@ -108,3 +108,8 @@ def test_warns_where_bic_misleads():
         fc.choose_k(X, [3, 4, 5], method="gmm", sample_weight=np.full(len(X), 1 / len(X)))
     with pytest.warns(UserWarning, match="rounded data"):
         fc.choose_k(blobs(400, 2, 2, spread=9).round(), [2, 11], method="gmm")
+
+
+def test_an_option_of_another_method_is_named():
+    with pytest.raises(TypeError, match="the method gmm has no option 'metric'"):
+        fc.choose_k(X, [2, 3], method="gmm", metric="cosine")

@@ -139,3 +139,17 @@ def test_bad_values():
             condensed(X)
     with pytest.raises(ValueError, match="equal length"):
         condensed([[1, 2], [3]])
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(("fitted", "given"), [(str, int), (int, str), (str, float)])
+def test_categories_of_another_type_are_refused(fitted, given, ordered):
+    wards = pd.Series([101, 101, 205, 205], name="ward")
+    fit = fc.kmedoids(
+        pd.DataFrame({"ward": pd.Categorical(wards.astype(fitted), ordered=ordered)}),
+        2,
+        metric="gower",
+    )
+    with pytest.raises(TypeError, match=r"column 'ward' holds .*101.*type that it had in the fit"):
+        fit.predict(wards.astype(given))
+    assert_array_equal(fit.predict(wards.astype(float if fitted is int else str)), fit.labels)

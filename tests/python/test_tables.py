@@ -260,3 +260,33 @@ def test_standardize_counts_weights():
 def test_standardize_is_refused_where_it_has_no_meaning(metric):
     with pytest.raises(ValueError, match=f"standardize.*{metric}"):
         fc.dbscan([[0, 1], [1, 0]], 1, 2, metric=metric, standardize=True)
+
+
+@pytest.mark.parametrize("index", [[], ["id"], ["id", "site"]])
+def test_the_index_that_pandas_stores_in_arrow_is_no_feature(index):
+    frame = pd.DataFrame(blobs(60, 2, 3), columns=["x", "y"]).drop([3, 7])
+    if index:
+        frame = frame.assign(id=frame.index * 100, site="a").set_index(index)[["x", "y"]]
+    table = pa.Table.from_pandas(frame)
+    assert table.num_columns > 2
+    for arrow in table, table.to_reader():
+        assert_array_equal(fc.kmeans(arrow, 3).centers, fc.kmeans(frame, 3).centers)
+
+
+@pytest.mark.parametrize("method", [fc.kmeans, fc.fuzzy_cmeans, fc.gmm])
+def test_a_start_with_other_names_is_blamed(method):
+    frame = pd.DataFrame(blobs(60, 2, 3), columns=["x", "y"])
+    with pytest.raises(ValueError, match="init is missing the column 'y', which X has"):
+        method(frame, 3, init=frame[:3].rename(columns={"y": "z"}))
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag", "spherical"])
+def test_an_earlier_mixture_is_matched_by_name(covariance):
+    frame = pd.DataFrame(blobs(300, 3, 3) * [1, 5, 20], columns=["x", "y", "z"])
+    options = {"covariance": covariance}
+    fit = fc.gmm(frame, 3, **options)
+    same, moved = (fc.gmm(frame[list(names)], 3, init=fit, **options) for names in ("xyz", "yzx"))
+    assert_allclose(moved.history, same.history)
+    assert_allclose(moved.means, same.means[:, [1, 2, 0]])
+    with pytest.raises(ValueError, match="init is missing the column 'w'"):
+        fc.gmm(frame.rename(columns={"x": "w"}), 3, init=fit, **options)
