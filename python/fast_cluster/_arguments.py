@@ -33,8 +33,8 @@ def count(name: str, value: object, *, least: int = 0, most: int = _LARGEST_COUN
     return int(value)
 
 
-def seed(value: object) -> int:
-    return count("seed", value, most=2**64 - 1)
+def seed(value: object, name: str = "seed") -> int:
+    return count(name, value, most=2**64 - 1)
 
 
 def flag(name: str, value: object) -> bool:

@@ -42,7 +42,9 @@ def failed_checks(estimator):
 @pytest.mark.parametrize("name", ours.__all__)
 def test_check_estimator(name):
     failed = failed_checks(getattr(ours, name)())
-    excused = failed_checks(counterpart(name)()) if failed and counterpart(name) else {}
+    # Like k-means, k-medoids numbers its clusters anew when the rows are shuffled.
+    peer = counterpart("KMeans" if name == "KMedoids" else name)
+    excused = failed_checks(peer()) if failed and peer else {}
     assert {check: error for check, error in failed.items() if check not in excused} == {}
 
 
@@ -209,3 +211,35 @@ def test_a_failed_fit_leaves_an_estimator_unfitted():
         model.fit(X)
     with pytest.raises(sklearn.exceptions.NotFittedError):
         model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("name", "function"), [("FuzzyCMeans", fc.fuzzy_cmeans), ("KMedoids", fc.kmedoids)]
+)
+def test_weights_reach_the_function(name, function):
+    weights = np.arange(len(X)) % 4 * (X[:, 0] > 0)
+    model = getattr(ours, name)(4, random_state=0).fit(X, sample_weight=weights)
+    assert_array_equal(model.labels_, function(X, 4, sample_weight=weights))
+    assert adjusted_rand_score(model.labels_, function(X, 4)) < 1
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "value"),
+    [
+        ("HDBSCAN", "min_samples", 0),
+        ("HDBSCAN", "min_samples", 401),
+        ("HDBSCAN", "cluster_selection_method", "best"),
+        ("HDBSCAN", "cluster_selection_epsilon", -1),
+        ("KMeans", "random_state", -1),
+        ("AgglomerativeClustering", "linkage", "best"),
+        ("AgglomerativeClustering", "n_clusters", 401),
+        ("Birch", "branching_factor", 1),
+        ("Birch", "n_clusters", 0),
+        ("GaussianMixture", "covariance_type", "best"),
+        ("GaussianMixture", "reg_covar", -1),
+        ("GaussianMixture", "n_components", 0),
+    ],
+)
+def test_an_error_names_the_estimators_parameter(name, parameter, value):
+    with pytest.raises(ValueError, match=f"^{parameter}"):
+        getattr(ours, name)(**{parameter: value}).fit(X)

@@ -81,6 +81,21 @@ def check_choice(name: str, value: object, choices: Collection[object], hint: st
         raise ValueError(f"{name} must be one of {listed}, but is {value!r}{hint}")
 
 
+def check_enough_rows(name: str, k: object, n_rows: int) -> int:
+    k = _arguments.count(name, k, least=1)
+    if n_rows < k:
+        raise ValueError(f"{name}={k} needs at least as many rows, but n_samples={n_rows}")
+    return k
+
+
+def non_negative(name: str, value: object) -> float:
+    """The native check would name the function's keyword, not the estimator's parameter."""
+    number = _arguments.real(name, value)
+    if not 0 <= number < np.inf:
+        raise ValueError(f"{name} must be a non-negative finite number, but is {number}")
+    return number
+
+
 def refuse(name: str, value: object) -> None:
     raise ValueError(f"{name}={value!r} would change the answer, and is not supported")
 
@@ -88,7 +103,7 @@ def refuse(name: str, value: object) -> None:
 def draw_seed(random_state: Any) -> int:
     """An integer is the seed itself: making a ``RandomState`` takes longer than a small fit."""
     if isinstance(random_state, numbers.Integral):
-        return _arguments.seed(random_state)
+        return _arguments.seed(random_state, "random_state")
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 

@@ -17,6 +17,7 @@ from ._base import (
     Estimator,
     Measure,
     check_choice,
+    check_enough_rows,
     draw_seed,
     spread_weights,
     warn,
@@ -29,13 +30,6 @@ def nearest_centers(centers: Data) -> KMeansResult:
     return KMeansResult(
         {"centers": centers, "metric": "euclidean"}, _input.Schema(centers.shape[1])
     )
-
-
-def check_enough_rows(name: str, k: object, n_rows: int) -> int:
-    k = _arguments.count(name, k, least=1)
-    if n_rows < k:
-        raise ValueError(f"{name}={k} needs at least as many rows, but n_samples={n_rows}")
-    return k
 
 
 class KMeans(DistanceTransformer, ClusterMixin, Estimator):
@@ -148,7 +142,7 @@ class FuzzyCMeans(ClusterMixin, Estimator):
     def _takes_sparse(self) -> bool:
         return False
 
-    def fit(self, X: Data, y: None = None) -> Self:
+    def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the centres and the rows' memberships."""
         rows = self._read(X, reset=True)
         self._fit = fit = fuzzy_cmeans(
@@ -158,6 +152,7 @@ class FuzzyCMeans(ClusterMixin, Estimator):
             init=self.init,
             max_iter=self.max_iter,
             tol=self.tol,
+            sample_weight=spread_weights(sample_weight, len(rows)),
             seed=draw_seed(self.random_state),
         )
         self.cluster_centers_, self.memberships_ = fit.centers, fit.memberships
@@ -203,14 +198,18 @@ class KMedoids(DistanceTransformer, ClusterMixin, Estimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Data, y: None = None) -> Self:
+    def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the medoids, and label the rows."""
         self._measure = measure = Measure.of(self.metric)
         rows = self._read_under(measure, X, reset=True)
-        k = check_enough_rows("n_clusters", self.n_clusters, len(rows))
-        seed = draw_seed(self.random_state)
         self._fit = fit = kmedoids(
-            rows, k, metric=measure.metric, init=self.init, max_iter=self.max_iter, seed=seed
+            rows,
+            check_enough_rows("n_clusters", self.n_clusters, len(rows)),
+            metric=measure.metric,
+            init=self.init,
+            max_iter=self.max_iter,
+            sample_weight=spread_weights(sample_weight, len(rows)),
+            seed=draw_seed(self.random_state),
         )
         self.medoid_indices_, self.labels_ = fit.medoids.copy(), fit.labels.copy()
         self.inertia_, self.n_iter_ = fit.cost / measure.unit, fit.n_iter

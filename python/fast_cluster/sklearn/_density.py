@@ -13,7 +13,16 @@ from .._dbscan import dbscan
 from .._hdbscan import hdbscan
 from .._scores import distances
 from .._types import Data, Floats, Labels, Matrix
-from ._base import Estimator, Measure, check_choice, count_threads, refuse, spread_weights
+from ._base import (
+    Estimator,
+    Measure,
+    check_choice,
+    check_enough_rows,
+    count_threads,
+    non_negative,
+    refuse,
+    spread_weights,
+)
 
 _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _INFINITE, _MISSING = -2, -3
@@ -115,7 +124,9 @@ class HDBSCAN(ClusterMixin, Estimator):
         rows = self._read_under(measure, X, reset=True, least_rows=2)
         self._faults = faults = _label_faults(rows, measure)
         rows = rows[faults == 0] if faults.any() else rows
-        epsilon = _arguments.real("cluster_selection_epsilon", self.cluster_selection_epsilon)
+        epsilon = non_negative("cluster_selection_epsilon", self.cluster_selection_epsilon)
+        if self.min_samples is not None:
+            check_enough_rows("min_samples", self.min_samples, len(rows))
         fit = hdbscan(
             rows,
             self.min_cluster_size,
@@ -145,6 +156,7 @@ class HDBSCAN(ClusterMixin, Estimator):
 
     def _check_options(self) -> None:
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
+        check_choice("cluster_selection_method", self.cluster_selection_method, ("eom", "leaf"))
         check_choice("store_centers", self.store_centers, (None, "centroid", "medoid", "both"))
         if self.alpha != 1:
             refuse("alpha", self.alpha)

@@ -14,8 +14,7 @@ from .._gmm import GmmResult, Settings, as_parameter, fit_mixture
 from .._kmeans import fit_kmeans
 from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix
-from ._base import Estimator, check_choice, draw_seed, warn
-from ._centers import check_enough_rows
+from ._base import Estimator, check_choice, check_enough_rows, draw_seed, non_negative, warn
 
 _SEEDINGS = {"k-means++": "k-means++", "random_from_data": "random"}
 
@@ -85,7 +84,7 @@ class GaussianMixture(DensityMixin, Estimator):
             settings = Settings(
                 covariance=self.covariance_type,
                 n_init=1,
-                reg=_arguments.real("reg_covar", self.reg_covar),
+                reg=non_negative("reg_covar", self.reg_covar),
                 reg_is_absolute=True,
                 max_iter=_arguments.count("max_iter", self.max_iter),
                 tol=_arguments.real("tol", self.tol),

@@ -11,8 +11,16 @@ from .. import _arguments
 from .._birch import BirchTree
 from .._hierarchy import linkage
 from .._types import Data, Matrix
-from ._base import DistanceTransformer, Estimator, Measure, check_choice, refuse, warn
-from ._centers import check_enough_rows, nearest_centers
+from ._base import (
+    DistanceTransformer,
+    Estimator,
+    Measure,
+    check_choice,
+    check_enough_rows,
+    refuse,
+    warn,
+)
+from ._centers import nearest_centers
 
 
 class AgglomerativeClustering(ClusterMixin, Estimator):
@@ -117,7 +125,7 @@ class Birch(DistanceTransformer, ClusterMixin, Estimator):
             threshold=self.threshold,
             max_subclusters=None,
             criterion="radius",
-            branching=self.branching_factor,
+            branching=_arguments.count("branching_factor", self.branching_factor, least=2),
         )
 
     def _grow(self, tree: BirchTree, rows: Matrix | None) -> Self:
