@@ -42,6 +42,8 @@ def run(capsys):
 
 CALLS = {
     "kmeans -k 5 --seed 4 --standardize": lambda: fc.kmeans(X, 5, seed=4, standardize=True),
+    "kmeans -k 9 --no-refine": lambda: fc.kmeans(X, 9, refine=False),
+    "birch --threshold 2 --branching 2": lambda: fc.birch(X, threshold=2, branching=2),
     "fuzzy-cmeans -k 3 --m 1.5": lambda: fc.fuzzy_cmeans(X, 3, m=1.5),
     "gmm -k 3 --covariance diag": lambda: fc.gmm(X, 3, covariance="diag"),
     "kmedoids -k 4 --metric manhattan": lambda: fc.kmedoids(X, 4, metric="manhattan"),
@@ -191,6 +193,9 @@ def test_text_does_not_become_a_formula_or_a_control_code(run):
         ("kmeans in.csv -k 3 --save no/m.fc", "m.fc: No such file"),
         ("kmeans in.csv -k 3 --save in.csv", "the same file"),
         ("kmeans bad.parquet -k 3", "parquet"),
+        ("kmeans bad.parquet -k 3 --footer 1", "--footer is for text input"),
+        ("kmeans bad.npy -k 3 --header-line 0", "--header-line is for text input"),
+        ("choose-k in.csv -k 2-4 --method gmm --metric cosine", "gmm has no option 'metric'"),
         ("kmeans bad.npy -k 3", "not a NumPy array"),
         ("kmeans far.csv -k 1 --metric nearest", "nearest"),
         ("dbscan far.csv --eps 1 --min-pts 1 --metric haversine_km", "row 1 is line 4"),
@@ -238,3 +243,60 @@ def test_a_missing_extra_says_how_to_install_it():
         "from fast_cluster._cli import main; print(main(['kmeans', 'in.csv', '-k', '2']))"
     )
     assert printed.endswith('pip install ".[cli]"\n1\n')
+
+
+@pytest.mark.parametrize("name", [None, "id"])
+def test_the_index_in_a_parquet_file_is_no_feature(run, name):
+    kept = TABLE[["x", "y"]].drop([3, 7]).rename_axis(name)
+    kept.to_parquet("a.parquet")
+    done = run("kmeans a.parquet -k 3")
+    assert done.labels == fc.kmeans(kept, 3).labels.tolist()
+    assert "Using 2 columns: x, y" in done.err
+
+
+@pytest.mark.parametrize("n_days", [9, 90])
+def test_gower_reads_dates_as_dates(run, n_days):
+    days = pd.Series(pd.date_range("2024-01-01", periods=n_days).repeat(90 // n_days))
+    dated = pd.DataFrame({"day": days.mask(days.index == 5), "x": X[:, 0]})
+    dated.to_csv("a.csv", index=False, na_rep="NA")
+    done = run("kmedoids a.csv -k 4 --metric gower --save m.fc")
+    assert done.labels == fc.kmedoids(dated, 4, metric="gower").labels.tolist()
+    assert run("predict m.fc a.csv").labels == done.labels
+    dated.to_csv("a.csv", index=False, date_format="%d/%m/%Y")
+    assert "not a date like 2024-01-31" in run("kmedoids a.csv -k 4 --metric gower", 1).err
+
+
+@pytest.mark.parametrize(
+    "line", ["kmeans -k 3", "online-kmeans -k 3", "choose-k -k 2-4", "kmedoids -k 3 --metric gower"]
+)
+def test_a_model_fitted_without_a_header_has_no_names(run, line):
+    np.savetxt("bare.csv", X, "%.4f", ",")
+    run(f"{line} bare.csv --save m.fc -o labels.npy")
+    assert run("predict m.fc in.csv").labels == np.load("labels.npy").tolist()
+    model = fc.load("m.fc")
+    labels = getattr(model, "best", model).predict(TABLE[["x", "y"]])
+    assert labels.tolist() == np.load("labels.npy").tolist()
+
+
+def test_predict_reads_booleans_and_takes_options_before_the_input(run):
+    flagged = pd.DataFrame({"x": X[:, 0] / 100, "owns": X[:, 1] > np.median(X[:, 1])})
+    fit = fc.kmeans(flagged, 2)
+    fit.save("m.fc")
+    flagged.to_csv("a.csv", index=False)
+    run("predict m.fc -o labels.npy a.csv")
+    assert np.load("labels.npy").tolist() == fit.labels.tolist()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("kmeans in.csv -k 3 -o out.xlsx", "cannot write .xlsx"),
+        ("kmeans in.csv -k 3 -o out.csv.gz", "cannot write .gz"),
+        ("predict m.fc -q in.csv more.csv", "unrecognized arguments: more.csv"),
+        ("predict m.fc --fast", "unrecognized arguments: --fast"),
+    ],
+)
+def test_wrong_usage(capsys, line, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    assert message in capsys.readouterr().err

@@ -73,6 +73,9 @@ SAME = {
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter on rows": CLEAN.replace("\n", ",\n").replace("y,", "y"),
     "row numbers of pandas": ",x,y\n0,1.5,1200.25\n1,-2,3\n2,0.125,4500\n",
+    "index after dropped rows": ",x,y\n0,1.5,1200.25\n4,-2,3\n2,0.125,4500\n",
+    "index of two levels": ",,x,y\n0,7,1.5,1200.25\n0,8,-2,3\n1,7,0.125,4500\n",
+    "index saved twice": ",Unnamed: 0,x,y\n0,3,1.5,1200.25\n1,5,-2,3\n2,9,0.125,4500\n",
     "details above two columns": "By,me\n\nx,y\n1.5,1200.25\n-2,3\n0.125,4500\n",
     "padded title above two columns": "Towns,\nx,y\n1.5,1200.25\n-2,3\n0.125,4500\n",
 }
@@ -107,6 +110,24 @@ def test_gives_the_clean_values(values, name):
         ("n,x\na,1\nb,2\nTotal,3\n", ["--footer", "0"], {"x": [1, 2, 3]}),
         ("n,x\na,1\nb,2\nc,3\n", [], {"x": [1, 2, 3]}),
         (CLEAN, ["--columns", "Y, zip"], {"y": VALUES["y"], "zip": [2134, 10001, 501]}),
+        (
+            "100 200\n110 210\n",
+            ["--delimiter", "space"],
+            {"column1": [100, 110], "column2": [200, 210]},
+        ),
+        ("100 200\n110 210\n", ["--delimiter", ";"], {"column1": [100200, 110210]}),
+        ("  x   y \n  1  20\n 10   2 \n", ["--delimiter", " "], {"x": [1, 10], "y": [20, 2]}),
+        (
+            "# x y\n1.0e+00 2.5e+00\n3.0e+00 4.0e+00\n",
+            ["--delimiter", "space"],
+            {"x": [1, 3], "y": [2.5, 4]},
+        ),
+        ("Sales, by region\na,b\n1,2\n", ["--header-line", "2"], {"a": [1], "b": [2]}),
+        ("x,y\n1,2\n3,4\nSource: a, b, c\n,\n\n", ["--footer", "1"], {"x": [1, 3], "y": [2, 4]}),
+        ("x\n5\n18\n31\n07\n57\n", [], {"x": [5, 18, 31, 7, 57]}),
+        ("x,area\n07,01\n12,02\n14,11\n", [], {"x": [7, 12, 14]}),
+        ("x,b\n1,True\n5,FALSE\n", ["--columns", "x,b"], {"x": [1, 5], "b": [1, 0]}),
+        ("id,2019,2020\n7,5,6\n", [], {"id": [7], "2019": [5], "2020": [6]}),
         (CLEAN, ["--exclude", "y"], {"x": VALUES["x"]}),
     ],
 )
@@ -136,6 +157,15 @@ def test_reads(values, text, arguments, expected):
         ("x\n1,5\n2,5\n", "one column with decimal commas"),
         ("land,2019,2020\nFR,5,6\nDE,7,8\n", "line 1 could be column names or data"),
         ("0,1\n0.5,2.5\n1.5,3.5\n", "line 1 could be column names or data"),
+        ("5.1,3.5,?,a\n4.9,3,1.4,a\n4.7,3.2,1.3,b\n", r"line 1, column 'column3': '\?'"),
+        ("100 200\n110 210\n", "--delimiter space"),
+        ("1.0e+00 2.5e+00\n3.0e+00 4.0e+00\n", "--delimiter space"),
+        ("n x\na 1\nb 2\n", "--delimiter space"),
+        ("1,5 2,5\n3,5 4,5\n", "--delimiter space"),
+        ("Sales, by region\na,b\n1,2\n", "give --header-line 2"),
+        ("x,y\nkg,m\n1,2\n3,4\n", "holds names or units, give --header-line 2"),
+        ("Sales, by region\na,b\nx,y\nz,y\n", "line 1 could be a title.*--header-line"),
+        ("x,y\n07,1\n12,2\nx,3\n14,5\n", "line 4, column 'x': 'x' is not"),
         ("n,x\na,1\nb,2\nTotal,3\n", "line 4 holds the totals"),
         ("x,y\n" + "1,2\n" * 6 + "6,12\n", "line 8 holds the totals"),
         ("a,b\nx,y\n", r"no column can be used: a \(text\), b \(text\)"),
@@ -147,6 +177,36 @@ def test_reads(values, text, arguments, expected):
 def test_names_the_cause(values, text, message):
     with pytest.raises(ValueError, match=message):
         values(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample,400,410\na,1,2\nb,1,3\nc,9,9\nd,9,8\n",
+        "sample,400,410\na,100.5,200.5\nb,900.1,300.2\nc,500.5,900.5\nd,90.5,80.5\n",
+        "sample,400,410,420,430\na,100,700,300,900\nb,800,200,600,50\n",
+        "country,2020\nFR,67\nDE,8300\n",
+        "country,2021,2020,2019\nFR,5,6,7\nDE,7,8,9\n",
+        "0\n1.5\n2.5\n",
+        "0\n5\n7\n3\n",
+        ",0,1\n0,5,7\n1,2,3\n",
+        "5.1,3.5,oops,setosa\n4.9,3,1.4,setosa\n4.7,3.2,1.3,virginica\n",
+        "oops,setosa\n1.4,setosa\n1.3,setosa\n",
+        "yes,no\nyes,yes\nno,no\nyes,no\n",
+    ],
+)
+def test_a_doubtful_first_line_is_not_guessed(values, text):
+    with pytest.raises(ValueError, match="line 1 could be column names or data"):
+        values(text)
+
+
+@pytest.mark.parametrize("form", ["%d", "%g", "%.1f", "%.18e"])
+@pytest.mark.parametrize("shape", [(5, 2), (30, 1), (30, 4), (300, 3)])
+def test_ordinary_rows_need_no_header(read, form, shape):
+    for seed in range(10):
+        text = io.StringIO()
+        np.savetxt(text, np.random.default_rng(seed).normal(50, 9, shape).round(1), form, ",")
+        assert read(text.getvalue())[1].X.shape == shape
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

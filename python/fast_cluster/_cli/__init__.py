@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from .._extras import needs_extra
 from .messages import say
-from .options import build_parser
+from .options import parse
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status. Wrong usage exits with 2 by itself."""
-    options = build_parser().parse_args(argv)
+    options = parse(argv)
     try:
         with needs_extra("cli", "the fast-cluster command"):
             from polars.exceptions import PolarsError

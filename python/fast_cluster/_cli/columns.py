@@ -20,6 +20,11 @@ LABEL_COLUMN = "cluster"
 _TOTAL = re.compile(r"\W*(grand |sub)?(totals?|totale|totaal|sum|summe|suma|gesamt)\b", re.I)
 #: With fewer rows, a last row can be the sum of the others, or all words differ, by chance.
 _FEWEST_ROWS_FOR_A_PATTERN = 6
+#: Shorter numbers of one width, like 07 and 12, are as likely to be amounts.
+_SHORTEST_CODE = 4
+_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T\s]|$)"
+_REMEDY = "Correct it, or choose other columns with --columns or --exclude"
+_TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class Columns:
@@ -50,15 +55,15 @@ class Columns:
     def names(self) -> list[str]:
         return self._cells.columns
 
-    def why_skipped(self, name: str, *, mixed: bool) -> str | None:
+    def why_skipped(self, name: str, *, mixed: bool, with_dates: bool) -> str | None:
         """Why a column is not used by default. ``mixed`` is for methods that take categories."""
         cells = self._cells[name]
         if re.fullmatch(rf"{LABEL_COLUMN}(_\d+)?", name):
             return "earlier clusters"
-        if self.is_numeric(name, with_gaps=mixed):
-            header = self._sheet.header
-            is_index = header and name == self.names[0] and not header[0].strip()
-            return "row numbers" if is_index and self.counts_rows(name) else None
+        if self._sheet.is_index(name):
+            return "row labels"
+        if self.is_numeric(name, with_gaps=mixed) or (with_dates and self.holds_dates(name)):
+            return None
         if numbers.gaps_in(cells).all():
             return "empty"
         if cells.dtype.is_nested() or (cells.dtype != pl.String and not mixed):
@@ -69,6 +74,8 @@ class Columns:
             return "different in every row" if is_label else None
         if self._holds_codes(name):
             return "codes with leading zeros"
+        if self._truths(name) is not None:
+            return "Boolean"
         return "mostly empty" if self.is_numeric(name, with_gaps=True) else "text"
 
     def is_numeric(self, name: str, *, with_gaps: bool) -> bool:
@@ -80,7 +87,13 @@ class Columns:
         count = self._parsed(name).count()
         if count == 0 or 2 * count >= len(cells):
             return count > 0
-        return with_gaps and 2 * count >= len(cells) - numbers.gaps_in(cells).sum()
+        return with_gaps and _fills_half(count, cells)
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether text like a date fills half of what is not missing."""
+        cells = self._cells[name]
+        count = 0 if self._sheet.delimiter is None else cells.str.contains(_DATE).sum()
+        return _fills_half(count, cells)
 
     def counts_rows(self, name: str) -> bool:
         values = self._parsed(name)
@@ -89,6 +102,8 @@ class Columns:
     def as_numbers(self, name: str, *, with_gaps: bool = False) -> pl.Series:
         """The column's numbers. Any other cell is an error that says where it is."""
         cells, values = self._cells[name], self._parsed(name)
+        if values.count() == 0 and (truths := self._truths(name)) is not None:
+            values = truths
         spelling = self._spellings.get(name)
         if spelling and spelling.doubtful_row is not None and self._mark_of(name) is None:
             row = spelling.doubtful_row
@@ -115,22 +130,21 @@ class Columns:
         if self._sheet.delimiter is None:
             return cells
         if isinstance(example, (int, float, Decimal)):
-            truths = cells.str.strip_chars().str.to_lowercase()
-            is_truth = truths.is_in(["true", "false"])
-            if is_truth.any() and (is_truth | numbers.gaps_in(cells)).all():
-                return (truths == "true").set(~is_truth, None)
             return self.as_numbers(name, with_gaps=True)
-        texts = self.as_categories(name)
-        if not isinstance(example, datetime):
-            return texts
-        # Only ISO 8601, since 01/02/2024 reads two ways.
+        return self.as_dates(name) if isinstance(example, datetime) else self.as_categories(name)
+
+    def as_dates(self, name: str) -> pl.Series:
+        """Only ISO 8601, since 01/02/2024 reads two ways."""
+        texts = self._cells[name].str.strip_chars()
         moments = []
-        for row, text in enumerate(texts):
+        for row, text in enumerate(texts.set(numbers.gaps_in(texts), None)):
             try:
                 moments.append(text and plain(datetime.fromisoformat(text)))
             except ValueError:
                 place = f"{self._sheet.place_of(row)}, column {name!r}"
-                raise ValueError(f"{place}: {text!r} is not a date like 2024-01-31") from None
+                raise ValueError(
+                    f"{place}: {text!r} is not a date like 2024-01-31. {_REMEDY}"
+                ) from None
         return pl.Series(name, moments, pl.Datetime)
 
     def refuse_totals(self, names: Sequence[str]) -> None:
@@ -155,18 +169,39 @@ class Columns:
         is_blank = cell is None or not str(cell).strip()
         fault = "the cell is empty" if is_blank else f"{str(cell)[:60]!r} is not a finite number"
         more = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
-        remedy = "Correct it, or choose other columns with --columns or --exclude"
+        remedy = _REMEDY
+        if self._sheet.delimiter and row == 0 and not is_blank:
+            # Of several lines above the numbers, the last is the likeliest header.
+            leading = rows.filter(rows == pl.int_range(len(rows), eager=True))
+            line = self._sheet.place_of(leading[-1])
+            remedy += f"; if {line} holds names or units, give --header-{line}"
         if self._sheet.delimiter and row == len(self._cells) - 1:
             remedy += "; --footer 1 leaves out the last row"
         return f"{self._sheet.place_of(row)}, column {name!r}: {fault}{more}. {remedy}"
 
     def _holds_codes(self, name: str) -> bool:
-        """Whole numbers, some with a leading zero, like postcodes."""
+        """Digits with leading zeros: in most cells, or to fill one width, like postcodes."""
         cells = self._cells[name]
         if cells.head(numbers.FIRST_CELLS).str.contains("[.,]").any():
             return False
-        has_zeros = cells.str.contains(r"^\s*0[0-9]+\s*$").any()
-        return has_zeros and not cells.str.contains("[.,]").any()
+        n_padded = cells.str.contains(r"^\s*0[0-9]+\s*$").sum()
+        if not n_padded:
+            return False
+        codes = cells.filter(~numbers.gaps_in(cells)).str.strip_chars()
+        widths = codes.str.len_bytes()
+        has_one_width = widths.n_unique() == 1 and widths[0] >= _SHORTEST_CODE
+        return codes.str.contains("^[0-9]+$").all() and (has_one_width or 2 * n_padded > len(codes))
+
+    def _truths(self, name: str) -> pl.Series | None:
+        """A text column of True and False as 1 and 0."""
+        cells = self._cells[name]
+        if cells.dtype != pl.String:
+            return None
+        count = cells.str.contains(r"(?i)^\s*(true|false)\s*$").sum()
+        if not _fills_half(count, cells):
+            return None
+        words = cells.str.strip_chars().str.to_lowercase()
+        return words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
 
     def _parsed(self, name: str) -> pl.Series:
         if name not in self._numbers:
@@ -197,6 +232,11 @@ class Columns:
             return marks.pop()
         has_commas = self._cells[name].str.contains(",", literal=True).any()
         return None if marks or has_commas or self._sheet.delimiter == ";" else "."
+
+
+def _fills_half(count: float | Decimal, cells: pl.Series) -> bool:
+    """Whether so many cells are at least half of those that are not missing."""
+    return count > 0 and 2 * count >= len(cells) - numbers.gaps_in(cells).sum()
 
 
 def _folded(name: str) -> str:

@@ -24,20 +24,22 @@ class Features(NamedTuple):
 
 def for_fit(sheet: Sheet, options: Namespace) -> Features:
     columns = Columns(sheet, options.decimal)
-    metric = getattr(options, "metric", None)
-    mixed = metric == "gower" or options.command == "monothetic"
+    is_gower = getattr(options, "metric", None) == "gower"
+    mixed = is_gower or options.command == "monothetic"
     weight = options.weights and columns.find(options.weights)
-    used, skipped = _choose(columns, options, weight, mixed=mixed)
+    used, skipped = _choose(columns, options, weight, mixed=mixed, with_dates=is_gower)
     numeric = [name for name in used if not mixed or columns.is_numeric(name, with_gaps=True)]
     if options.footer is None:
         columns.refuse_totals(numeric)
-    X = pl.DataFrame(
-        columns.as_numbers(name, with_gaps=mixed)
-        if name in numeric
-        else columns.as_categories(name)
-        for name in used
-    )
-    if options.columns is None and columns.counts_rows(used[0]):
+
+    def values_of(name: str) -> pl.Series:
+        if name in numeric:
+            return columns.as_numbers(name, with_gaps=mixed)
+        is_dated = is_gower and columns.holds_dates(name)
+        return columns.as_dates(name) if is_dated else columns.as_categories(name)
+
+    X = pl.DataFrame([values_of(name) for name in used])
+    if options.columns is None and used[0] in numeric and columns.counts_rows(used[0]):
         say(f"Warning: column {used[0]!r} only counts the rows; --exclude leaves it out.")
     weights = columns.as_numbers(weight).to_numpy() if weight else None
     return Features(X, weights, _account(used, skipped))
@@ -54,7 +56,8 @@ def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Featur
     if schema.columns and sheet.header and options.columns is None:
         used = [columns.find(str(name)) for name in schema.columns]
     else:
-        used, skipped = _choose(columns, options, None, mixed=examples is not None)
+        mixed, is_gower = examples is not None, schema.encodings is not None
+        used, skipped = _choose(columns, options, None, mixed=mixed, with_dates=is_gower)
     if len(used) != schema.n_columns:
         raise ValueError(
             f"the model was fitted on {counted(schema.n_columns, 'column')}, but the input has "
@@ -88,7 +91,7 @@ def _example_values(model: Model | Stream, schema: Schema) -> list[object] | Non
 
 
 def _choose(
-    columns: Columns, options: Namespace, weight: str | None, *, mixed: bool
+    columns: Columns, options: Namespace, weight: str | None, *, mixed: bool, with_dates: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The columns to use, and why each of the others is skipped."""
     skipped = dict.fromkeys(columns.find_all(options.exclude), "excluded")
@@ -101,7 +104,7 @@ def _choose(
         skipped[weight] = "weights"
 
     def reason_for(name: str) -> str | None:
-        return skipped.get(name) or columns.why_skipped(name, mixed=mixed)
+        return skipped.get(name) or columns.why_skipped(name, mixed=mixed, with_dates=with_dates)
 
     # This parses every column, which Polars does on one thread each.
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:

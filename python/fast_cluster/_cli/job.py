@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
         if not options.quiet:
             _report(result, clustering, features.X)
         if saved:
-            _storage.write(result, saved)
+            _storage.write(result, saved, with_names=sheet.header is not None)
         if picture:
             if options.command in HIERARCHIES:
                 result.plot(labels=clustering, ax=axes)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import dropwhile, islice, pairwise
 from typing import NamedTuple
 
-from .numbers import GAPS, is_number
+from .first_line import is_name, may_be_data, may_be_names, may_be_title
+from .numbers import is_number
 
 #: In order of preference: where a semicolon and a comma fit equally, the comma is a decimal mark.
 _DELIMITERS = "\t;|,"
@@ -16,7 +17,6 @@ _SAMPLED_RECORDS = 200
 #: The last half of them shows what the rows are like, but one odd row must not decide that.
 _FEWEST_VOTES = 3
 _LONGEST_CELL = 2**31 - 1
-_YEARS = range(1800, 2200)
 
 
 class Record(NamedTuple):
@@ -36,6 +36,20 @@ class Layout(NamedTuple):
     width: int
 
 
+def _lines(text: str, first_line: int) -> Iterator[str]:
+    return (found[0] for found in islice(re.finditer(r".*\n|.+", text), first_line - 1, None))
+
+
+def without_footer(text: str, n_lines: int) -> str:
+    """The text less its last lines, of which blank ones and those of empty cells do not count."""
+    end = len(text)
+    while n_lines and end:
+        start = text.rfind("\n", 0, end - 1) + 1
+        n_lines -= bool(text[start:end].strip(f' "\n{_DELIMITERS}'))
+        end = start
+    return text[:end]
+
+
 def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
     """The records from a line on, blank ones included."""
     csv.field_size_limit(_LONGEST_CELL)
@@ -43,17 +57,17 @@ def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
 
     def lines() -> Iterator[str]:
         nonlocal ended
-        yield from (m[0] for m in islice(re.finditer(r".*\n|.+", text), first_line - 1, None))
+        yield from _lines(text, first_line)
         ended = True
 
     # Spaces are dropped only where they hide an opening quote, so that other cells stay as typed.
-    spaced = f'{delimiter} "' in text[:65536]
+    spaced = delimiter == " " or f'{delimiter} "' in text[:65536]
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaced)
     line = first_line
     for cells in reader:
         if ended:
             raise UnclosedQuoteError(f"line {line} opens a quote that is never closed")
-        yield Record(line, cells)
+        yield Record(line, cells[:-1] if delimiter == " " and cells[-1:] == [""] else cells)
         line = first_line + reader.line_num
 
 
@@ -72,6 +86,9 @@ def find_layout(text: str, delimiter: str | None, header_line: int | None) -> La
     header = _find_header(sample) if header_line is None else sample[0]
     if header is None or header_line == 0:
         return Layout(delimiter, None, sample[0].line, _usual_width(sample)[0])
+    # NumPy writes its header as a comment.
+    if delimiter == " " and header.cells[0] == "#" and len(header.cells) > _usual_width(sample)[0]:
+        header = Record(header.line, header.cells[1:])
     next_line = header.line + 1 + sum(cell.count("\n") for cell in header.cells)
     return Layout(delimiter, header, next_line, len(header.cells))
 
@@ -103,10 +120,28 @@ def _find_delimiter(text: str, start: int) -> str:
         return count if width > 1 else 0
 
     scores = {delimiter: regular_records(delimiter) for delimiter in _DELIMITERS}
+    _refuse_spaces(text, start, has_delimiter=any(scores.values()))
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
     # One column, in which a comma can only be part of a cell.
     return ";" if "," in text else ","
+
+
+def _refuse_spaces(text: str, start: int, *, has_delimiter: bool) -> None:
+    """Spaces are never taken for the delimiter unasked, since 100 200 is also one number."""
+
+    def is_spaced(line: str) -> bool:
+        words = [word for word in line.split(" ") if word]
+        numbers = sum(is_number(word) and "," not in (word[0], word[-1]) for word in words)
+        return len(words) > 1 and numbers >= (len(words) if has_delimiter else 1)
+
+    lines = [line for line in islice(_lines(text, start), _SAMPLED_RECORDS) if line.strip()]
+    body = [line.rstrip("\n") for line in lines[len(lines) // 2 :]]
+    if 2 * sum(map(is_spaced, body)) > len(body):
+        raise ValueError(
+            "the cells seem to be separated by spaces: give --delimiter space or, if each line is "
+            "one cell, --delimiter ';'"
+        )
 
 
 def _find_header(sample: list[Record]) -> Record | None:
@@ -121,8 +156,7 @@ def _find_header(sample: list[Record]) -> Record | None:
         return is_wide and 2 * len(used.intersection(record.filled)) > len(used)
 
     def names_numbers(record: Record) -> bool:
-        cells = (record.cells[column].strip() for column in numeric.intersection(record.filled))
-        return any(not is_number(cell) and cell.lower() not in GAPS for cell in cells)
+        return any(is_name(record.cells[column]) for column in numeric.intersection(record.filled))
 
     at = next((at for at, record in enumerate(sample) if spans(record)), 0)
     # Lines like "Exported,2024" span a narrow table too, but a blank line sets them apart.
@@ -133,7 +167,11 @@ def _find_header(sample: list[Record]) -> Record | None:
         if is_apart and spans(record) and names_numbers(record) and not _numeric_cells(record):
             at = after
             break
-    first = sample[at]
+    first, rows = sample[at], [record.cells for record in sample[at + 1 :]]
+    doubt = ValueError(
+        f"line {first.line} could be column names or data: give --header-line {first.line} "
+        "or, if it is data, --header-line 0"
+    )
     if not numeric or names_numbers(first):
         for above in sample[:at]:
             if len(above.filled) > 2 and len(_numeric_cells(above)) >= max(len(numeric), 2):
@@ -141,6 +179,13 @@ def _find_header(sample: list[Record]) -> Record | None:
                     f"line {above.line} looks like data, but is above the header on line "
                     f"{first.line}: give --header-line N"
                 )
+        if may_be_data(first.cells, rows, numeric):
+            raise doubt
+        # Above numbers, a real header that is taken for data shows as a stray word.
+        if not numeric and may_be_title(first.cells, rows):
+            raise ValueError(
+                f"line {first.line} could be a title or column names: give --header-line N"
+            )
         return first
     if at > 0:
         above = sample[at - 1]
@@ -151,11 +196,8 @@ def _find_header(sample: list[Record]) -> Record | None:
             f"{first.line}, which holds numbers, so the header is unclear: give --header-line N, "
             "and --delimiter ';' if this is one column with decimal commas"
         )
-    if _may_be_names(first, sample[1:], numeric):
-        raise ValueError(
-            f"line {first.line} could be column names or data: give --header-line {first.line} "
-            "or, if it is data, --header-line 0"
-        )
+    if may_be_names(first.cells, rows, numeric):
+        raise doubt
     return None
 
 
@@ -166,22 +208,3 @@ def _numeric_cells(record: Record) -> list[int]:
 def _usual_columns(body: list[Record], columns: list[list[int]]) -> set[int]:
     counts = Counter(column for row in columns for column in row)
     return {column for column, count in counts.items() if 2 * count >= len(body)}
-
-
-def _may_be_names(first: Record, rest: list[Record], numeric: set[int]) -> bool:
-    """Years, or the 0, 1, 2 that pandas writes, above numbers of another kind."""
-
-    def whole_numbers(record: Record) -> list[int]:
-        cells = (cell.strip() for at, cell in enumerate(record.cells) if at in numeric)
-        return [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
-
-    def are_years(values: list[int]) -> bool:
-        return bool(values) and all(value in _YEARS for value in values)
-
-    names = whole_numbers(first)
-    if len(names) < max(2, len(numeric) - 1) or any(a >= b for a, b in pairwise(names)):
-        return False
-    others = [whole_numbers(record) for record in rest]
-    if are_years(names):
-        return not any(map(are_years, others))
-    return names == list(range(len(names))) and all(len(row) < len(names) for row in others)

@@ -1,8 +1,8 @@
 """The command line. A method's options and their defaults come from its function's signature."""
 
 import inspect
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,9 @@ METHODS = {
     "choose-k": ("choose_k", "the best of several numbers of clusters"),
 }
 HIERARCHIES = ("linkage", "diana")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_OUTPUT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *PARQUET_SUFFIXES, ".npy")
+TEXT_OPTIONS = ("delimiter", "decimal", "header_line", "footer", "encoding")
 
 
 def function_of(command: str) -> Callable[..., Any]:
@@ -46,10 +49,20 @@ def _whole(text: str) -> int:
 
 
 def _delimiter(text: str) -> str:
-    text = "\t" if text in ("tab", r"\t") else text
+    text = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
     if len(text.encode()) != 1 or text in '"\r\n':
-        raise ArgumentTypeError(f"must be one ASCII character or 'tab', but is {text!r}")
+        raise ArgumentTypeError(f"must be one ASCII character, 'tab' or 'space', but is {text!r}")
     return text
+
+
+def _output(text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() not in ("", *_OUTPUT_SUFFIXES):
+        raise ArgumentTypeError(
+            f"cannot write {path.suffix} files, only {', '.join(_OUTPUT_SUFFIXES)}; without -o, "
+            "text goes to standard output"
+        )
+    return path
 
 
 #: The keywords that a command line can give: how to read each (None for a switch), and its help.
@@ -69,19 +82,45 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "m": (float, "the fuzziness, above 1"),
     "init": (str, "how to start"),
     "n_init": (int, "the number of starts"),
+    "refine": (None, "escape local optima by moving centres (default: on)"),
     "max_iter": (int, "the most iterations"),
     "tol": (float, "the change at which iterations stop"),
     "max_depth": (int, "the most tests in a rule"),
     "criterion": (str, "what decides a split"),
     "threshold": (float, "the largest extent of a subcluster, at first"),
     "max_subclusters": (int, "the most subclusters kept"),
+    "branching": (int, "the most entries in a node of the tree"),
     "forget": (float, "how far each row moves its centre, in (0, 1]"),
     "standardize": (None, "give each column unit variance first"),
     "seed": (int, "the same seed gives the same clusters"),
     "n_threads": (int, "the most threads that the method uses"),
 }
 #: What choose-k hands on to the method that it tries.
-_HANDED_ON = ("metric", "covariance", "m", "n_init", "max_iter", "standardize", "seed", "n_threads")
+_HANDED_ON = (
+    "metric",
+    "covariance",
+    "reg",
+    "m",
+    "init",
+    "n_init",
+    "refine",
+    "max_iter",
+    "tol",
+    "standardize",
+    "seed",
+    "n_threads",
+)
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    parser = build_parser()
+    options, rest = parser.parse_known_args(argv)
+    # argparse settles an optional INPUT as soon as it has MODEL, so a later one is left over.
+    if options.input == Path("-") and rest and (rest[0] == "-" or not rest[0].startswith("-")):
+        options.input = Path(rest.pop(0))
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
 
 
 def build_parser() -> ArgumentParser:
@@ -129,7 +168,8 @@ def _add_keyword(command: ArgumentParser, keyword: str, default: object = None) 
     read, purpose = KEYWORDS[keyword]
     flags = ["-k"] * (keyword in ("k", "ks")) + ["--" + keyword.replace("_", "-")]
     if read is None:
-        command.add_argument(*flags, action="store_true", default=SUPPRESS, help=purpose)
+        action = BooleanOptionalAction if keyword == "refine" else "store_true"
+        command.add_argument(*flags, action=action, default=SUPPRESS, help=purpose)
         return
     required = default is inspect.Parameter.empty
     if default is not None and not required:
@@ -149,7 +189,7 @@ def _add_files(command: ArgumentParser) -> None:
     )
     add("--columns", metavar="A,B", help="the columns to use (default: the numeric ones)")
     add("--exclude", metavar="A,B", help="columns to leave out of the default choice")
-    add("-o", "--output", type=Path, metavar="OUT", help="a .csv, .tsv, .parquet or .npy file")
+    add("-o", "--output", type=_output, metavar="OUT", help="a .csv, .tsv, .parquet or .npy file")
     add("--plot", type=Path, metavar="PNG", help="draw the result here (.png, .svg or .pdf)")
     add("-q", "--quiet", action="store_true", help="report only warnings and errors")
     add(
@@ -159,8 +199,13 @@ def _add_files(command: ArgumentParser) -> None:
         "(default: keep for text input, escape for Parquet)",
     )
     add = command.add_argument_group("text input, where the file leaves a doubt").add_argument
-    add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells, or 'tab'")
+    add(
+        "--delimiter",
+        type=_delimiter,
+        metavar="CHAR",
+        help="what separates cells, or 'tab' or 'space'",
+    )
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--header-line", type=_whole, metavar="N", help="the line of column names; 0 for none")
-    add("--footer", type=_whole, metavar="N", help="how many last rows are not data")
-    add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--footer", type=_whole, metavar="N", help="how many last lines are not data")
+    add("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")

@@ -12,8 +12,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from .layout import Layout, find_layout, records
+from .._frames import pandas_index_names
+from .layout import Layout, find_layout, records, without_footer
 from .messages import counted
+from .options import PARQUET_SUFFIXES, TEXT_OPTIONS
+
+#: What pandas calls an index without a name, in Parquet and after reading it from text.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -28,22 +33,36 @@ class Sheet:
     #: How a message names a row.
     place_of: Callable[[int], str] = lambda row: f"row {row + 1}"
     notes: list[str] = field(default_factory=list)
+    #: The columns that the file itself marks as row labels.
+    index: list[str] = field(default_factory=list)
+
+    def is_index(self, name: str) -> bool:
+        return name in self.index or _INDEX_NAME.fullmatch(name) is not None
 
 
 def read_sheet(options: Namespace) -> Sheet:
     path = options.input
-    if path.suffix.lower() in (".parquet", ".pq"):
-        with path.open("rb") as file:
-            cells = pl.read_parquet(file)
-        header, cells.columns = cells.columns, distinct(cells.columns)
-        sheet = Sheet(cells, header)
-    elif path.suffix.lower() == ".npy":
-        sheet = _read_array(path)
+    suffix = path.suffix.lower()
+    if suffix in (*PARQUET_SUFFIXES, ".npy"):
+        for option in TEXT_OPTIONS:
+            if getattr(options, option) is not None:
+                flag = "--" + option.replace("_", "-")
+                raise ValueError(f"{flag} is for text input, but {path} is not text")
+        sheet = _read_array(path) if suffix == ".npy" else _read_parquet(path)
     else:
-        sheet = _read_table(_read_text(path, options.encoding), options)
+        sheet = _read_table(_read_text(path, options.encoding or "utf-8-sig"), options)
     if sheet.cells.is_empty() and options.command != "predict":
         raise ValueError("the input has no rows of data")
     return sheet
+
+
+def _read_parquet(path: Path) -> Sheet:
+    with path.open("rb") as file:
+        cells = pl.read_parquet(file)
+        file.seek(0)
+        index = pandas_index_names(pl.read_parquet_metadata(file).get("pandas"))
+    header, cells.columns = cells.columns, distinct(cells.columns)
+    return Sheet(cells, header, index=distinct(index))
 
 
 def _read_array(path: Path) -> Sheet:
@@ -82,11 +101,11 @@ def _read_text(path: Path, encoding: str) -> str:
 
 
 def _read_table(text: str, options: Namespace) -> Sheet:
+    text = without_footer(text, options.footer or 0)
     layout = find_layout(text, options.delimiter, options.header_line)
     header = layout.header.cells if layout.header else None
     cells = _split(text, layout, distinct(header or [""] * layout.width))
     kept = _rows_with_content(cells)
-    kept = kept.head(max(len(kept) - (options.footer or 0), 0))
 
     def place_of(row: int) -> str:
         rest = islice(records(text, layout.delimiter, layout.first_line), kept[row], None)
@@ -98,14 +117,21 @@ def _read_table(text: str, options: Namespace) -> Sheet:
     elif layout.header.line > 1:
         notes.append(f"Skipped {counted(layout.header.line - 1, 'line')} above the header.")
     rows = cells if len(kept) == len(cells) else cells[kept]
-    return Sheet(rows, header, layout.delimiter, place_of, notes)
+    # pandas and R write the row labels first, under blank names.
+    n_labels = layout.header.filled[0] if layout.header and layout.header.filled else 0
+    return Sheet(rows, header, layout.delimiter, place_of, notes, cells.columns[:n_labels])
 
 
 def _split(text: str, layout: Layout, names: list[str]) -> pl.DataFrame:
     """A row for each record, blank ones included. Short rows end in nulls."""
     schema = dict.fromkeys(names, pl.String)
     body = "".join(text.split("\n", layout.first_line - 1)[layout.first_line - 1 :])
-    if not body.startswith("\n") and _has_standard_quotes(body, layout.delimiter):
+    is_aligned = layout.delimiter == " " and re.search(r"(?m)^ |  | $", body)
+    if (
+        not is_aligned
+        and not body.startswith("\n")
+        and _has_standard_quotes(body, layout.delimiter)
+    ):
         try:
             return pl.read_csv(
                 body.encode(), has_header=False, separator=layout.delimiter, schema=schema
@@ -119,7 +145,7 @@ def _split(text: str, layout: Layout, names: list[str]) -> pl.DataFrame:
             raise ValueError(
                 f"line {record.line} has {len(record.cells)} cells, but the table has "
                 f"{counted(layout.width, 'column')}: put a cell that holds {layout.delimiter!r} "
-                "in quotes, or give --delimiter or --header-line"
+                "in quotes, or give --delimiter, --header-line or --footer"
             )
         row = [cell or None for cell in record.cells[: layout.width]]
         rows.append(row + [None] * (layout.width - len(row)))

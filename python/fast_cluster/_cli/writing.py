@@ -11,6 +11,7 @@ from .._types import Labels
 from . import numbers
 from .columns import LABEL_COLUMN
 from .messages import say
+from .options import PARQUET_SUFFIXES
 from .reading import Sheet, distinct
 
 _FORMULA = r"^\s*[-=+@][\s\S]"
@@ -30,7 +31,7 @@ def write_rows(
     if name != LABEL_COLUMN:
         say(f"Warning: the input has a column {LABEL_COLUMN!r}, so the new one is {name!r}.")
     rows = sheet.cells.hstack([pl.Series(name, labels)])
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET_SUFFIXES:
         if sheet.delimiter is None and sheet.header:
             rows.columns = [*sheet.header, name]
         rows.write_parquet(file)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,9 +24,10 @@ def save(item: Result | Stream, path: str | os.PathLike[str]) -> None:
         write(item, file)
 
 
-def write(item: Result | Stream, file: BinaryIO) -> None:
+def write(item: Result | Stream, file: BinaryIO, *, with_names: bool = True) -> None:
+    """Without its column names, the saved model takes columns by position."""
     arrays: list[NDArray[Any]] = []
-    container.write(file, _encode(item, arrays), arrays)
+    container.write(file, _encode(item, arrays, with_names), arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Result | Stream:
@@ -44,26 +46,28 @@ def load(path: str | os.PathLike[str]) -> Result | Stream:
     return item
 
 
-def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+def _encode(value: Any, arrays: list[NDArray[Any]], with_names: bool) -> Any:
     """A value as JSON, in which an object has one key that says what it stands for."""
 
     def each(values: dict[str, Any]) -> dict[str, Any]:
         if not all(isinstance(name, str) for name in values):
             raise TypeError(f"only names that are text can be saved, but they are {list(values)}")
-        return {name: _encode(item, arrays) for name, item in values.items()}
+        return {name: _encode(item, arrays, with_names) for name, item in values.items()}
 
     def whole(kind: str, state: dict[str, Any], schema: Schema | None) -> dict[str, Any]:
+        if schema and not with_names:
+            schema = replace(schema, columns=None)
         return {"kind": kind, "schema": schema and each(schema.to_state()), "state": each(state)}
 
     match value:
         case np.generic() if value.dtype.kind in "biu" or value.dtype == np.float32:
-            return _encode(value.item(), arrays)
+            return _encode(value.item(), arrays, with_names)
         case float() if not math.isfinite(value):
             return {"float": str(value)}
         case None | bool() | int() | float() | str():
             return value
         case list() | tuple():
-            return [_encode(item, arrays) for item in value]
+            return [_encode(item, arrays, with_names) for item in value]
         case np.ndarray():
             arrays.append(value)
             return {"array": len(arrays) - 1}
