@@ -21,8 +21,8 @@ def distances(
 ) -> Floats:
     """Compute the distances among the rows of ``X``, or from them to the rows of ``Y``.
 
-    These are the very numbers that the clustering methods use. A result too large for memory is a
-    ``MemoryError`` that states its size.
+    Entries come from direct differences. A result too large for memory is a ``MemoryError`` that
+    states its size.
 
     Parameters
     ----------
