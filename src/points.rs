@@ -15,6 +15,18 @@ const MAX_ROWS: usize = i32::MAX as usize;
 /// Weighted sums of squares of values within these magnitudes neither overflow nor vanish.
 const MAGNITUDES: Range<f64> = 1e-100..1e100;
 
+/// Whether input may hold a value.
+pub(crate) fn is_allowed(value: f64) -> bool {
+    value.abs() <= MAGNITUDES.end
+}
+
+/// Checks the number of clusters against the number of rows.
+pub(crate) fn check_k(k: usize, n_rows: usize) -> Result<()> {
+    ensure!(k > 0, "k must be at least 1, but is 0");
+    ensure!(k <= n_rows, "k must be at most the number of rows, {n_rows}, but is {k}");
+    Ok(())
+}
+
 /// A row-major matrix, borrowed when the source is already laid out that way.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Points<'a, T: Float> {
@@ -88,11 +100,10 @@ impl<'a, T: Float> Points<'a, T> {
             .into_iter()
             .max_by(f64::total_cmp)
             .unwrap_or(0.0);
-        if largest <= MAGNITUDES.end {
+        if is_allowed(largest) {
             return Ok(largest);
         }
-        let is_bad = |value: f64| value.is_nan() || value.abs() > MAGNITUDES.end;
-        let at = self.values.iter().position(|value| is_bad(value.to_f64())).unwrap_or(0);
+        let at = self.values.iter().position(|value| !is_allowed(value.to_f64())).unwrap_or(0);
         let (value, row, column) =
             (self.values[at].to_f64(), at / self.n_columns, at % self.n_columns);
         let (found, rule) = if value.is_nan() {

@@ -2,7 +2,7 @@
 
 use crate::error::ensure;
 use crate::kernel::dispatch;
-use crate::kernel::mixed::sums::add;
+use crate::kernel::sums::add;
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::weights::weight_of;

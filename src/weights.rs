@@ -66,6 +66,12 @@ impl Quorum {
         })
     }
 
+    /// For rows that each stand for some equal ones without weights.
+    pub(crate) fn of_copies(min_pts: f64, counts: impl Iterator<Item = f64>) -> Result<Self> {
+        let shares = Some(counts.map(|count| count as u64).collect());
+        Ok(Self { shares, ..Self::new(min_pts, None)? })
+    }
+
     /// Zero only for a weightless row.
     #[inline(always)]
     pub(crate) fn share(&self, row: usize) -> u64 {

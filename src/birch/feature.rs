@@ -116,9 +116,4 @@ impl Features {
     pub(super) fn mean(&self, index: usize) -> &[f64] {
         &self.means[index * self.dims..][..self.dims]
     }
-
-    pub(super) fn push(&mut self, mean: impl IntoIterator<Item = f64>, mass: Mass) {
-        self.means.extend(mean);
-        self.masses.push(mass);
-    }
 }

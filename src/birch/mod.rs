@@ -19,7 +19,8 @@ pub use state::BirchState;
 pub use tree::{BirchTree, BirchTreeOptions};
 
 use crate::error::ensure;
-use crate::kmeans::{check_k, fit_checked, nearest_centers};
+use crate::kmeans::{fit_checked, nearest_centers};
+use crate::points::check_k;
 use crate::run::Run;
 use crate::weights::check_weights;
 use crate::{KMeans, KMeansModel, KMeansOptions, Metric, Points, Result, Rows, Scaling};

@@ -9,13 +9,13 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::feature::{Features, Limit, Mass};
-use crate::kernel::birch::Strips;
+use crate::kernel::birch::Means;
 use crate::kernel::dispatch;
 use crate::{Float, Points};
 
 #[derive(Debug, Clone)]
 pub(super) struct Node {
-    pub(super) means: Strips,
+    pub(super) means: Means,
     pub(super) masses: Vec<Mass>,
     /// Each entry's node, one level down. Empty in a leaf.
     pub(super) children: Vec<u32>,
@@ -23,7 +23,7 @@ pub(super) struct Node {
 
 impl Node {
     pub(super) fn new(dims: usize) -> Self {
-        Self { means: Strips::new(dims), masses: Vec::new(), children: Vec::new() }
+        Self { means: Means::new(dims), masses: Vec::new(), children: Vec::new() }
     }
 
     #[inline(always)]
@@ -58,7 +58,8 @@ impl Node {
 
     pub(super) fn append_to(&self, features: &mut Features) {
         for (entry, &mass) in self.masses.iter().enumerate() {
-            features.push(self.means.coordinates(entry), mass);
+            self.means.append_to(entry, &mut features.means);
+            features.masses.push(mass);
         }
     }
 
@@ -68,21 +69,25 @@ impl Node {
 
     pub(super) fn read_mean(&self, entry: usize, out: &mut Vec<f64>) {
         out.clear();
-        out.extend(self.means.coordinates(entry));
+        self.means.append_to(entry, out);
     }
 
     fn mean_of(&self, entry: usize) -> Vec<f64> {
-        self.means.coordinates(entry).collect()
+        let mut mean = Vec::new();
+        self.means.append_to(entry, &mut mean);
+        mean
     }
 
     /// The mean of some entries, measured from the first so that equal ones give their own value.
     fn joint_mean(&self, mut entries: impl Iterator<Item = usize>) -> Vec<f64> {
         let first = entries.next().expect("no node is empty");
         let (mut mean, mut weight) = (self.mean_of(first), self.masses[first].weight);
+        let mut next = Vec::new();
         for entry in entries {
+            self.read_mean(entry, &mut next);
             weight += self.masses[entry].weight;
             let rate = self.masses[entry].weight / weight;
-            for (mean, value) in mean.iter_mut().zip(self.means.coordinates(entry)) {
+            for (mean, value) in mean.iter_mut().zip(&next) {
                 *mean += (value - *mean) * rate;
             }
         }
@@ -187,7 +192,7 @@ impl Nodes {
     /// About the memory that so many subclusters take, in half-full leaves.
     pub(super) fn bytes(&self, n_subclusters: usize) -> f64 {
         let fill = (self.capacity / 2).clamp(1, n_subclusters.max(1));
-        let leaf = Strips::bytes(fill, self.dims) + (size_of::<Node>() + 32 * fill) as f64;
+        let leaf = Means::bytes(fill, self.dims) + (size_of::<Node>() + 32 * fill) as f64;
         leaf * (n_subclusters / fill) as f64 * (1.0 + 1.0 / fill as f64)
     }
 

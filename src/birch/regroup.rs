@@ -5,7 +5,7 @@
 
 use super::feature::Features;
 use super::nodes::{Node, Nodes};
-use crate::kernel::birch::Strips;
+use crate::kernel::birch::Means;
 use crate::kernel::dispatch;
 use crate::rng::Rng;
 use crate::run::Run;
@@ -66,7 +66,7 @@ impl Builder<'_> {
     /// At most `k` groups, none empty.
     fn group(&mut self, members: &[usize], k: usize) -> Result<Vec<Vec<usize>>> {
         let features @ Features { dims, masses, .. } = self.features;
-        let (mut centers, mut labels) = (Strips::new(*dims), vec![0; members.len()]);
+        let (mut centers, mut labels) = (Means::new(*dims), vec![0; members.len()]);
         // Members come in the old tree's order, so evenly spaced ones cover the region.
         for seed in self.rng.spread(members.len(), k) {
             centers.push(self.features.mean(members[seed]));

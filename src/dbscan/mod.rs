@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use crate::error::ensure;
 use crate::kernel::Norm;
 use crate::metric::{Coordinates, Dataset, Geometry, Space, all};
-use crate::neighbors::KdTree;
+use crate::neighbors::{Distinct, KdTree};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::weights::Quorum;
@@ -128,8 +128,15 @@ fn fit(x: Rows, eps: f64, min_pts: f64, options: &DbscanOptions) -> Result<Dbsca
     let dataset = Dataset::new(x, metric.as_ref(), *standardize, *sample_weight, run)?;
     let quorum = Quorum::new(min_pts, *sample_weight)?;
     memory::require(32.0 * dataset.len() as f64, "dbscan")?;
-    let Labelling { labels, is_core, n_clusters } =
-        label(&*dataset.space(run)?, eps, &quorum, run)?;
+    let space = dataset.space(run)?;
+    // In few dimensions the tree takes a crowd of equal rows as one.
+    let may_merge = sample_weight.is_none() && dataset.rows.n_columns() > 3;
+    let distinct = if may_merge { Distinct::if_repetitive(&*space, run)? } else { None };
+    let Labelling { labels, is_core, n_clusters } = match space.geometry().zip(distinct) {
+        Some((geometry, distinct)) => label_distinct(geometry, &distinct, (eps, min_pts), run)?,
+        None => label(&*space, eps, &quorum, run)?,
+    };
+    drop(space);
     let (cores, core_labels) = numbering::core_rows(&labels, &is_core, run)?;
     let model =
         DbscanModel { eps, cores: dataset.keep(&cores, run)?, core_labels: core_labels.into() };
@@ -162,6 +169,22 @@ pub(crate) fn label(space: &dyn Space, eps: f64, quorum: &Quorum, run: &Run) -> 
     drop(core_labels);
     let (labels, is_core) = numbering::to_row_order(ids, &labels, is_core, run)?;
     Ok(Labelling { labels, is_core, n_clusters })
+}
+
+/// Labels each set of equal rows as one row of greater weight.
+fn label_distinct(
+    geometry: &Geometry,
+    distinct: &Distinct,
+    (eps, min_pts): (f64, f64),
+    run: &Run,
+) -> Result<Labelling> {
+    let quorum = Quorum::of_copies(min_pts, distinct.rows.iter().map(|&row| distinct.count(row)))?;
+    let found = label(&geometry.among(&distinct.rows, run)?, eps, &quorum, run)?;
+    Ok(Labelling {
+        labels: distinct.spread(&found.labels),
+        is_core: distinct.spread(&found.is_core),
+        ..found
+    })
 }
 
 /// A tree over the points, and the largest key that is within `eps`.

@@ -5,7 +5,7 @@
 
 use super::bit_rows::BitRows;
 use crate::error::invalid;
-use crate::kernel::splinter::{BitTile, count_both};
+use crate::kernel::bit_columns::{BitTile, count_both};
 use crate::kernel::{BLOCK, dispatch};
 use crate::run::{Run, blocks};
 use crate::{Error, Result, bits};

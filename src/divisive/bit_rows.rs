@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 
 use crate::error::ensure;
-use crate::kernel::splinter::compare;
+use crate::kernel::bit_columns::compare;
 use crate::kernel::{BLOCK, dispatch};
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Result, memory};

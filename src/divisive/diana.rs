@@ -47,11 +47,9 @@ pub fn diana<'a>(x: impl Into<Rows<'a>>, options: &DianaOptions) -> Result<Diana
 
 fn fit(x: Rows, options: &DianaOptions) -> Result<Diana> {
     let run = &Run::current();
-    let n_columns = x.n_columns();
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
     memory::require(200.0 * dataset.len() as f64, "diana")?;
-    let cost = if dataset.metric.is_precomputed() { 16 } else { n_columns };
-    let splits = split_all(&*dataset.space(run)?, cost, run)?;
+    let splits = split_all(&*dataset.space(run)?, dataset.cost(), run)?;
     Ok(assemble(dataset.len(), splits))
 }
 

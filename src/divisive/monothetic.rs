@@ -200,10 +200,5 @@ fn check_sizes((n_rows, n_columns): (usize, usize), k: Option<usize>) -> Result<
     ensure!(n_rows > 0, "X has no rows, but at least one is needed");
     ensure!(n_columns > 0, "X has no columns, but at least one is needed");
     ensure!(n_rows <= i32::MAX as usize, "X has {n_rows} rows, but the limit is {}", i32::MAX);
-    let k = k.unwrap_or(1);
-    ensure!(
-        (1..=n_rows).contains(&k),
-        "k must be from 1 to the number of rows, {n_rows}, but is {k}"
-    );
-    Ok(())
+    crate::points::check_k(k.unwrap_or(1), n_rows)
 }

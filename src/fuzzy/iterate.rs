@@ -13,7 +13,8 @@ use crate::gmm::tasks::{Tasks, add_each};
 use crate::kernel::centers::squared_distance;
 use crate::kernel::fuzzy::pulls;
 use crate::kernel::mixture::{add_deviations, lines};
-use crate::kmeans::{Start, check_k};
+use crate::kmeans::Start;
+use crate::points::check_k;
 use crate::run::{Run, blocks};
 use crate::{Init, KMeansOptions, Result, Scaling, memory};
 

@@ -16,7 +16,7 @@ use crate::error::ensure;
 use crate::gmm::mixture::rescale_means;
 use crate::gmm::model::matrix;
 use crate::gmm::source::InMemory;
-use crate::kmeans::check_k;
+use crate::points::check_k;
 use crate::run::Run;
 use crate::weights::check_weights;
 use crate::{Init, Result, Rows, Scaling};

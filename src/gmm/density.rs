@@ -9,7 +9,7 @@ use crate::kernel::exp::LEAST_EXPONENT;
 use crate::kernel::fuzzy::squares_to_centers;
 use crate::kernel::mixture::{
     Ahead, Columns, Line, Peaks, cholesky_row, diagonal_scores, dot, full_scores, highest,
-    inverse_row, lines, pack_factor, posterior, read_rows, round_scores, whiten, write_rows,
+    inverse_row, lines, pack_factor, posterior, read_rows, spherical_scores, whiten, write_rows,
 };
 use crate::run::{Run, blocks};
 use crate::{Result, Rows, memory};
@@ -153,11 +153,13 @@ impl Density {
         match &self.precision {
             Precision::Full(factors) => full_scores(columns, peaks, factors, scores),
             Precision::Diag(precisions) => diagonal_scores(columns, peaks, precisions, scores),
-            Precision::Spherical(precisions) => round_scores(columns, peaks, precisions, scores),
+            Precision::Spherical(precisions) => {
+                spherical_scores(columns, peaks, precisions, scores)
+            }
             Precision::Tied { factor, origin } => {
                 white.resize_with(columns.lines.len(), Line::default);
                 whiten(columns, origin, factor, white);
-                round_scores(Columns { lines: white, ..columns }, peaks, &[], scores);
+                spherical_scores(Columns { lines: white, ..columns }, peaks, &[], scores);
             }
         }
     }

@@ -26,7 +26,7 @@ use self::mixture::{
 pub use self::model::GmmModel;
 use self::source::InMemory;
 use crate::error::ensure;
-use crate::kmeans::check_k;
+use crate::points::check_k;
 use crate::run::Run;
 use crate::weights::check_weights;
 use crate::{Result, Rows, Scaling, memory};

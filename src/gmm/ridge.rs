@@ -27,9 +27,7 @@ pub(super) fn column_scales(sample: &[f64], first: &Estimate) -> (Vec<f64>, Vec<
         .zip(first.variances(&overall)))
     .enumerate()
     .map(|(j, (within, overall))| {
-        let mut values: Vec<f64> = sample.iter().skip(j).step_by(d).copied().collect();
-        values.sort_unstable_by(f64::total_cmp);
-        values.dedup();
+        let values = distinct_ascending(sample.iter().skip(j).step_by(d));
         let cap = real(within).map_or(f64::INFINITY, |within| MOST_TIMES_WITHIN * within);
         let scale = real(variance_from_spacing(&values)).or(real(overall));
         let least = values.iter().fold(f64::INFINITY, |least, value| value.abs().min(least));
@@ -43,6 +41,15 @@ pub(super) fn column_scales(sample: &[f64], first: &Estimate) -> (Vec<f64>, Vec<
     (scales.into_iter().map(|scale| scale.unwrap_or(borrowed)).collect(), floors)
 }
 
+fn distinct_ascending<'a>(values: impl Iterator<Item = &'a f64>) -> Vec<f64> {
+    // Integers sort faster. This map keeps the order, and is its own inverse.
+    let flip = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
+    let mut keys: Vec<i64> = values.map(|value| flip((value + 0.0).to_bits() as i64)).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys.into_iter().map(|key| f64::from_bits(flip(key) as u64)).collect()
+}
+
 /// Never more than the variance of the `values`, which are distinct and ascending.
 fn variance_from_spacing(values: &[f64]) -> f64 {
     let mut gaps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
@@ -50,7 +57,7 @@ fn variance_from_spacing(values: &[f64]) -> f64 {
         return 0.0;
     }
     let (count, decile) = (values.len() as f64, gaps.len() / 10);
-    let gap = *gaps.select_nth_unstable_by(decile, f64::total_cmp).1;
+    let gap = *gaps.select_nth_unstable_by_key(decile, |gap| gap.to_bits()).1;
     let offsets = values.iter().map(|value| value - values[0]);
     let mean = offsets.clone().sum::<f64>() / count;
     let variance = offsets.map(|offset| (offset - mean).powi(2)).sum::<f64>() / count;

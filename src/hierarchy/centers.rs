@@ -6,7 +6,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::distinct::Distinct;
 use super::members::{Gathered, Groups};
 use super::scan_index::ScanIndex;
 use super::schedule::{Clusters, Near, Schedule};
@@ -17,6 +16,7 @@ use super::{Join, LinkageMethod, table};
 use crate::kernel::Norm;
 use crate::kernel::sketch::Precision;
 use crate::metric::{Geometry, all};
+use crate::neighbors::{Distinct, KdTree};
 use crate::run::Run;
 use crate::{Metric, Result};
 
@@ -29,8 +29,12 @@ const MEMBER_ROWS: usize = 1000;
 const HAND_OVER: usize = 8000;
 /// A k-d tree always wins up to the first of these dimensions, and is not tried past the second.
 const TREE_DIMS: (usize, usize) = (3, 48);
-/// Below this many dimensions, int8 saves less than its wider slack costs.
-const BYTE_DIMS: usize = 16;
+/// Below this many dimensions, integers save less than their wider slack costs.
+const INTEGER_DIMS: usize = 16;
+/// Above this many rows, in few dimensions, numbering clusters by place saves more cache misses
+/// than it costs.
+const SORT_ABOVE_ROWS: usize = 1 << 14;
+const SORT_UP_TO_DIMS: usize = 16;
 /// Searches in a task: the rows of one tile.
 const TASK: usize = 64;
 
@@ -50,7 +54,7 @@ pub(super) fn join_all(
     method: LinkageMethod,
     run: &Run,
 ) -> Result<Vec<Join>> {
-    let Distinct { rows, counts, joins: mut all_joins } = Distinct::new(&geometry.rows, run)?;
+    let (rows, counts, mut all_joins) = join_equal_rows(geometry, run)?;
     run.advance(all_joins.len());
     let len = rows.len();
     let summaries = Summaries::new((geometry, metric), (&rows, &counts), method, run)?;
@@ -74,6 +78,21 @@ pub(super) fn join_all(
         (rows[a as usize], rows[b as usize], height)
     }));
     Ok(all_joins)
+}
+
+/// The distinct rows, with near ones close together where that pays, their counts, and the joins
+/// of their copies.
+fn join_equal_rows(geometry: &Geometry, run: &Run) -> Result<(Vec<u32>, Vec<f64>, Vec<Join>)> {
+    let mut distinct = Distinct::new(&geometry.rows, run)?;
+    let mut rows = std::mem::take(&mut distinct.rows);
+    if rows.len() > SORT_ABOVE_ROWS && geometry.rows.dims() <= SORT_UP_TO_DIMS {
+        rows = KdTree::build(&geometry.rows, 64, run)?.ids;
+        if !distinct.copies.is_empty() {
+            rows.retain(|&row| distinct.count(row) > 0.0);
+        }
+    }
+    let counts = rows.iter().map(|&row| distinct.count(row)).collect();
+    Ok((rows, counts, distinct.copies.iter().map(|&(first, row)| (first, row, 0.0)).collect()))
 }
 
 enum Index {
@@ -126,8 +145,9 @@ struct Centers<'g> {
 impl<'g> Centers<'g> {
     fn new(summaries: Summaries<'g>, len: usize, run: &Run) -> Result<Self> {
         let dims = summaries.dims;
-        let precision = (dims > TREE_DIMS.0 && summaries.norm == Norm::Squared)
-            .then(|| if dims < BYTE_DIMS { Precision::Float32 } else { Precision::fastest(dims) });
+        let precision = (dims > TREE_DIMS.0 && summaries.norm == Norm::Squared).then(|| {
+            if dims < INTEGER_DIMS { Precision::Float32 } else { Precision::fastest(dims) }
+        });
         let index = Index::new(&summaries, all(len), precision, run)?;
         Ok(Self { summaries, index, precision, len, n_living: len })
     }
@@ -138,8 +158,8 @@ impl<'g> Centers<'g> {
         match &self.index {
             Index::Tree(tree) if tree.is_worn(self.n_living) => {}
             Index::Scan(scan) if scan.is_too_coarse() => {
-                let was_int8 = self.precision == Some(Precision::Int8);
-                self.precision = was_int8.then_some(Precision::Float32);
+                let has_finer = self.precision != Some(Precision::Float32);
+                self.precision = has_finer.then_some(Precision::Float32);
             }
             _ => return Ok(()),
         }

@@ -7,6 +7,7 @@ use ndarray::{Array2, ArrayView2};
 
 use crate::Result;
 use crate::error::ensure;
+use crate::points::check_k;
 use crate::run::Run;
 
 /// One merge of a [`Dendrogram`] on `n` rows. Nodes below `n` are rows, and node `n + i` is what
@@ -176,10 +177,7 @@ impl Dendrogram {
     /// Undoes the last `k - 1` merges, which leaves exactly `k` clusters whatever the heights.
     pub fn cut(&self, k: usize) -> Result<Cut> {
         let n_rows = self.n_rows();
-        ensure!(
-            (1..=n_rows).contains(&k),
-            "k must be from 1 to the number of rows, {n_rows}, but is {k}"
-        );
+        check_k(k, n_rows)?;
         Ok(self.flatten(|merge| merge < n_rows - k))
     }
 

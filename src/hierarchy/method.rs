@@ -1,7 +1,8 @@
 //! The seven methods, and their update formulas (Lance and Williams, 1967).
 
-use crate::error::invalid;
+use crate::error::{ensure, invalid};
 use crate::kernel::dispatch;
+use crate::metric::Space;
 use crate::{Error, Result};
 
 /// How far apart two clusters are.
@@ -63,6 +64,22 @@ impl LinkageMethod {
     /// Whether both halves of a cluster count the same, whatever their sizes.
     pub(super) fn ignores_sizes(self) -> bool {
         matches!(self, Self::Weighted | Self::Median)
+    }
+
+    /// Refuses distances that are too small to square, if the method does that.
+    pub(super) fn check_scale(self, space: &dyn Space) -> Result<()> {
+        let mut distances = (0..space.n_rows()).map(|point| space.distance(0, point));
+        if !self.is_euclidean() || distances.clone().any(|distance| distance >= 1e-100) {
+            return Ok(());
+        }
+        let tiny = distances.find(|&distance| distance > 0.0).unwrap_or(0.0);
+        ensure!(
+            tiny == 0.0,
+            "the distances from row 0 are as small as {tiny:e}, but method {:?} squares them, and \
+             squares of values below 1e-100 lose their precision: rescale the data",
+            self.name()
+        );
+        Ok(())
     }
 
     /// Turns the distances from cluster `a` to clusters of the given `sizes` into those from the

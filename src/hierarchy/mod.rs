@@ -2,18 +2,17 @@
 //!
 //! Single linkage is a spanning tree. For the other methods, a *schedule* decides which clusters
 //! to look at and when to merge, and asks a set of [`Clusters`](schedule::Clusters) for nearest
-//! neighbours. There are two such sets: [`centers`], which searches among centres in linear
-//! memory, and [`table`], which keeps rows of distances and serves any metric.
+//! neighbours. There are three such sets: [`centers`] searches among centres in linear memory,
+//! [`table`] keeps rows of distances and serves any metric, and [`square`] serves few rows.
 
 mod centers;
 mod condensed;
 mod dendrogram;
-mod distinct;
 mod members;
 mod method;
-mod products;
 mod scan_index;
 mod schedule;
+mod square;
 mod summaries;
 mod table;
 mod tree_index;
@@ -21,11 +20,10 @@ mod tree_index;
 use condensed::Condensed;
 pub use dendrogram::{Cut, Dendrogram, Merge};
 pub use method::LinkageMethod;
-use products::Products;
 use table::Fetching;
 
 use crate::error::ensure;
-use crate::metric::{Dataset, Space};
+use crate::metric::{Dataset, Products, Space};
 use crate::neighbors::spanning::spanning_tree;
 use crate::run::Run;
 use crate::{Metric, Result, Rows, memory};
@@ -89,6 +87,7 @@ fn fit(x: Rows, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> R
     }
     run.phase("merging", n_rows - 1);
     let joins = match space.geometry().filter(|g| centers::suit(g, &dataset.metric, method)) {
+        _ if square::suits(&dataset) => square::join_all(&dataset, &*space, method, run)?,
         Some(geometry) => centers::join_all(geometry, &dataset.metric, method, run)?,
         None => join_by_table(&dataset, &*space, method, run)?,
     };

@@ -110,7 +110,11 @@ impl ScanIndex {
 
     /// The `t` of the bound. It is tightest where `t` is the ratio of the slacks to the distance.
     fn tolerance(&self) -> f64 {
-        if self.frame.precision == Precision::Int8 { 0.025 } else { 1e-4 }
+        match self.frame.precision {
+            Precision::Int8 => 0.025,
+            Precision::Int16 => 1e-3,
+            Precision::Float32 => 1e-4,
+        }
     }
 
     fn weight(&self, place: usize) -> f32 {

@@ -17,7 +17,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Join;
+use super::{Join, LinkageMethod};
 use crate::Result;
 use crate::run::Run;
 
@@ -81,9 +81,18 @@ impl<'a> Schedule<'a> {
         Self { clusters, entries, joins, chain: Vec::new(), found: Vec::new(), run }
     }
 
+    /// For clusters that hold the distances of [`LinkageMethod::update`].
+    pub(super) fn on_distances(self, method: LinkageMethod) -> Result<Vec<Join>> {
+        let mut joins = if method.is_reducible() { self.by_chain() } else { self.by_heap() }?;
+        if method.is_euclidean() {
+            joins.iter_mut().for_each(|join| join.2 = join.2.sqrt());
+        }
+        Ok(joins)
+    }
+
     /// For reducible methods. The chain grows one cluster outward, so that few merged clusters
     /// exist at any time.
-    pub(super) fn by_chain(mut self) -> Result<Vec<Join>> {
+    fn by_chain(mut self) -> Result<Vec<Join>> {
         self.follow_chain(0, 1)?;
         Ok(self.joins)
     }
@@ -191,7 +200,7 @@ impl<'a> Schedule<'a> {
         self.found.resize(ids.len(), Near::NONE);
         self.clusters.search(ids, &mut self.found, self.run)?;
         // A cancelled search may have stopped halfway.
-        self.run.check()?;
+        self.run.confirm()?;
         let searched = self.now();
         for (&id, near) in ids.iter().zip(&self.found) {
             let entry = &mut self.entries[id as usize];

@@ -10,7 +10,6 @@
 
 use super::schedule::{Clusters, Near, Schedule};
 use super::{Join, LinkageMethod};
-use crate::error::ensure;
 use crate::kernel::linkage::{least_unmasked, lowest_few};
 use crate::kernel::{Aligned, dispatch};
 use crate::metric::{Packed, Space, all};
@@ -36,10 +35,10 @@ pub(super) struct Fetching {
 impl Fetching {
     pub(super) const GIVEN: Self = Self { cost: 5.0, batch: 1 };
 
-    /// A single row is slow only once the features overflow a core's cache.
+    /// A single row is slow once the features overflow a core's nearest caches.
     pub(super) fn of_features(n_rows: usize, dims: usize) -> Self {
         let batch =
-            if n_rows * dims <= 1 << 19 { 1 } else { (dims / 8).clamp(8, 32).next_multiple_of(4) };
+            if n_rows * dims <= 1 << 14 { 1 } else { (dims / 8).clamp(8, 32).next_multiple_of(4) };
         Self { cost: 0.4 + 0.04 * dims as f64, batch }
     }
 
@@ -63,22 +62,9 @@ pub(super) fn join_all(
     run: &Run,
 ) -> Result<Vec<Join>> {
     let len = sizes.len();
-    if method.is_euclidean() {
-        let reach = (0..len).map(|point| space.distance(0, point)).fold(0.0, f64::max);
-        ensure!(
-            reach == 0.0 || reach >= 1e-100,
-            "the distances from row 0 are at most {reach:e}, but method {:?} squares them, and \
-             squares of values below 1e-100 lose their precision: rescale the data",
-            method.name()
-        );
-    }
+    method.check_scale(space)?;
     let mut table = Table::new((space, fetching), sizes, method, run)?;
-    let schedule = Schedule::new(&mut table, len, run);
-    let mut joins = if method.is_reducible() { schedule.by_chain() } else { schedule.by_heap() }?;
-    if method.is_euclidean() {
-        joins.iter_mut().for_each(|join| join.2 = join.2.sqrt());
-    }
-    Ok(joins)
+    Schedule::new(&mut table, len, run).on_distances(method)
 }
 
 /// A row in the store. Times count merges.

@@ -3,7 +3,8 @@
 use fearless_simd::prelude::*;
 
 use super::norm::{Largest, Magnitudes};
-use super::sketch::{BlockTerms, Precision, Terms, dispatch_product, lower_bounds};
+use super::rounded_products::dispatch_product;
+use super::sketch::{BlockTerms, Precision, Terms, lower_bounds};
 use super::tile::{FusedSquares, load, tile};
 use super::{BLOCK, Norm, Panel, Step, dispatch};
 use crate::Float;
@@ -158,19 +159,19 @@ impl<S: Simd, T: Step<S, S::f32s>> Step<S, S::u32s> for OnBits<T> {
 impl Gauge {
     pub(crate) fn candidates(&self, rows: &[u32]) -> Candidates<'_> {
         let (dims, width) = (self.dims(), rows.len().next_multiple_of(BLOCK / 2));
-        let (mut words, mut terms) = (Panel::zeros(width, dims), BlockTerms::ZERO);
+        let (mut words, mut terms) = (Vec::with_capacity(width * dims), BlockTerms::ZERO);
         for (lane, &row) in rows.iter().cycle().take(width).enumerate() {
             let own = &self.words[row as usize * dims..][..dims];
             match &self.sketch {
-                None => words.set(lane, own),
+                None => words.extend(own),
                 Some((precision, all_terms)) => {
-                    let own: Vec<u32> = own.iter().map(|&word| precision.for_block(word)).collect();
-                    words.set(lane, &own);
+                    words.extend(own.iter().map(|&word| precision.for_block(word)));
                     terms.set(lane, all_terms[row as usize]);
                 }
             }
             terms.slacks[lane] = self.slacks[row as usize];
         }
+        let words = Panel::of_block(&words, dims);
         let shrink = 1.0 - (dims / 2 + 8) as f32 * f32::EPSILON;
         let largest_slack = terms.slacks.into_iter().fold(0.0, f32::max);
         Candidates { gauge: self, words, terms, width, shrink, largest_slack }

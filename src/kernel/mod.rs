@@ -3,20 +3,24 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod birch;
+pub(crate) mod bit_columns;
 pub(crate) mod centers;
 mod dispatch;
 pub(crate) mod exp;
 pub(crate) mod fuzzy;
 pub(crate) mod linkage;
 pub(crate) mod medoids;
-pub(crate) mod mixed;
+pub(crate) mod metrics;
 pub(crate) mod mixture;
 pub(crate) mod norm;
 mod panel;
+pub(crate) mod products;
+pub(crate) mod rounded_products;
 pub(crate) mod sketch;
 pub(crate) mod slices;
 pub(crate) mod spanning;
 pub(crate) mod splinter;
+pub(crate) mod sums;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tile;
@@ -26,6 +30,6 @@ pub(crate) use dispatch::at_every_level;
 pub use dispatch::instruction_set;
 pub(crate) use dispatch::{baseline, dispatch, level};
 pub(crate) use norm::{Bounds, Norm};
-pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put};
+pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put, put_all};
 pub(crate) use slices::{at_most, equal_to, extent, largest_magnitude, list_nonzero, mark_below};
 pub(crate) use tile::Step;

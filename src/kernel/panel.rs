@@ -81,9 +81,16 @@ impl<T: Copy + Default> Panel<T> {
         self.len
     }
 
-    /// Each block's storage, to be filled through [`put`], perhaps on several threads.
+    /// Each block's storage, to be filled through [`put_all`], perhaps on several threads.
     pub(crate) fn blocks_mut(&mut self) -> std::slice::ChunksExactMut<'_, T> {
         self.values.chunks_exact_mut(BLOCK * self.dims)
+    }
+
+    /// At most one block of row-major points.
+    pub(crate) fn of_block(points: &[T], dims: usize) -> Self {
+        let mut panel = Self::zeros(points.len() / dims, dims);
+        put_all(&mut panel.values, points, dims);
+        panel
     }
 
     /// Overwrites one point.
@@ -121,5 +128,22 @@ impl<T: Copy + Default> Panel<T> {
 pub(crate) fn put<T: Copy>(block: &mut [T], lane: usize, coordinates: &[T]) {
     for (column, &value) in block.chunks_exact_mut(BLOCK).zip(coordinates) {
         column[lane] = value;
+    }
+}
+
+/// Writes row-major points into the first lanes of a block's storage. It goes a cache line of
+/// lanes at a time, since a block of long points does not fit the cache.
+pub(crate) fn put_all<T: Copy>(block: &mut [T], points: &[T], dims: usize) {
+    const LANES: usize = 8;
+    for (first, points) in (0..).step_by(LANES).zip(points.chunks(LANES * dims)) {
+        if points.len() < LANES * dims {
+            return (first..)
+                .zip(points.chunks_exact(dims))
+                .for_each(|(lane, point)| put(block, lane, point));
+        }
+        let points: [&[T]; LANES] = std::array::from_fn(|lane| &points[lane * dims..][..dims]);
+        for (k, column) in (0..dims).zip(block.chunks_exact_mut(BLOCK)) {
+            column[first..first + LANES].copy_from_slice(&points.map(|point| point[k]));
+        }
     }
 }

@@ -1,14 +1,17 @@
 //! The coarse filter: rounded copies of rows that give proven bounds on Euclidean distances.
 //!
-//! A row `x` is centred, scaled and rounded to `q`, in float32 or to int8 with one scale a row.
+//! A row `x` is centred, scaled and rounded to `q`, in float32 or to integers with one scale a row.
 //! By the triangle inequality `|d(x, y) - d(qx, qy)| <= |x - qx| + |y - qy|`; each term is that
 //! row's *slack*. `d(qx, qy)²` comes from an inner product, with the squared norms shrunk by more
 //! than float32 arithmetic can err. Whatever the bound cannot rule out must be rechecked exactly.
 
+use std::ops::RangeInclusive;
+
 use fearless_simd::prelude::*;
 
-use super::tile::{Dot, load, tile};
-use super::{BLOCK, Block, Step, dispatch, largest_magnitude, level};
+use super::rounded_products::{Product, dispatch_product};
+use super::tile::{load, tile};
+use super::{BLOCK, Block, dispatch, largest_magnitude, level};
 use crate::bits;
 
 /// Covers the few float32 roundings in comparing a bound with a radius.
@@ -19,10 +22,21 @@ const LEAST_SLACK: f64 = 1e-15;
 const LARGEST_VALUE: f64 = 1e15;
 /// Flips four signed bytes to the unsigned ones, 128 higher, that the processor wants on one side.
 const UNSIGNED: u32 = 0x8080_8080;
+/// The most 16-bit steps in one value, and in a vector's length, whose square must fit an `i32`.
+pub(super) const VALUE_STEPS: f32 = 32767.0;
+pub(super) const LENGTH_STEPS: f32 = 46000.0;
+/// Fewer columns gain little from 16 bits, and have neighbours too close for them. With more,
+/// rounding could lengthen a vector past what an `i32` holds.
+pub(super) const SHORT_DIMS: RangeInclusive<usize> = 5..=1 << 14;
+/// Adding this leaves the nearest integer in the low bits, which vectorises where `as` does not.
+pub(super) const SHIFT: f64 = (3u64 << 51) as f64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Precision {
     Float32,
+    /// Twice the rate of float32 under AVX2, with a slack near 0.01%.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    Int16,
     /// Four times the rate of float32, with a slack near 1% of a row's distance from the centre.
     Int8,
 }
@@ -31,8 +45,12 @@ impl Precision {
     /// The fastest that this processor has for rows of `dims` values.
     pub(crate) fn fastest(dims: usize) -> Self {
         #[cfg(target_arch = "x86_64")]
-        if level().as_avx512().is_some() && dims * 127 * 127 < i32::MAX as usize {
-            return Self::Int8;
+        match level() {
+            fearless_simd::Level::Avx512(_) if dims * 127 * 127 < i32::MAX as usize => {
+                return Self::Int8;
+            }
+            fearless_simd::Level::Avx2(_) if SHORT_DIMS.contains(&dims) => return Self::Int16,
+            _ => {}
         }
         let _ = (dims, level());
         Self::Float32
@@ -42,6 +60,7 @@ impl Precision {
     pub(crate) fn words(self, dims: usize) -> usize {
         match self {
             Self::Float32 => dims,
+            Self::Int16 => dims.div_ceil(2),
             Self::Int8 => dims.div_ceil(4),
         }
     }
@@ -50,7 +69,7 @@ impl Precision {
     #[inline(always)]
     pub(crate) fn for_block(self, word: u32) -> u32 {
         match self {
-            Self::Float32 => word,
+            Self::Float32 | Self::Int16 => word,
             Self::Int8 => word ^ UNSIGNED,
         }
     }
@@ -59,7 +78,7 @@ impl Precision {
     pub(crate) fn relative_error(self, dims: usize) -> f64 {
         let roundings = match self {
             Self::Float32 => dims / 2 + 8,
-            Self::Int8 => 8,
+            Self::Int16 | Self::Int8 => 8,
         };
         roundings as f64 * f64::from(f32::EPSILON)
     }
@@ -81,7 +100,7 @@ pub(crate) struct Terms {
     /// The squared norm, shrunk by [`Precision::relative_error`].
     pub(crate) norm: f32,
     pub(crate) slack: f32,
-    /// The length of one int8 step; 1 for float32.
+    /// The length of one integer step; 1 for float32.
     pub(crate) scale: f32,
     /// What the block's unsigned bytes add to this row's inner products.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
@@ -108,17 +127,15 @@ impl BlockTerms {
 }
 
 impl Frame {
-    /// A frame around the coordinate-wise median of a row-major sample, which outliers cannot move.
+    /// A frame around the middle of a row-major sample, which a few outliers cannot move.
     pub(crate) fn around(sample: &[f64], dims: usize, precision: Precision) -> Self {
-        let median = |values: &mut Vec<f64>| {
-            let middle = values.len() / 2;
-            *values.select_nth_unstable_by(middle, f64::total_cmp).1
+        let center = middle(sample.to_vec(), dims);
+        let mut offsets = vec![0.0; dims];
+        let reach = |row: &[f64]| {
+            offsets.iter_mut().zip(row.iter().zip(&center)).for_each(|(out, (x, c))| *out = x - c);
+            largest_magnitude(&offsets)
         };
-        let column = |k: usize| sample[k..].iter().step_by(dims).copied().collect();
-        let center: Vec<f64> = (0..dims).map(|k| median(&mut column(k))).collect();
-        let offset = |(value, center): (&f64, &f64)| (value - center).abs();
-        let reach = |row: &[f64]| row.iter().zip(&center).map(offset).fold(0.0, f64::max);
-        let typical = median(&mut sample.chunks_exact(dims).map(reach).collect());
+        let typical = middle(sample.chunks_exact(dims).map(reach).collect(), 1)[0];
         Self { precision, center, zoom: if typical > 1e-120 { 1.0 / typical } else { 1.0 } }
     }
 
@@ -141,6 +158,7 @@ impl Frame {
                     words.iter_mut().zip(&*row).for_each(|(word, &x)| *word = (x as f32).to_bits());
                     (1.0, 0, squares(row, #[inline(always)] |x| f64::from(x as f32)))
                 }
+                Precision::Int16 => round_to_shorts(row, largest, words),
                 Precision::Int8 => round_to_bytes(row, largest, words),
             };
             let shrink = (1.0 - self.precision.relative_error(row.len())).max(0.0);
@@ -151,10 +169,49 @@ impl Frame {
     }
 }
 
+/// For each column, a median of medians of three. Unlike the true median it needs no branches.
+fn middle(mut rows: Vec<f64>, dims: usize) -> Vec<f64> {
+    let order = |a: f64, b: f64| if a < b { (a, b) } else { (b, a) };
+    while rows.len() >= 3 * dims {
+        let third = rows.len() / dims / 3 * dims;
+        let (first, rest) = rows.split_at_mut(third);
+        dispatch!(_ => for ((a, &b), &c) in first.iter_mut().zip(&*rest).zip(&rest[third..]) {
+            let (low, high) = order(*a, b);
+            *a = order(low, order(high, c).0).1;
+        });
+        rows.drain(third..3 * third);
+    }
+    rows[..dims].to_vec()
+}
+
+#[inline(always)]
+fn round_to_shorts(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
+    let length = squares(
+        row,
+        #[inline(always)]
+        |x| x,
+    )[0]
+    .sqrt();
+    let scale = (largest.max(LEAST_SLACK) as f32 / VALUE_STEPS).max(length as f32 / LENGTH_STEPS);
+    let (step, inverse) = (f64::from(scale), 1.0 / f64::from(scale));
+    let short = |x: f64| (x * inverse + SHIFT).to_bits() as u32 & 0xffff;
+    // Any pairing gives the same products, and this one needs no shuffles.
+    let (low, high) = row.split_at(words.len());
+    words.iter_mut().zip(low).for_each(|(word, &x)| *word = short(x));
+    words.iter_mut().zip(high).for_each(|(word, &x)| *word |= short(x) << 16);
+    (
+        scale,
+        0,
+        squares(
+            row,
+            #[inline(always)]
+            |x| (x * inverse + SHIFT - SHIFT) * step,
+        ),
+    )
+}
+
 #[inline(always)]
 fn round_to_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
-    // Adding this leaves the nearest integer in the low bits, which vectorises where `as` does not.
-    const SHIFT: f64 = (3u64 << 51) as f64;
     let scale = (largest.max(LEAST_SLACK) / 127.0) as f32;
     let (step, inverse) = (f64::from(scale), 1.0 / f64::from(scale));
     let mut sum = 0;
@@ -193,82 +250,6 @@ fn squares(row: &[f64], round: impl Fn(f64) -> f64) -> [f64; 2] {
     }
     [norms.iter().sum(), errors.iter().sum()]
 }
-
-/// Inner products of rounded rows, whose words are float32 bits or four bytes.
-pub(crate) trait Product<S: Simd>: Step<S, S::u32s> {
-    /// Turns a total into the inner product divided by the row's scale.
-    fn finish(&self, total: S::u32s, row: &Terms, scales: S::f32s) -> S::f32s;
-}
-
-pub(crate) struct Floats;
-
-impl<S: Simd> Step<S, S::u32s> for Floats {
-    #[inline(always)]
-    fn step(&self, total: S::u32s, row: S::u32s, point: S::u32s) -> S::u32s {
-        let total: S::f32s = Dot.step(total.bitcast(), row.bitcast(), point.bitcast());
-        total.bitcast()
-    }
-}
-
-impl<S: Simd> Product<S> for Floats {
-    #[inline(always)]
-    fn finish(&self, total: S::u32s, _: &Terms, _: S::f32s) -> S::f32s {
-        total.bitcast()
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-pub(crate) mod bytes {
-    use std::arch::x86_64::{__m512i, _mm512_dpbusd_epi32};
-
-    use fearless_simd::{Avx512, f32x16, prelude::*, u32x16};
-
-    use super::{Product, Step, Terms};
-
-    pub(crate) struct Bytes(pub(crate) Avx512);
-
-    fearless_simd::kernel!(
-        #[inline(always)]
-        fn add_products(_token: Avx512, total: __m512i, points: __m512i, row: __m512i) -> __m512i {
-            _mm512_dpbusd_epi32(total, points, row)
-        }
-    );
-
-    type Words = u32x16<Avx512>;
-
-    impl Step<Avx512, Words> for Bytes {
-        #[inline(always)]
-        fn step(&self, total: Words, row: Words, point: Words) -> Words {
-            add_products(self.0, total.into(), point.into(), row.into()).simd_into(self.0)
-        }
-    }
-
-    impl Product<Avx512> for Bytes {
-        #[inline(always)]
-        fn finish(&self, total: Words, row: &Terms, scales: f32x16<Avx512>) -> f32x16<Avx512> {
-            let product = total.cast_signed() - row.offset;
-            product.to_float::<f32x16<Avx512>>() * scales
-        }
-    }
-}
-
-/// [`dispatch!`] with `$product` bound to the precision's [`Product`].
-macro_rules! dispatch_product {
-    ($precision:expr, $simd:ident, $product:ident => $body:expr) => {
-        match ($precision, $crate::kernel::level()) {
-            #[cfg(target_arch = "x86_64")]
-            ($crate::kernel::sketch::Precision::Int8, fearless_simd::Level::Avx512(token)) => {
-                let $product = &$crate::kernel::sketch::bytes::Bytes(token);
-                $crate::kernel::dispatch!(@ token, $simd, $body)
-            }
-            _ => {
-                let $product = &$crate::kernel::sketch::Floats;
-                $crate::kernel::dispatch!($simd => $body)
-            }
-        }
-    };
-}
-pub(crate) use dispatch_product;
 
 /// Calls `sink(i, j, bounds)` with lower bounds on the squared distances between rounded row `i`
 /// and the rounded points from `j` on. Both closures must be `#[inline(always)]`.

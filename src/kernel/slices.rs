@@ -8,9 +8,26 @@ use crate::{Float, bits};
 
 /// The largest magnitude, or NaN if any value is NaN.
 pub(crate) fn largest_magnitude<T: Float>(values: &[T]) -> f64 {
-    // Magnitudes order as their bits do, with NaN on top, and integer maxima vectorise.
-    let bits = |value: &T| value.to_f64().abs().to_bits();
-    f64::from_bits(dispatch!(_ => values.iter().map(bits).fold(0, u64::max)))
+    #[inline(always)]
+    fn sweep<S: Simd, T: Float, V: SimdFloat<S, Element = T>>(simd: S, values: &[T]) -> f64 {
+        let zero = V::splat(simd, T::default());
+        let (mut highs, mut is_sound) = ([zero; 2], zero.simd_eq(zero));
+        let parts = values.chunks_exact(2 * V::LEN);
+        // Magnitudes order as their bits do, with NaN on top.
+        let rest = parts.remainder().iter().map(|value| value.to_f64().abs().to_bits()).max();
+        for part in parts {
+            let (a, b): (V, V) = (load(simd, part), load(simd, &part[V::LEN..]));
+            highs = [highs[0].max(a.abs()), highs[1].max(b.abs())];
+            is_sound &= a.simd_eq(a) & b.simd_eq(b);
+        }
+        let largest = if is_sound.all_true() {
+            highs[0].max(highs[1]).reduce_max().to_f64()
+        } else {
+            f64::NAN
+        };
+        f64::from_bits(largest.abs().to_bits().max(rest.unwrap_or(0)))
+    }
+    dispatch!(simd => sweep::<_, T, T::Native<_>>(simd, values))
 }
 
 /// The least and the greatest of some values, of which there must be at least one.

@@ -1,10 +1,14 @@
 //! Kernels for the spanning tree and the searches beneath it.
 
+use std::hint::select_unpredictable;
+
 use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
 
-use super::sketch::{BlockTerms, Precision, Product, Terms, dispatch_product, lower_bounds};
+use super::exp::each;
+use super::rounded_products::{Product, dispatch_product};
+use super::sketch::{BlockTerms, Precision, Terms, lower_bounds};
 use super::tile::load;
-use super::{BLOCK, Block, Bounds, Step, dispatch};
+use super::{BLOCK, Block, Bounds, Step, dispatch, mark_below};
 use crate::bits;
 
 /// Rows in a packet, and points in a leaf.
@@ -12,83 +16,51 @@ pub(crate) const LANES: usize = 64;
 /// Places in a [`Ranking`].
 pub(crate) const PLACES: usize = 16;
 
-/// A value for each of [`LANES`] rows or points.
+/// A value for each of `8 * N` rows or points: by default all [`LANES`], or else a part of them
+/// that fits the registers.
 #[derive(Clone, Copy)]
-pub(crate) struct Lanes<S: Simd>([f64x8<S>; LANES / 8]);
+pub(crate) struct Lanes<S: Simd, const N: usize = 8>([f64x8<S>; N]);
 
-/// A [`Lanes`] whose vector `$i` is `$body`. A closure would lose the target features.
-macro_rules! lanes {
-    ($i:ident => $body:expr) => {
-        Lanes([
-            {
-                let $i = 0;
-                $body
-            },
-            {
-                let $i = 1;
-                $body
-            },
-            {
-                let $i = 2;
-                $body
-            },
-            {
-                let $i = 3;
-                $body
-            },
-            {
-                let $i = 4;
-                $body
-            },
-            {
-                let $i = 5;
-                $body
-            },
-            {
-                let $i = 6;
-                $body
-            },
-            {
-                let $i = 7;
-                $body
-            },
-        ])
-    };
+/// Where the parts of `8 * N` lanes start, as far as any lane is chosen.
+#[inline(always)]
+pub(crate) fn parts<const N: usize>(chosen: u64) -> impl Iterator<Item = usize> {
+    let end = if 8 * N == LANES { LANES } else { LANES - chosen.leading_zeros() as usize };
+    (0..end.div_ceil(8 * N)).map(|part| part * 8 * N % LANES)
 }
 
-impl<S: Simd> Lanes<S> {
+impl<S: Simd, const N: usize> Lanes<S, N> {
     #[inline(always)]
     pub(crate) fn splat(simd: S, value: f64) -> Self {
-        Self([f64x8::splat(simd, value); LANES / 8])
+        Self([f64x8::splat(simd, value); N])
     }
 
     #[inline(always)]
     pub(crate) fn load(simd: S, values: &[f64]) -> Self {
-        let values = &values[..LANES];
-        lanes!(i => load(simd, &values[8 * i..]))
+        let values = &values[..8 * N];
+        Self(each!(Self::splat(simd, 0.0).0, i => load(simd, &values[8 * i..])))
     }
 
     #[inline(always)]
-    pub(crate) fn store(self, out: &mut [f64; LANES]) {
-        for (vector, out) in self.0.into_iter().zip(out.as_chunks_mut::<8>().0) {
+    pub(crate) fn store(self, out: &mut [f64]) {
+        for (vector, out) in self.0.into_iter().zip(out[..8 * N].as_chunks_mut::<8>().0) {
             vector.store_slice(out);
         }
     }
 
     #[inline(always)]
     pub(crate) fn max(self, other: Self) -> Self {
-        lanes!(i => self.0[i].max(other.0[i]))
+        Self(each!(self.0, i => self.0[i].max(other.0[i])))
     }
 
     #[inline(always)]
     pub(crate) fn min(self, other: Self) -> Self {
-        lanes!(i => self.0[i].min(other.0[i]))
+        Self(each!(self.0, i => self.0[i].min(other.0[i])))
     }
 
     #[inline(always)]
     pub(crate) fn below(self, other: Self) -> u64 {
         let mut mask = 0;
-        for i in 0..LANES / 8 {
+        for i in 0..N {
             mask |= self.0[i].simd_lt(other.0[i]).to_bitmask() << (8 * i);
         }
         mask
@@ -98,7 +70,9 @@ impl<S: Simd> Lanes<S> {
     #[inline(always)]
     pub(crate) fn only(self, simd: S, chosen: u64) -> Self {
         let infinity = f64x8::splat(simd, f64::INFINITY);
-        lanes!(i => mask64x8::from_bitmask(simd, chosen >> (8 * i) & 0xff).select(self.0[i], infinity))
+        Self(
+            each!(self.0, i => mask64x8::from_bitmask(simd, chosen >> (8 * i) & 0xff).select(self.0[i], infinity)),
+        )
     }
 
     /// The first lane with the least value, and that value.
@@ -110,26 +84,32 @@ impl<S: Simd> Lanes<S> {
 
     #[inline(always)]
     pub(crate) fn lowest(self) -> f64 {
-        let [a, b, c, d, e, f, g, h] = self.0;
-        a.min(b).min(c.min(d)).min(e.min(f).min(g.min(h))).reduce_min()
+        let mut halves = [self.0[0], self.0[N - 1]];
+        for i in 1..N / 2 {
+            halves = [halves[0].min(self.0[i]), halves[1].min(self.0[N - 1 - i])];
+        }
+        halves[0].min(halves[1]).reduce_min()
     }
 
     #[inline(always)]
     pub(crate) fn highest(self) -> f64 {
-        let [a, b, c, d, e, f, g, h] = self.0;
-        a.max(b).max(c.max(d)).max(e.max(f).max(g.max(h))).reduce_max()
+        let mut halves = [self.0[0], self.0[N - 1]];
+        for i in 1..N / 2 {
+            halves = [halves[0].max(self.0[i]), halves[1].max(self.0[N - 1 - i])];
+        }
+        halves[0].max(halves[1]).reduce_max()
     }
 
     /// `then` where this is below `other`, and `otherwise` elsewhere.
     #[inline(always)]
     pub(crate) fn if_below(self, other: Self, then: Self, otherwise: Self) -> Self {
-        lanes!(i => self.0[i].simd_lt(other.0[i]).select(then.0[i], otherwise.0[i]))
+        Self(each!(self.0, i => self.0[i].simd_lt(other.0[i]).select(then.0[i], otherwise.0[i])))
     }
 
     /// `then` where this equals `value`, and `otherwise` elsewhere.
     #[inline(always)]
     pub(crate) fn if_equal(self, value: f64, then: Self, otherwise: Self) -> Self {
-        lanes!(i => self.0[i].simd_eq(value).select(then.0[i], otherwise.0[i]))
+        Self(each!(self.0, i => self.0[i].simd_eq(value).select(then.0[i], otherwise.0[i])))
     }
 
     /// The keys from one point of `source` to the first points of `block`.
@@ -144,7 +124,7 @@ impl<S: Simd> Lanes<S> {
         for k in 0..block.dims {
             let row = f64x8::splat(simd, source.values[k * source.stride + point]);
             let points = Self::load(simd, &block.values[k * block.stride..]);
-            keys = lanes!(i => step.step(keys.0[i], row, points.0[i]));
+            keys.0 = each!(keys.0, i => step.step(keys.0[i], row, points.0[i]));
         }
         keys
     }
@@ -161,7 +141,8 @@ impl<S: Simd> Lanes<S> {
         for k in 0..block.dims {
             let (low, high) = (bounds.low[k], bounds.high[k]);
             let rows = Self::load(simd, &block.values[k * block.stride..]);
-            keys = lanes!(i => step.step(keys.0[i], rows.0[i], rows.0[i].max(low).min(high)));
+            keys.0 =
+                each!(keys.0, i => step.step(keys.0[i], rows.0[i], rows.0[i].max(low).min(high)));
         }
         keys
     }
@@ -280,28 +261,48 @@ impl Sightings {
 }
 
 /// One step of Prim's algorithm: shortens each point's edge to `max(distance, both floors)` from
-/// `source` where that is less. Returns the first point with the shortest edge.
+/// `source` where that is less. Sources are floats so that they fill the same lanes.
 pub(crate) fn relax(
-    (source, floor): (u32, f64),
+    (source, floor): (f64, f64),
     distances: &[f64],
     floors: &[f64],
     lengths: &mut [f64],
-    sources: &mut [u32],
-) -> usize {
-    // Non-negative floats order as their bits do, and integer minima vectorise.
-    let bits = |value: f64| value.abs().to_bits();
-    dispatch!(_ => {
-        let mut least = u64::MAX;
-        let offers = distances.iter().zip(floors);
-        for ((length, from), (&distance, &own)) in lengths.iter_mut().zip(sources).zip(offers) {
-            let (old, new) = (length.to_bits(), bits(distance).max(bits(own)).max(bits(floor)));
-            *from = if new < old { source } else { *from };
-            *length = f64::from_bits(new.min(old));
-            least = least.min(new.min(old));
+    sources: &mut [f64],
+) {
+    let larger = |a: f64, b: f64| if a > b { a } else { b };
+    dispatch!(_ => for ((length, from), (&distance, &own)) in lengths.iter_mut().zip(sources).zip(distances.iter().zip(floors)) {
+        let new = larger(larger(distance, own), floor);
+        (*from, *length) = (select_unpredictable(new < *length, source, *from), if new < *length { new } else { *length });
+    })
+}
+
+/// The value of this rank, from 0, among some values. `spare` is scratch.
+pub(crate) fn ranked(values: &[f64], rank: usize, spare: &mut Vec<f64>) -> f64 {
+    /// The value of any rank among the minima of these many parts is a close upper bound.
+    const PARTS: usize = 32;
+    spare.clear();
+    if rank >= PLACES || values.len() < 2 * PARTS {
+        spare.extend(values);
+        return *spare.select_nth_unstable_by(rank, f64::total_cmp).1;
+    }
+    dispatch!(simd => {
+        let mut lows = Lanes::<_, { PARTS / 8 }>::load(simd, values);
+        for part in values.as_chunks::<PARTS>().0 {
+            lows = lows.min(Lanes::load(simd, part));
         }
-        let holds = |part: &[f64]| part.iter().fold(false, |any, x| any | (x.to_bits() == least));
-        let first = 32 * lengths.chunks(32).position(holds).unwrap_or(0);
-        first + lengths[first..].iter().position(|x| x.to_bits() == least).unwrap_or(0)
+        let (mut minima, mut bound) = ([0.0; PARTS], f64::INFINITY);
+        lows.store(&mut minima);
+        for low in minima {
+            let n_within = PARTS - Lanes::splat(simd, low).below(lows).count_ones() as usize;
+            bound = select_unpredictable(n_within > rank && low < bound, low, bound);
+        }
+        let mut ranking = Ranking::EMPTY;
+        for part in values.chunks(BLOCK) {
+            let mut marks = [0];
+            mark_below(simd, part, bound, &mut marks);
+            ranking.enter(simd, part, 0, marks[0]);
+        }
+        ranking.weights[rank].min(bound)
     })
 }
 
@@ -343,7 +344,7 @@ mod tests {
             let block = Block { values: &values, stride: LANES, width: LANES, dims: 5 };
             let (mut keys, chosen) = ([0.0; LANES], rng.next_u64());
             let least = dispatch!(simd => {
-                let lanes = Lanes::keys(simd, &Squares, (block, 3), block);
+                let lanes: Lanes<_> = Lanes::keys(simd, &Squares, (block, 3), block);
                 lanes.store(&mut keys);
                 lanes.only(simd, chosen).least(simd)
             });
@@ -357,20 +358,32 @@ mod tests {
     }
 
     #[test]
+    fn ranks_are_those_of_a_sort() {
+        at_every_level(|| {
+            let mut rng = Rng::new(4);
+            for (len, most) in [(20, 9), (64, 3), (97, 1000), (700, 40), (700, 99_999)] {
+                let values: Vec<f64> = (0..len).map(|_| rng.below(most) as f64).collect();
+                let mut sorted = values.clone();
+                sorted.sort_by(f64::total_cmp);
+                assert!((0..20).all(|rank| ranked(&values, rank, &mut Vec::new()) == sorted[rank]));
+            }
+        });
+    }
+
+    #[test]
     fn relaxing_keeps_the_shorter_edge() {
         at_every_level(|| {
             let mut rng = Rng::new(3);
             for len in 1..80 {
                 let [distances, floors, old] = [(); 3].map(|()| whole_numbers(&mut rng, len));
-                let (mut lengths, mut sources) = (old.clone(), vec![0; len]);
-                let at = relax((9, 4.0), &distances, &floors, &mut lengths, &mut sources);
+                let (mut lengths, mut sources) = (old.clone(), vec![0.0; len]);
+                relax((9.0, 4.0), &distances, &floors, &mut lengths, &mut sources);
                 for i in 0..len {
                     let new = distances[i].max(floors[i]).max(4.0);
                     assert_eq!(
                         (lengths[i], sources[i]),
-                        if new < old[i] { (new, 9) } else { (old[i], 0) }
+                        if new < old[i] { (new, 9.0) } else { (old[i], 0.0) }
                     );
-                    assert!(lengths[i] > lengths[at] || (lengths[i] == lengths[at] && i >= at));
                 }
             }
         });

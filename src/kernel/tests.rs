@@ -1,10 +1,11 @@
 //! The shared kernels against scalar loops, at every level and at awkward sizes.
 
 use super::norm::is_squared_within;
+use super::products::keys_from_products;
 use super::sketch::{self, BlockTerms, Frame, Precision};
 use super::slices::partition_column;
 use super::{BLOCK, Bounds, Norm, PADDING, Panel, at_every_level, dispatch, extent};
-use super::{largest_magnitude, mark_below};
+use super::{largest_magnitude, mark_below, sums};
 use crate::bits;
 use crate::rng::Rng;
 
@@ -193,6 +194,37 @@ fn sweeps_agree_with_iterators() {
 
             values[len / 2] = -f64::NAN;
             assert!(largest_magnitude(&values).is_nan());
+        }
+    });
+}
+
+#[test]
+fn products_give_keys_and_mark_the_small_ones() {
+    let (dims, width) = (801, 37);
+    let points: Vec<f64> =
+        random(&mut Rng::new(7), width * dims).iter().map(|x| (9.0 * x).round()).collect();
+    let (rows, panel) = (&points[..5 * dims], pack(&points, dims));
+    let key = |a, b| scalar_key(Norm::Squared, a, b);
+    let mut norms: Vec<f64> = points.chunks(dims).map(|point| key(point, &[0.0; 801])).collect();
+    norms.resize(BLOCK, 0.0);
+    at_every_level(|| {
+        let (mut keys, mut inexact) = (vec![0.0; 5 * width], [0; 5]);
+        let lanes = (panel.block(0), &norms[..]);
+        keys_from_products((rows, &norms[..5]), lanes, (&mut keys, width), &mut inexact);
+        let pairs = rows.chunks(dims).flat_map(|row| points.chunks(dims).map(move |p| (row, p)));
+        assert!(pairs.map(|(row, point)| key(row, point)).eq(keys));
+        assert_eq!(inexact, [1, 2, 4, 8, 16]);
+    });
+}
+
+#[test]
+fn sums_cover_every_length() {
+    let values: Vec<f64> = (0..70).map(f64::from).collect();
+    at_every_level(|| {
+        for values in (0..=70).map(|len| &values[..len]) {
+            assert_eq!(dispatch!(simd => sums::sum(simd, values)), values.iter().sum::<f64>());
+            let squares: f64 = values.iter().map(|value| value * value).sum();
+            assert_eq!(dispatch!(simd => sums::sum_of_squares(simd, values)), squares);
         }
     });
 }

@@ -4,14 +4,11 @@ use std::ops::Range;
 
 use crate::kernel::centers::{BlockScale, Grid, Lanes, prefetch};
 use crate::kernel::sketch::Precision;
-use crate::kernel::{Aligned, BLOCK};
-use crate::metric::{Coordinates, all};
-use crate::points::with_points;
+use crate::kernel::{Aligned, BLOCK, largest_magnitude};
+use crate::metric::{Coordinates, SPHERE_RESOLUTION, all};
+use crate::points::{is_allowed, with_points};
 use crate::run::{Run, rows_per_block};
 use crate::{Metric, Result, Rows, memory};
-
-/// Squared distances between unit vectors up to this are the rounding of their lengths.
-const SPHERE_RESOLUTION: f64 = 1e-28;
 
 /// The squared distance up to which two rows count as one.
 pub(super) fn resolution(is_spherical: bool) -> f64 {
@@ -20,7 +17,7 @@ pub(super) fn resolution(is_spherical: bool) -> f64 {
 
 /// Checked rows, scaled to unit length on the fly for spherical k-means.
 pub(super) struct Data<'a> {
-    rows: Rows<'a>,
+    pub(super) rows: &'a Rows<'a>,
     coordinates: Coordinates<'a>,
     is_spherical: bool,
 }
@@ -29,7 +26,7 @@ impl<'a> Data<'a> {
     pub(super) fn new(x: &'a Rows, is_spherical: bool, run: &Run) -> Result<Self> {
         let metric = if is_spherical { Metric::Cosine } else { Metric::Euclidean };
         let coordinates = Coordinates::new(x.borrowed(), &metric, run)?;
-        Ok(Self { rows: x.borrowed(), coordinates, is_spherical })
+        Ok(Self { rows: x, coordinates, is_spherical })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -41,13 +38,13 @@ impl<'a> Data<'a> {
     }
 
     pub(super) fn bytes_per_row(&self) -> usize {
-        with_points!(&self.rows, points => size_of_val(points.row(0)))
+        with_points!(self.rows, points => size_of_val(points.row(0)))
     }
 
     /// One row, converted in `buffer` (of one row's length) if need be.
     #[inline(always)]
     pub(super) fn row<'s>(&'s self, row: usize, buffer: &'s mut [f64]) -> &'s [f64] {
-        match &self.rows {
+        match self.rows {
             _ if self.is_spherical => self.coordinates.read(row..row + 1, buffer),
             Rows::F64(points) => return points.row(row),
             Rows::F32(points) => {
@@ -65,7 +62,14 @@ impl<'a> Data<'a> {
 
     #[inline(always)]
     pub(super) fn prefetch(&self, row: usize) {
-        with_points!(&self.rows, points => prefetch(points.row(row)));
+        with_points!(self.rows, points => prefetch(points.row(row)));
+    }
+
+    /// Refuses all rows if some of these have a value that is not allowed.
+    pub(super) fn check(&self, rows: Range<usize>, run: &Run) -> Result<()> {
+        let is_sound =
+            with_points!(self.rows, points => is_allowed(largest_magnitude(points.rows(rows))));
+        if is_sound { Ok(()) } else { self.rows.check_values("X", run).map(drop) }
     }
 
     /// Consecutive rows, row-major.
@@ -101,7 +105,7 @@ impl<'a> Data<'a> {
                 words,
             );
         }
-        with_points!(&self.rows, points => grid.round_rows(points.values(), rows, scratch, words))
+        with_points!(self.rows, points => grid.round_rows(points.values(), rows, scratch, words))
     }
 }
 
@@ -121,6 +125,8 @@ pub(super) struct RoundedRows<'a> {
 #[derive(Default)]
 pub(super) struct Window {
     rows: Lanes<u32>,
+    len: usize,
+    scale: BlockScale,
     words: Vec<Lanes<i32>>,
     scratch: Vec<Lanes<i32>>,
 }
@@ -131,13 +137,18 @@ impl Window {
         self.rows.0 = consecutive(rows.start);
         self.words.resize(grid.width(), Lanes::default());
         let rows = &self.rows.0[..rows.len()];
-        let scale = data.round(grid, rows, &mut self.scratch, &mut self.words);
+        (self.len, self.scale) =
+            (rows.len(), data.round(grid, rows, &mut self.scratch, &mut self.words));
         // Short rows of the next block arrive while this one is searched.
         if data.bytes_per_row() <= 256 {
             let next = rows[0] as usize + BLOCK..data.len().min(rows[0] as usize + 2 * BLOCK);
             next.step_by((128 / data.bytes_per_row()).max(1)).for_each(|row| data.prefetch(row));
         }
-        RoundedRows { rows, words: &self.words, scale }
+        self.loaded()
+    }
+
+    pub(super) fn loaded(&self) -> RoundedRows<'_> {
+        RoundedRows { rows: &self.rows.0[..self.len], words: &self.words, scale: self.scale }
     }
 }
 

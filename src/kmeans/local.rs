@@ -32,6 +32,11 @@ impl<'a> Local<'a> {
         Ok(Self { rows, is_spherical, assignment: None })
     }
 
+    /// Another source over the same rows, which remembers answers of its own.
+    pub(super) fn twin(&self, run: &Run) -> Result<Self> {
+        Self::new(self.rows.data.rows, self.rows.weights, self.is_spherical, run)
+    }
+
     /// Makes this a part of a larger source, in which its first row has the given index. Parts
     /// must not share indices, from which the draws' random numbers come.
     pub(crate) fn starting_at(mut self, first_index: u64) -> Self {
@@ -50,7 +55,7 @@ impl<'a> Local<'a> {
     /// Each row's nearest centre.
     pub(crate) fn labels(&mut self, centers: &[f64], run: &Run) -> Result<Vec<i32>> {
         let Some(assignment) = &mut self.assignment else {
-            return label_rows(&self.rows.data, centers, run);
+            return label_rows(&self.rows.data, centers, true, run);
         };
         assignment.follow(&self.rows, centers, run)?;
         let mut labels = vec![0; assignment.labels.len()];

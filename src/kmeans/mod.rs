@@ -12,6 +12,7 @@ mod nearest;
 mod online;
 mod ordering;
 mod refine;
+mod sampling;
 mod seeding;
 mod sequence;
 mod source;
@@ -20,6 +21,7 @@ mod sums;
 #[cfg(test)]
 mod tests;
 mod transfers;
+mod trials;
 
 pub(crate) use lloyd::Solution;
 use lloyd::{Stop, drop_surplus, lloyd};
@@ -31,9 +33,10 @@ pub(crate) use nearest::nearest_centers;
 pub use online::{OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState};
 pub(crate) use source::{Draw, Drawn, Pick, Source, Statistics};
 pub use start::Init;
-pub(crate) use start::{Start, check_k};
+pub(crate) use start::Start;
 
 use crate::error::ensure;
+use crate::points::check_k;
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::weights::check_weights;

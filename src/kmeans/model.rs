@@ -53,12 +53,15 @@ impl KMeansModel<'_> {
     /// # Ok::<(), fast_cluster::Error>(())
     /// ```
     pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
-        self.with_rows(x.into(), label_rows)
+        let is_transformed = self.scaling.is_some() || self.metric != Metric::Euclidean;
+        self.with_rows(x.into(), is_transformed, |data, centers, run| {
+            label_rows(data, centers, is_transformed, run)
+        })
     }
 
     /// The distance from each row to each centre, in scaled units if there is a scaling.
     pub fn transform<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Array2<f64>> {
-        self.with_rows(x.into(), |data, centers, run| {
+        self.with_rows(x.into(), true, |data, centers, run| {
             distances(data, centers, self.metric == Metric::Cosine, run)
         })
     }
@@ -78,6 +81,7 @@ impl KMeansModel<'_> {
     fn with_rows<T>(
         &self,
         x: Rows,
+        checks_values: bool,
         job: impl FnOnce(&Data, &[f64], &Run) -> Result<T>,
     ) -> Result<T> {
         let (run, (k, dims)) = (&Run::current(), self.centers.dim());
@@ -85,7 +89,10 @@ impl KMeansModel<'_> {
         let centers = self.centers.as_standard_layout();
         let centers = centers.as_slice().expect("the layout is standard");
         check_centers(centers)?;
-        x.check_for_predict(dims, run)?;
+        x.check_columns(dims)?;
+        if checks_values {
+            x.check_values("X", run)?;
+        }
         let x = Scaling::apply_if(self.scaling.as_ref(), x, run)?;
         run.phase("comparing", x.n_rows());
         job(&Data::new(&x, is_spherical(&self.metric)?, run)?, centers, run)

@@ -132,15 +132,23 @@ pub(super) fn nearest_to(row: &[f64], centers: &[f64]) -> (usize, f64) {
 /// Each checked row's nearest centre, exactly, with ties to the lowest. There must be at least one
 /// centre; they are row-major, and within the magnitudes that rows may have.
 pub(crate) fn nearest_centers(x: &Rows, centers: &[f64], run: &Run) -> Result<Vec<i32>> {
-    label_rows(&Data::new(x, false, run)?, centers, run)
+    label_rows(&Data::new(x, false, run)?, centers, true, run)
 }
 
-/// [`nearest_centers`], rounding one block at a time.
-pub(super) fn label_rows(data: &Data, centers: &[f64], run: &Run) -> Result<Vec<i32>> {
+/// [`nearest_centers`], rounding one block at a time. Unless `is_checked`, it checks the values as
+/// it goes, which saves reading them from memory twice.
+pub(super) fn label_rows(
+    data: &Data,
+    centers: &[f64],
+    is_checked: bool,
+    run: &Run,
+) -> Result<Vec<i32>> {
     let (n_rows, dims) = (data.len(), data.dims());
     memory::require(4.0 * n_rows as f64, "a label for each row")?;
     let mut labels = vec![0; n_rows];
+    let check = |rows| if is_checked { Ok(()) } else { data.check(rows, run) };
     if n_rows < MIN_FILTERED_ROWS {
+        check(0..n_rows)?;
         run.for_each(labels.iter_mut().enumerate(), |(row, label)| {
             let mut buffer = vec![0.0; dims];
             *label = dispatch!(_ => nearest_to(data.row(row, &mut buffer), centers).0 as i32);
@@ -155,6 +163,7 @@ pub(super) fn label_rows(data: &Data, centers: &[f64], run: &Run) -> Result<Vec<
         <(Search, Window)>::default,
         |(search, window), (labels, part)| {
             for (labels, first) in labels.chunks_mut(BLOCK).zip(part.clone().step_by(BLOCK)) {
+                check(first..first + labels.len())?;
                 let block = window.load(data, grid, first..first + labels.len());
                 let found =
                     search.nearest((data, block.rows), centers, rounded.against(block), None);

@@ -254,6 +254,7 @@ impl OnlineKMeansState {
     fn seeded(&self, run: &Run) -> Result<Self> {
         let (k, dims) = (self.k, self.n_columns);
         let x = Rows::from(Points::new(&self.rows[..], self.weights.len(), dims));
+        x.check_for_fit(run)?;
         let init = if self.is_random { Init::Random } else { Init::KMeansPlusPlus };
         let options = KMeansOptions { init, seed: self.seed, tol: 0.0, ..Default::default() };
         let fit =

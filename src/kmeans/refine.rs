@@ -7,21 +7,15 @@
 //! mostly local runs of Lloyd.
 
 use super::Local;
-use super::lloyd::{Solution, Stop, is_exact, lloyd, normalize};
-use super::nearest::{Centers, Search};
-use super::seeding::plus_plus;
-use super::source::{Draw, Source};
-use super::transfers::transfer_rows;
+use super::lloyd::{Solution, is_exact, lloyd};
+use super::nearest::nearest_to;
+use super::source::Source;
+use super::trials::{EXHALE, Trial, challenge};
 use crate::Result;
-
-use crate::kernel::centers::squared_distance;
+use crate::kernel::dispatch;
 use crate::rng::Rng;
-use crate::run::{Run, blocks};
-use crate::weights::weight_of;
+use crate::run::Run;
 
-/// Runs of Lloyd within a breath need only show where they lead.
-const INHALE: Stop = Stop { max_iter: 10, tol: 1e-3, shift_tol: 0.0, rival: f64::INFINITY };
-const EXHALE: Stop = Stop { max_iter: 50, tol: 1e-4, shift_tol: 0.0, rival: f64::INFINITY };
 /// The share of the inertia by which two optima must differ to count as different.
 const MIN_GAIN: f64 = 2e-4;
 /// Bounds each stage's time on data without structure, where small gains never run out.
@@ -32,206 +26,167 @@ const DECISIVE: f64 = 4.0;
 /// With more centres, fresh seeds seldom beat refined ones.
 const MAX_RESEEDED: usize = 20;
 
-/// Centres at least as good as `start` after Lloyd.
+/// The share of the inertia by which a pilot sample may misjudge two optima.
+const SAMPLE_ERROR: f64 = 0.05;
+/// Optima count as one if moving one's centres to the other's costs this share of the inertia.
+const LIKENESS: f64 = 0.03;
+/// Each finalist takes a run of Lloyd on many rows.
+const MAX_FINALISTS: usize = 4;
+/// With more centres, optima differ in many places at once, and so little in their totals.
+const MAX_COMPARED: usize = 64;
+/// A finalist that ends within this share of the best earns this much patience for more trials.
+const CLOSE_CALL: f64 = 0.01;
+const PATIENCE_PER_CLOSE_CALL: f64 = 2.0;
+/// With these many rows, one pass cannot fill two threads, but two trials can.
+const PAIRED_ROWS: std::ops::Range<usize> = 256..1 << 13;
+
+/// Optima at least as good as `start` after Lloyd: the best, and then some that come close.
 pub(super) fn refine(
     source: &mut Local,
     start: Vec<f64>,
     rng: &mut Rng,
     run: &Run,
+) -> Result<Vec<Solution>> {
+    run.phase("refining", 0);
+    let mut search = Search::new(source, start, rng, run)?;
+    search.split_costliest()?;
+    search.try_at_random(search.patience())?;
+    Ok(search.finalists())
+}
+
+/// The centres of whichever optimum of a sample leads lowest on this source. If others end close
+/// to it, the sample could not tell optima apart, and the search goes on for a while.
+pub(super) fn play_off(
+    source: &mut Local,
+    finalists: Vec<Solution>,
+    rng: &mut Rng,
+    run: &Run,
 ) -> Result<Vec<f64>> {
-    if start.len() == source.n_columns() {
-        return Ok(start);
+    let mut starts = finalists.into_iter().map(|finalist| finalist.centers);
+    let mut search = Search::new(source, starts.next().expect("there is a best"), rng, run)?;
+    let mut n_close = 0.0;
+    for start in starts {
+        let outcome = challenge(search.source, start, &search.best, run)?;
+        n_close += f64::from((MIN_GAIN..CLOSE_CALL).contains(&search.record(outcome).abs()));
     }
-    let first = lloyd(source, start, EXHALE, run)?;
-    let split = split_costliest(source, first, rng, run)?;
-    let best = try_at_random(source, split, rng, run)?;
-    transfer_rows(source, best, run)
+    search.try_at_random(n_close * PATIENCE_PER_CLOSE_CALL)?;
+    Ok(search.best.centers)
 }
 
-/// Breathes until it no longer helps, more shallowly after each failure.
-fn split_costliest(
-    source: &mut Local,
-    mut best: Solution,
-    rng: &mut Rng,
-    run: &Run,
-) -> Result<Solution> {
-    let k = best.statistics.weights.len();
-    let mut depth = (k / 10).max(4).min(k / 2);
-    for _ in 0..MAX_ROUNDS {
-        if depth == 0 || is_exact(&best.statistics, source.is_spherical()) {
-            break;
-        }
-        let more = add_centers(source, &best, depth, rng);
-        let next = breathe(source, more, &best, run)?;
-        if next.inertia() >= (1.0 - MIN_GAIN) * best.inertia() {
-            depth -= depth.div_ceil(4);
-        }
-        if next.inertia() < best.inertia() {
-            best = next;
-        }
-    }
-    Ok(best)
+struct Search<'s, 'a> {
+    source: &'s mut Local<'a>,
+    /// Runs a second trial beside each first, whatever the number of threads.
+    twin: Option<Local<'a>>,
+    best: Solution,
+    /// The best of the other outcomes, by rising inertia.
+    beaten: Vec<Solution>,
+    rng: &'s mut Rng,
+    run: &'s Run,
 }
 
-fn try_at_random(
-    source: &mut Local,
-    mut best: Solution,
-    rng: &mut Rng,
-    run: &Run,
-) -> Result<Solution> {
-    let (k, dims) = (best.statistics.weights.len(), source.n_columns());
-    // Tiny problems have few optima, and small ones make trials cheap.
-    let size = (source.n_rows() as f64 * best.centers.len() as f64).log2();
-    let mut patience =
-        (12.0 * size - 122.0).clamp(2.0 * DECISIVE, if size < 15.0 { 48.0 } else { 32.0 });
-    // A trial reaches only a few of many centres.
-    patience *= (k as f64 / MAX_RESEEDED as f64).sqrt().max(1.0);
-    for trial in 0..MAX_ROUNDS {
-        if patience <= 0.0 || is_exact(&best.statistics, source.is_spherical()) {
-            break;
-        }
-        let next = match trial % if k <= MAX_RESEEDED { 3 } else { 2 } {
-            0 => {
-                let rows = far_rows(source, &best, k.min(5), rng, run)?;
-                breathe(source, [&best.centers[..], &rows].concat(), &best, run)?
-            }
-            1 => {
-                let mut swapped = best.centers.clone();
-                for row in far_rows(source, &best, 2, rng, run)?.chunks_exact(dims) {
-                    swapped[rng.below(k) * dims..][..dims].copy_from_slice(row);
-                }
-                challenge(source, swapped, &best, run)?
-            }
-            _ => {
-                let seeds = plus_plus(source, k, rng, run)?;
-                challenge(source, seeds, &best, run)?
-            }
-        };
-        let loss = next.inertia() / best.inertia() - 1.0;
-        // Misplacing one centre of k costs in proportion to 1 / k.
-        let is_decisive = loss.abs() < MIN_GAIN || loss > 0.5 / k as f64;
-        patience -= if is_decisive { DECISIVE } else { f64::from(loss > 0.0) };
+impl<'s, 'a> Search<'s, 'a> {
+    fn new(
+        source: &'s mut Local<'a>,
+        start: Vec<f64>,
+        rng: &'s mut Rng,
+        run: &'s Run,
+    ) -> Result<Self> {
+        let best = lloyd(source, start, EXHALE, run)?;
+        let twin = PAIRED_ROWS.contains(&source.n_rows()).then(|| source.twin(run)).transpose()?;
+        Ok(Self { source, twin, best, beaten: Vec::new(), rng, run })
+    }
+
+    fn k(&self) -> usize {
+        self.best.statistics.weights.len()
+    }
+
+    fn is_done(&self) -> bool {
+        is_exact(&self.best.statistics, self.source.is_spherical())
+    }
+
+    /// Runs the first trial, and with a twin the second too. Returns the share by which each
+    /// raises the inertia.
+    fn attempt(&mut self, trials: [Trial; 2]) -> Result<Vec<f64>> {
+        let Self { source, twin, best, rng, run, .. } = self;
+        let mut other_rng = Rng::new(rng.next_u64());
+        let (first, second) = run.join(
+            twin.is_some(),
+            || trials[0].run(source, best, rng, run),
+            || twin.as_mut().map(|twin| trials[1].run(twin, best, &mut other_rng, run)).transpose(),
+        )?;
+        Ok([first].into_iter().chain(second).map(|outcome| self.record(outcome)).collect())
+    }
+
+    fn record(&mut self, mut outcome: Solution) -> f64 {
+        let loss = outcome.inertia() / self.best.inertia() - 1.0;
         if loss < 0.0 {
-            best = next;
+            std::mem::swap(&mut self.best, &mut outcome);
         }
+        if self.k() <= MAX_COMPARED {
+            let place = self.beaten.partition_point(|other| other.inertia() <= outcome.inertia());
+            self.beaten.insert(place, outcome);
+        }
+        loss
     }
-    Ok(best)
-}
 
-/// Lets `more` centres settle, and returns to as many as `best` has.
-fn breathe(source: &mut Local, more: Vec<f64>, best: &Solution, run: &Run) -> Result<Solution> {
-    let more = lloyd(source, more, INHALE, run)?;
-    let fewer = drop_centers(source, more.centers, best.statistics.weights.len(), run)?;
-    challenge(source, fewer, best, run)
-}
-
-/// Runs Lloyd for as long as it may beat `best`.
-fn challenge(
-    source: &mut Local,
-    centers: Vec<f64>,
-    best: &Solution,
-    run: &Run,
-) -> Result<Solution> {
-    lloyd(source, centers, Stop { rival: best.inertia(), ..EXHALE }, run)
-}
-
-/// From one to `most` rows, drawn by their share of the inertia.
-fn far_rows(
-    source: &mut Local,
-    solution: &Solution,
-    most: usize,
-    rng: &mut Rng,
-    run: &Run,
-) -> Result<Vec<f64>> {
-    let (centers, floors) =
-        (solution.centers.clone(), vec![0.0; solution.statistics.weights.len()]);
-    let request = Draw { count: 1 + rng.below(most), centers, floors, seed: Some(rng.next_u64()) };
-    Ok(source.draw(&request, run)?.values)
-}
-
-/// Adds a centre just beside each of the `count` costliest.
-fn add_centers(source: &Local, solution: &Solution, count: usize, rng: &mut Rng) -> Vec<f64> {
-    let (dims, costs) = (source.n_columns(), &solution.statistics.costs);
-    let mut costliest: Vec<usize> =
-        (0..costs.len()).filter(|&cluster| costs[cluster] > 0.0).collect();
-    costliest.sort_by(|&a, &b| costs[b].total_cmp(&costs[a]));
-    let mut centers = solution.centers.clone();
-    for &cluster in costliest.iter().take(count) {
-        let spread = (costs[cluster] / solution.statistics.weights[cluster] / dims as f64).sqrt();
-        let center = &solution.centers[cluster * dims..][..dims];
-        let first = centers.len();
-        centers.extend(center.iter().map(|value| value + 0.1 * spread * (rng.uniform() - 0.5)));
-        if source.is_spherical() {
-            normalize(&mut centers[first..]);
-        }
-    }
-    centers
-}
-
-/// Drops the centres whose rows lose least by going to their second nearest, until `k` are left.
-fn drop_centers(
-    source: &mut Local,
-    mut centers: Vec<f64>,
-    k: usize,
-    run: &Run,
-) -> Result<Vec<f64>> {
-    let (dims, utilities) = (source.n_columns(), utilities(source, &centers, run)?);
-    let count = utilities.len();
-    let center = |id: usize| &centers[id * dims..][..dims];
-    let mut by_utility: Vec<usize> = (0..count).collect();
-    by_utility.sort_by(|&a, &b| utilities[a].total_cmp(&utilities[b]));
-    let (mut dropped, mut spared) = (Vec::new(), Vec::new());
-    let mut is_kept = vec![true; count];
-    for id in by_utility {
-        if dropped.len() == count - k {
-            break;
-        }
-        if spared.contains(&id) {
-            continue;
-        }
-        run.check()?;
-        dropped.push(id);
-        is_kept[id] = false;
-        // Each of two close centres is of little use only as long as the other stays.
-        let others = (0..count).filter(|&other| is_kept[other]);
-        let distances = others.map(|other| (squared_distance(center(id), center(other)), other));
-        if spared.len() < k {
-            spared.extend(distances.min_by(|a, b| a.0.total_cmp(&b.0)).map(|nearest| nearest.1));
-        }
-    }
-    // Filling holes from the end leaves the other centres their numbers, and so their bounds.
-    dropped.sort_unstable();
-    for &id in dropped.iter().rev() {
-        let last = centers.len() - dims;
-        centers.copy_within(last.., id * dims);
-        centers.truncate(last);
-    }
-    Ok(centers)
-}
-
-/// About how much the inertia would grow without each centre, in arbitrary units.
-fn utilities(source: &mut Local, centers: &[f64], run: &Run) -> Result<Vec<f64>> {
-    let k = centers.len() / source.n_columns();
-    let (rows, assignment) = source.assignment(run)?;
-    let packed = &assignment.packed;
-    let centers = Centers::new(centers, &packed.grid);
-    run.try_reduce(
-        blocks(packed.n_blocks(), ((1 << 16) / (k * (packed.grid.width() + 4))).max(1)),
-        vec![0.0; k],
-        Search::default,
-        |search, part| {
-            let mut utilities = vec![0.0; k];
-            for block in part {
-                let block = packed.block(block);
-                let (_, verdict) = search.decide(centers.against(block), None);
-                for (lane, &row) in block.rows.iter().enumerate() {
-                    let margin = f64::from(verdict.second.0[lane] - verdict.least.0[lane]);
-                    utilities[verdict.labels.0[lane] as usize] +=
-                        weight_of(rows.weights, row as usize) * margin;
-                }
+    /// Breathes until it no longer helps, more shallowly after each failure.
+    fn split_costliest(&mut self) -> Result<()> {
+        let shallower = |depth: usize| depth - depth.div_ceil(4);
+        let (mut depth, mut n_trials) = ((self.k() / 10).max(4).min(self.k() / 2), 0);
+        // A shallower breath among so many centres could not make a gain that counts.
+        let least_depth = (MIN_GAIN * 10.0 * self.k() as f64) as usize;
+        while depth > least_depth && n_trials < MAX_ROUNDS && !self.is_done() {
+            let losses = self.attempt([depth, shallower(depth).max(1)].map(Trial::Split))?;
+            n_trials += losses.len();
+            if losses.iter().all(|&loss| loss >= -MIN_GAIN) {
+                depth = losses.iter().fold(depth, |depth, _| shallower(depth));
             }
-            Ok(utilities)
-        },
-        |total, more| total.iter_mut().zip(more).for_each(|(total, more)| *total += more),
-    )
+        }
+        Ok(())
+    }
+
+    fn patience(&self) -> f64 {
+        // Tiny problems have few optima, and small ones make trials cheap.
+        let size = (self.source.n_rows() as f64 * self.best.centers.len() as f64).log2();
+        let patience =
+            (12.0 * size - 122.0).clamp(2.0 * DECISIVE, if size < 15.0 { 48.0 } else { 32.0 });
+        // A trial reaches only a few of many centres.
+        patience * (self.k() as f64 / MAX_RESEEDED as f64).sqrt().clamp(1.0, 2.0)
+    }
+
+    fn try_at_random(&mut self, mut patience: f64) -> Result<()> {
+        let (k, mut n_trials) = (self.k(), 0);
+        let kinds =
+            &[Trial::Reach, Trial::Swap, Trial::Reseed][..if k <= MAX_RESEEDED { 3 } else { 2 }];
+        while patience > 0.0 && n_trials < MAX_ROUNDS && !self.is_done() {
+            for loss in self.attempt([n_trials, n_trials + 1].map(|at| kinds[at % kinds.len()]))? {
+                // Misplacing one centre of k costs in proportion to 1 / k.
+                let is_decisive = loss.abs() < MIN_GAIN || loss > 0.5 / k as f64;
+                patience -= if is_decisive { DECISIVE } else { f64::from(loss > 0.0) };
+                n_trials += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// The best, and the optima that differ from it and might beat it on more rows.
+    fn finalists(self) -> Vec<Solution> {
+        let (dims, limit) = (self.source.n_columns(), self.best.inertia() * (1.0 + SAMPLE_ERROR));
+        let is_like = |a: &Solution, b: &Solution| {
+            let clusters = a.centers.chunks_exact(dims).zip(&a.statistics.weights);
+            let shift: f64 = clusters
+                .map(|(center, weight)| weight * dispatch!(_ => nearest_to(center, &b.centers).1))
+                .sum();
+            shift <= LIKENESS * a.inertia()
+        };
+        let mut finalists = vec![self.best];
+        for other in self.beaten.into_iter().take_while(|other| other.inertia() < limit) {
+            if finalists.len() < MAX_FINALISTS
+                && !finalists.iter().any(|known| is_like(&other, known))
+            {
+                finalists.push(other);
+            }
+        }
+        finalists
+    }
 }

@@ -4,17 +4,29 @@
 //! against the centres as they were last rounded. A row's label holds if its lead exceeds what the
 //! centres have drifted since; otherwise the centres that may have caught up are compared exactly.
 
-use super::data::{Data, Window};
+use super::data::{Data, RoundedRows, Window};
 use super::nearest::{Centers, MIN_FILTERED_ROWS, Search, nearest_to};
 use crate::Result;
 use crate::kernel::centers::squared_distance;
 use crate::kernel::{BLOCK, dispatch};
-use crate::run::{Run, blocks};
+use crate::run::Run;
 use crate::weights::weight_of;
 
 /// The drift, as a share of a row's distance, at which a centre is rounded again. Less rounds more
 /// often, and rechecks fewer rows.
 const MAX_DRIFT: f32 = 0.01;
+
+/// From this many columns, it pays to round the next block on another thread.
+const THREADED_DIMS: usize = 128;
+
+/// The centres as they were last rounded, and scratch.
+struct Filter<'a> {
+    search: Search,
+    rounded: Centers<'a>,
+    /// Overstated by 2%, which covers their own rounding and what reaches allow.
+    drifts: Vec<f32>,
+    buffer: Vec<f64>,
+}
 
 /// The centres of a stream, and the rule that moves them.
 pub(super) struct Sequence<'a> {
@@ -86,45 +98,69 @@ impl Sequence<'_> {
         first: usize,
         run: &Run,
     ) -> Result<()> {
-        let (dims, grid) = (data.dims(), &data.grid());
-        let (mut search, mut window) = (Search::default(), Window::default());
-        let (mut rounded, mut buffer) = (Centers::new(self.centers, grid), vec![0.0; dims]);
-        // Drifts are overstated by 2%, which covers their own rounding and what reaches allow.
-        let mut drifts = vec![0.0f32; self.counts.len()];
-        for part in blocks(data.len() - first, BLOCK) {
+        let grid = &data.grid();
+        let mut filter = Filter {
+            search: Search::default(),
+            rounded: Centers::new(self.centers, grid),
+            drifts: vec![0.0; self.counts.len()],
+            buffer: vec![0.0; data.dims()],
+        };
+        let (mut window, mut next) = (Window::default(), Window::default());
+        let block_from = |start: usize| start..data.len().min(start + BLOCK);
+        window.load(data, grid, block_from(first));
+        for start in (first..data.len()).step_by(BLOCK) {
             run.check()?;
-            run.advance(part.len());
-            let block = window.load(data, grid, first + part.start..first + part.end);
-            let (estimates, verdict) = search.decide(rounded.against(block), None);
-            let mut most = drifts.iter().copied().fold(0.0, f32::max);
-            dispatch!(_ => for (lane, &at) in block.rows.iter().enumerate() {
-                let weight = weight_of(weights, at as usize);
-                if weight == 0.0 {
-                    continue;
-                }
-                let row = data.row(at as usize, &mut buffer);
-                let mut id = verdict.labels.0[lane % BLOCK] as usize;
-                let reach = verdict.reaches.0[lane % BLOCK] + drifts[id];
-                if verdict.second.0[lane % BLOCK] <= (reach + most).powi(2) {
-                    let mut least = f64::INFINITY;
-                    for (other, (estimates, drift)) in estimates.iter().zip(&drifts).enumerate() {
-                        if estimates.0[lane % BLOCK] <= (reach + drift).powi(2) {
-                            let distance = squared_distance(row, &self.centers[other * dims..][..dims]);
-                            (least, id) = if distance < least { (distance, other) } else { (least, id) };
-                        }
-                    }
-                }
-                // Rounding to the nearest float at most doubles a step.
-                let rate = (2.04 * self.pull(id, row, weight)) as f32;
-                drifts[id] = (drifts[id] + rate.max(1e-20) * reach) * (1.0 + 2.0 * f32::EPSILON);
-                most = if drifts[id] > most { drifts[id] } else { most };
-            });
-            let limit = MAX_DRIFT * verdict.reaches.0.iter().sum::<f32>() / BLOCK as f32;
-            for (id, drift) in drifts.iter_mut().enumerate().filter(|(_, drift)| **drift >= limit) {
-                rounded.set(id, &self.centers[id * dims..][..dims]);
-                *drift = 0.0;
-            }
+            run.advance(block_from(start).len());
+            let take = || {
+                self.take_block((data, weights), window.loaded(), &mut filter);
+                Ok(())
+            };
+            let prepare = || {
+                (start + BLOCK < data.len())
+                    .then(|| next.load(data, grid, block_from(start + BLOCK)));
+                Ok(())
+            };
+            run.join(data.dims() >= THREADED_DIMS, take, prepare)?;
+            std::mem::swap(&mut window, &mut next);
         }
         Ok(())
+    }
+
+    fn take_block(
+        &mut self,
+        (data, weights): (&Data, Option<&[f64]>),
+        block: RoundedRows,
+        filter: &mut Filter,
+    ) {
+        let (Filter { search, rounded, drifts, buffer }, dims) = (filter, data.dims());
+        let (estimates, verdict) = search.decide(rounded.against(block), None);
+        let mut most = drifts.iter().copied().fold(0.0, f32::max);
+        dispatch!(_ => for (lane, &at) in block.rows.iter().enumerate() {
+            let weight = weight_of(weights, at as usize);
+            if weight == 0.0 {
+                continue;
+            }
+            let row = data.row(at as usize, buffer);
+            let mut id = verdict.labels.0[lane % BLOCK] as usize;
+            let reach = verdict.reaches.0[lane % BLOCK] + drifts[id];
+            if verdict.second.0[lane % BLOCK] <= (reach + most).powi(2) {
+                let mut least = f64::INFINITY;
+                for (other, (estimates, drift)) in estimates.iter().zip(&*drifts).enumerate() {
+                    if estimates.0[lane % BLOCK] <= (reach + drift).powi(2) {
+                        let distance = squared_distance(row, &self.centers[other * dims..][..dims]);
+                        (least, id) = if distance < least { (distance, other) } else { (least, id) };
+                    }
+                }
+            }
+            // Rounding to the nearest float at most doubles a step.
+            let rate = (2.04 * self.pull(id, row, weight)) as f32;
+            drifts[id] = (drifts[id] + rate.max(1e-20) * reach) * (1.0 + 2.0 * f32::EPSILON);
+            most = if drifts[id] > most { drifts[id] } else { most };
+        });
+        let limit = MAX_DRIFT * verdict.reaches.0.iter().sum::<f32>() / BLOCK as f32;
+        for (id, drift) in drifts.iter_mut().enumerate().filter(|(_, drift)| **drift >= limit) {
+            rounded.set(id, &self.centers[id * dims..][..dims]);
+            *drift = 0.0;
+        }
     }
 }

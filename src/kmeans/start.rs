@@ -1,24 +1,31 @@
 //! Where Lloyd starts: given, random or seeded centres, refined if asked.
 //!
-//! Seeding and refinement make many passes, so on a large source they work on a weighted sample.
-//! It takes two passes to draw. A plain sample gives rough centres; the final one then favours
-//! small clusters and rows far from those centres, so that it misses no small, distant group.
+//! Seeding and refinement make many passes, so they work on a small *pilot* sample. It cannot rank
+//! optima of similar cost, so its best few are then run on all rows, or on a larger sample of a
+//! large source.
 
 use ndarray::ArrayView2;
 
 use super::Local;
 use super::lloyd::normalize;
-use super::refine::refine;
+use super::refine::{play_off, refine};
+use super::sampling::Sample;
 use super::seeding::plus_plus;
 use super::source::{Draw, Source};
+use super::transfers::transfer_rows;
 use crate::error::{ensure, invalid};
 use crate::rng::Rng;
 use crate::run::Run;
-use crate::{Error, Points, Result, Rows, Scaling};
+use crate::{Error, Result, Rows, Scaling};
 
 /// The rows in a sample for `k` centres. More tell close optima apart, and take longer.
 fn sample_size(k: usize) -> usize {
     k.saturating_mul(2048).clamp(1 << 14, 1 << 15).max(k.saturating_mul(128))
+}
+
+/// The rows in a pilot: enough to show every cluster.
+fn pilot_size(k: usize) -> usize {
+    k.saturating_mul(200).max(2048)
 }
 
 /// A sample in float64 with its rounded copy is this many times the size of float32 rows.
@@ -56,13 +63,6 @@ pub(crate) enum Start {
     PlusPlus,
     Random,
     Given(Vec<f64>),
-}
-
-/// Checks the number of clusters against the number of rows.
-pub(crate) fn check_k(k: usize, n_rows: usize) -> Result<()> {
-    ensure!(k > 0, "k must be at least 1, but is 0");
-    ensure!(k <= n_rows, "k must be at most the number of rows, {n_rows}, but is {k}");
-    Ok(())
 }
 
 impl Start {
@@ -124,33 +124,28 @@ impl Start {
         if *self != Self::PlusPlus && !is_refined {
             return Ok(starts);
         }
-        let finish = |sample: &mut Local, rng: &mut Rng| {
-            if *self == Self::PlusPlus {
-                run.phase("seeding", count.saturating_mul(k));
-                for _ in 0..count {
-                    starts.push(plus_plus(sample, k, rng, run)?);
-                }
-            }
-            if !is_refined {
-                return Ok(starts);
-            }
-            run.phase("refining", 0);
-            starts.into_iter().map(|start| refine(sample, start, rng, run)).collect()
+        let mut finish = |source: &mut Local, rng: &mut Rng| {
+            let has_pilot =
+                is_refined && k > 1 && source.n_rows() > pilot_size(k).saturating_mul(2);
+            let pilot =
+                has_pilot.then(|| Sample::new(source, k, pilot_size(k), rng, run)).transpose()?;
+            let mut pilot = pilot.as_ref().map(|pilot| pilot.source(run)).transpose()?;
+            let mut given = std::mem::take(&mut starts).into_iter();
+            (0..count)
+                .map(|_| start_one(source, pilot.as_mut(), given.next(), (k, is_refined), rng, run))
+                .collect()
         };
-        let size = sample_size(k);
-        let is_small = source.n_rows() <= SAMPLE_WEIGHT * size;
+        let is_small = source.n_rows() <= SAMPLE_WEIGHT * sample_size(k);
         if is_small && let Some(local) = source.as_local() {
             return finish(local, rng);
         }
         run.phase("sampling", 0);
-        let request = if is_small {
-            Draw { count: source.n_rows(), ..Draw::default() }
+        let sample = if is_small {
+            Sample::whole(source, run)
         } else {
-            favor_outlying(source, k, size, rng, run)?
-        };
-        let (rows, weights) = sample(source, request, run)?;
-        let sample = &mut Local::new(&rows, Some(&weights), is_spherical, run)?;
-        let mut starts: Vec<Vec<f64>> = finish(sample, rng)?;
+            Sample::new(source, k, sample_size(k), rng, run)
+        }?;
+        let mut starts: Vec<Vec<f64>> = finish(&mut sample.source(run)?, rng)?;
         if !is_small {
             // The source may have distinct rows that the sample lacks. Lloyd finds them as it
             // refills the clusters of repeated centres.
@@ -162,40 +157,30 @@ impl Start {
     }
 }
 
-/// A request that gives half its rows to the rough clusters in equal parts, and half by cost.
-fn favor_outlying(
-    source: &mut dyn Source,
-    k: usize,
-    size: usize,
+/// One run's centres, from those `given` or else from seeds.
+fn start_one(
+    source: &mut Local,
+    pilot: Option<&mut Local>,
+    given: Option<Vec<f64>>,
+    (k, is_refined): (usize, bool),
     rng: &mut Rng,
     run: &Run,
-) -> Result<Draw> {
-    let request = Draw { count: size / 8, seed: Some(rng.next_u64()), ..Draw::default() };
-    let (rows, weights) = sample(source, request, run)?;
-    let pilot = &mut Local::new(&rows, Some(&weights), source.is_spherical(), run)?;
-    let centers = plus_plus(pilot, k, rng, run)?;
-    let statistics = pilot.statistics(&centers, run)?;
-    let (weight, inertia) = (statistics.weights.iter().sum::<f64>(), statistics.inertia());
-    let floor = |own: &f64| (inertia / (k as f64 * own.max(1e-9 * weight))).max(1e-250);
-    let floors = statistics.weights.iter().map(floor).collect();
-    Ok(Draw { count: size, centers, floors, seed: Some(rng.next_u64()) })
-}
-
-/// Drawn rows, with weights under which their sums estimate the source's. Without a seed, the
-/// request must cover the whole source.
-fn sample(
-    source: &mut dyn Source,
-    mut request: Draw,
-    run: &Run,
-) -> Result<(Rows<'static>, Vec<f64>)> {
-    let size = request.count;
-    request.count += 1;
-    let mut drawn = source.draw(&request, run)?;
-    // A row was drawn if its priority beat that of the first row left out.
-    let cutoff = drawn.picks.get(size).map_or(0.0, |pick| pick.priority);
-    drawn.picks.truncate(size);
-    drawn.values.truncate(size * source.n_columns());
-    let weights: Vec<f64> =
-        drawn.picks.iter().map(|pick| pick.weight.max(cutoff / pick.score)).collect();
-    Ok((Points::new(drawn.values, weights.len(), source.n_columns()).into(), weights))
+) -> Result<Vec<f64>> {
+    let start_on = |source: &mut Local, rng: &mut Rng| {
+        run.phase("seeding", k);
+        given.clone().map_or_else(|| plus_plus(source, k, rng, run), Ok)
+    };
+    if let Some(pilot) = pilot {
+        let start = start_on(pilot, rng)?;
+        // A pilot with too few distinct rows shows nothing.
+        if start.len() == k * source.n_columns() {
+            return play_off(source, refine(pilot, start, rng, run)?, rng, run);
+        }
+    }
+    let start = start_on(source, rng)?;
+    if !is_refined || start.len() == source.n_columns() {
+        return Ok(start);
+    }
+    let best = refine(source, start, rng, run)?.swap_remove(0);
+    transfer_rows(source, best, run)
 }

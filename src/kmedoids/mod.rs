@@ -19,11 +19,12 @@ use rounded::RoundedScreen;
 use search::Search;
 
 use crate::error::{ensure, invalid};
-use crate::metric::{Dataset, Space, all};
+use crate::metric::{Dataset, Matrix, Space, all, rectangle};
+use crate::points::check_k;
 use crate::rng::Rng;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::weights::weight_of;
-use crate::{Error, Exemplars, Metric, Result, Rows, memory};
+use crate::{Error, Exemplars, Metric, Points, Result, Rows, memory};
 
 /// Where [`kmedoids`] starts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -130,7 +131,7 @@ impl KMedoidsModel<'_> {
     /// The distance from each new row to each medoid.
     pub fn transform<'a>(&self, x: impl Into<Rows<'a>>) -> Result<ndarray::Array2<f64>> {
         let (run, x) = (&Run::current(), x.into());
-        crate::scores::rectangle(&*self.medoids.space_from(x.borrowed(), run)?, false, run)
+        rectangle(&*self.medoids.space_from(x.borrowed(), run)?, run)
     }
 }
 
@@ -157,13 +158,16 @@ pub fn kmedoids<'a>(
 
 fn fit(x: Rows, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
     let (run, weights) = (&Run::current(), options.sample_weight);
-    ensure!(k > 0, "k must be at least 1, but is 0");
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, weights, run)?;
     let (space, n_rows) = (dataset.space(run)?, dataset.len());
-    ensure!(k <= n_rows, "k must be at most the number of rows, {n_rows}, but is {k}");
+    check_k(k, n_rows)?;
     memory::require(160.0 * n_rows as f64, "kmedoids")?;
-    let matrix = (dataset.metric == Metric::Precomputed).then_some(&dataset.rows);
-    let problem = Problem::new(&*space, matrix, weights, run)?;
+    let table = is_worth_a_table(&dataset).then(|| dataset.tabulate(&*space, run)).transpose()?;
+    let table = table.map(|values| Rows::from(Points::new(values, n_rows, n_rows)));
+    let stored = table.as_ref().map(|table| Matrix::trusted(table.borrowed()));
+    let given = (dataset.metric == Metric::Precomputed).then_some(&dataset.rows);
+    let searched = stored.as_ref().map_or(&*space, |stored| stored);
+    let problem = Problem::new(searched, table.as_ref().or(given), weights, run)?;
     let (mut medoids, n_iter, converged) = optimize(&problem, &dataset.metric, k, options)?;
     if !matches!(options.init, KMedoidsInit::Rows(_)) {
         medoids.sort_unstable();
@@ -184,6 +188,13 @@ fn fit(x: Rows, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
         n_iter,
         converged,
     })
+}
+
+/// Whether the rows are so few, for their length, that a search would compute most distances many
+/// times.
+fn is_worth_a_table(dataset: &Dataset) -> bool {
+    let most = (200 + 32 * dataset.cost()).min(Dataset::MOST_TABULATED);
+    !dataset.metric.is_precomputed() && dataset.len() <= most
 }
 
 /// The medoids as rows of the space, the number of passes, and whether they converged.

@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use super::{Metric, Packed, Space};
 use crate::error::ensure;
-use crate::kernel::mixed::arc::half_angle;
-use crate::kernel::{BLOCK, Norm, Panel, dispatch, largest_magnitude, put};
+use crate::kernel::metrics::arc::half_angle;
+use crate::kernel::{BLOCK, Norm, Panel, dispatch, largest_magnitude, put_all};
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Float, Points, Result, Rows, memory};
 
 const EARTH_RADIUS_KM: f64 = 6371.0088;
+/// Squared distances between unit vectors up to this are the rounding of their lengths.
+pub(crate) const SPHERE_RESOLUTION: f64 = 1e-28;
 
 /// Rows as float64 coordinates. Unit vectors are made on the fly, which saves a copy of the input.
 pub(crate) struct Coordinates<'a> {
@@ -92,9 +94,7 @@ impl<'a> Coordinates<'a> {
         let mut parts: Vec<_> = panel.blocks_mut().zip(rows.chunks(BLOCK)).collect();
         run.for_each(parts.chunks_mut(rows_per_block(BLOCK * dims)), |parts| {
             for (block, rows) in parts {
-                for (lane, row) in self.gather(rows).chunks_exact(dims).enumerate() {
-                    put(block, lane, row);
-                }
+                put_all(block, &self.gather(rows), dims);
             }
         })?;
         Ok(panel)
@@ -199,6 +199,7 @@ impl Finish {
         match self {
             Self::Keep => key,
             Self::Root => key.sqrt(),
+            Self::Halve if key <= SPHERE_RESOLUTION => 0.0,
             Self::Halve => (0.5 * key).min(2.0),
             Self::Arc => 2.0 * EARTH_RADIUS_KM * half_angle(key),
         }
@@ -235,6 +236,24 @@ impl<'a> Geometry<'a> {
             None => Arc::clone(&rows),
         };
         Ok(Self { rows, points, norm, finish })
+    }
+
+    /// The same space, with its keys for distances.
+    pub(crate) fn in_keys(&self) -> Self {
+        Self {
+            rows: Arc::clone(&self.rows),
+            points: Arc::clone(&self.points),
+            finish: Finish::Keep,
+            ..*self
+        }
+    }
+
+    /// The distances among some of the rows.
+    pub(crate) fn among(&self, rows: &[u32], run: &Run) -> Result<Geometry<'static>> {
+        let of_row = |all: &Vec<[f64; 2]>| rows.iter().map(|&row| all[row as usize]).collect();
+        let normalizers = self.rows.normalizers.as_ref().map(of_row);
+        let rows = Arc::new(Coordinates { rows: self.rows.rows.select(rows, run)?, normalizers });
+        Ok(Geometry { points: Arc::clone(&rows), rows, norm: self.norm, finish: self.finish })
     }
 
     pub(crate) fn key(&self, row: usize, point: usize) -> f64 {

@@ -6,7 +6,7 @@ use super::gower::GowerSpace;
 use super::matrix_checks::resembles_distances;
 use super::mismatch::Mismatches;
 use super::precomputed::Matrix;
-use super::{Geometry, Metric, Space};
+use super::{Geometry, Metric, Products, Space, square};
 use crate::error::ensure;
 use crate::run::Run;
 use crate::weights::check_weights;
@@ -20,6 +20,9 @@ pub(crate) struct Dataset<'a> {
 }
 
 impl<'a> Dataset<'a> {
+    /// The most rows for [`Self::tabulate`], whose matrix then takes 134 MB.
+    pub(crate) const MOST_TABULATED: usize = 4096;
+
     /// Checks rows and weights. Without a metric it is Euclidean, unless `x` looks like distances.
     pub(crate) fn new(
         x: Rows<'a>,
@@ -66,6 +69,25 @@ impl<'a> Dataset<'a> {
             Metric::Condensed => (2 * self.rows.n_rows()).isqrt() + 1,
             _ => self.rows.n_rows(),
         }
+    }
+
+    /// The time of one distance, counted in columns of a Euclidean one.
+    pub(crate) fn cost(&self) -> usize {
+        match self.metric {
+            Metric::Precomputed | Metric::Condensed => 16,
+            Metric::HaversineKm => 40,
+            Metric::Hamming | Metric::Jaccard => 1 + self.rows.n_columns() / 32,
+            _ => self.rows.n_columns(),
+        }
+    }
+
+    /// The square matrix of this dataset's `space`, to about twelve digits. It is for methods that
+    /// would compute each of few distances many times.
+    pub(crate) fn tabulate(&self, space: &dyn Space, run: &Run) -> Result<Vec<f64>> {
+        let products = space.geometry().and_then(Products::new);
+        let source = products.as_ref().map_or(space, |products| products);
+        let cost = if self.metric.is_precomputed() { usize::MAX } else { self.cost() };
+        Ok(square(source, cost, run)?.into_raw_vec_and_offset().0)
     }
 
     /// The distances among the rows. This makes the checks that are particular to the metric.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Coordinates, Packed, Space};
 use crate::error::{ensure, invalid};
 use crate::kernel::Panel;
-use crate::kernel::mixed::gower::{self, Term};
+use crate::kernel::metrics::gower::{self, Term};
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::weights::weight_of;

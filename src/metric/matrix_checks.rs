@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::error::{ensure, invalid};
 use crate::kernel::Aligned;
-use crate::kernel::mixed::mirror::{self, LANES, Tolerance};
+use crate::kernel::metrics::mirror::{self, LANES, Tolerance};
 use crate::points::with_points;
 use crate::run::{Run, blocks};
 use crate::{Error, Float, Points, Result, Rows};

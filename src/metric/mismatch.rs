@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{Packed, Space};
-use crate::kernel::mixed::fields::Fields;
+use crate::kernel::metrics::fields::Fields;
 use crate::kernel::{Panel, dispatch};
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};

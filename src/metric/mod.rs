@@ -9,13 +9,18 @@ mod gower;
 mod matrix_checks;
 mod mismatch;
 mod precomputed;
+mod products;
+mod tabulate;
 
 use std::ops::Range;
 
-pub(crate) use coordinates::{Coordinates, Geometry};
+pub(crate) use coordinates::{Coordinates, Geometry, SPHERE_RESOLUTION};
 pub use dataset::Exemplars;
 pub(crate) use dataset::{Dataset, space_between};
 pub use gower::{ColumnType, Gower};
+pub(crate) use precomputed::Matrix;
+pub(crate) use products::Products;
+pub(crate) use tabulate::{condensed, rectangle, square};
 
 use crate::error::invalid;
 use crate::run::Run;

@@ -18,7 +18,7 @@ enum Layout<'a> {
     Columns(&'a [u32]),
 }
 
-pub(super) struct Matrix<'a> {
+pub(crate) struct Matrix<'a> {
     entries: Rows<'a>,
     layout: Layout<'a>,
     n_rows: usize,
@@ -34,6 +34,11 @@ impl<'a> Matrix<'a> {
         );
         check_square(&entries, run)?;
         Ok(Self { entries, layout: Layout::Square, n_rows })
+    }
+
+    /// A square matrix that needs no checks.
+    pub(crate) fn trusted(entries: Rows<'a>) -> Self {
+        Self { n_rows: entries.n_rows(), entries, layout: Layout::Square }
     }
 
     pub(super) fn condensed(entries: Rows<'a>, run: &Run) -> Result<Self> {

@@ -39,7 +39,6 @@ pub(crate) struct Strip {
     radii: Vec<f32>,
     distances: Vec<f64>,
     point: Vec<f64>,
-    exact: Option<Panel<f64>>,
     /// For each row, a bit for each point of the last block.
     pub(crate) masks: Vec<u64>,
     /// The rows, ascending, that had any candidate in the last block.
@@ -87,7 +86,6 @@ impl<'s> RadiusScan<'s> {
             radii: Vec::new(),
             distances: Vec::new(),
             point: Vec::new(),
-            exact: None,
             busy: Vec::new(),
             masks: vec![0; rows.len().next_multiple_of(BLOCK)],
         };
@@ -136,8 +134,8 @@ impl<'s> RadiusScan<'s> {
     pub(crate) fn confirm(&self, strip: &mut Strip, block: usize) {
         let Method::Filter { geometry, limit, .. } = &self.method else { return };
         let (points, dims) = (self.block_points(block), geometry.rows.dims());
-        let Strip { rows, coordinates, point, exact, masks, busy, .. } = strip;
-        let mut is_packed = false;
+        let Strip { rows, coordinates, point, masks, busy, .. } = strip;
+        let mut exact = None;
         for busy in busy.chunk_by(|a, b| a / BLOCK == b / BLOCK) {
             if coordinates.is_empty() {
                 (*coordinates, *point) = (geometry.rows.gather(rows), vec![0.0; dims]);
@@ -154,13 +152,8 @@ impl<'s> RadiusScan<'s> {
                 }
                 continue;
             }
-            let panel = exact.get_or_insert_with(|| Panel::zeros(BLOCK, dims));
-            if !std::mem::replace(&mut is_packed, true) {
-                for lane in 0..points.len() {
-                    read(lane, point);
-                    panel.set(lane, point);
-                }
-            }
+            let panel =
+                exact.get_or_insert_with(|| Panel::of_block(&geometry.points.gather(points), dims));
             let first = busy[0] / BLOCK * BLOCK;
             let chosen = bits::retain(u64::MAX, |row| masks[first + row] != 0);
             let mut within = [0; BLOCK];
@@ -174,7 +167,7 @@ impl<'s> RadiusScan<'s> {
 /// The fastest frame that, on a sample, lets few pairs through in vain.
 fn sharp_frame(geometry: &Geometry, limit: f64, run: &Run) -> Result<Frame> {
     const SAMPLE: usize = 2 * BLOCK;
-    /// One vain exact check costs about as much as this many pairs gain from int8.
+    /// One vain exact check costs about as much as this many pairs gain from integers.
     const BREAK_EVEN: usize = 300;
     let mut frame = geometry.points.frame(Precision::fastest(geometry.points.dims()));
     if frame.precision == Precision::Float32 {

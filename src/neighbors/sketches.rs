@@ -1,7 +1,7 @@
 //! Sets of rounded rows for the coarse filter of [`crate::kernel::sketch`].
 
 use crate::kernel::sketch::{BlockTerms, Frame, Precision, Terms};
-use crate::kernel::{BLOCK, Block, Panel, put};
+use crate::kernel::{BLOCK, Block, Panel, put_all};
 use crate::metric::Coordinates;
 use crate::rng::Rng;
 use crate::run::{Run, rows_per_block};
@@ -60,10 +60,8 @@ impl SketchPanel {
             for ((block, terms), rows) in parts {
                 sketches.load(frame, source, rows);
                 sketches.words.iter_mut().for_each(|word| *word = precision.for_block(*word));
-                for (lane, row) in sketches.words.chunks_exact(width).enumerate() {
-                    put(block, lane, row);
-                    terms.set(lane, sketches.terms[lane]);
-                }
+                put_all(block, &sketches.words, width);
+                sketches.terms.iter().enumerate().for_each(|(lane, &own)| terms.set(lane, own));
             }
             Ok(())
         })?;

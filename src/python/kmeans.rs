@@ -94,7 +94,9 @@ fn kmeans<'py>(
         seed,
     };
     let ((n, d), rows) = (x.size(), x.rows());
-    let fit = runner.run(n * (d + 8.0) * k as f64, || crate::kmeans(rows, k, &options))?;
+    let passes =
+        if refine.unwrap_or(!matches!(options.init, Init::Centers(_))) { 16.0 } else { 1.0 };
+    let fit = runner.run(passes * n * (d + 8.0) * k as f64, || crate::kmeans(rows, k, &options))?;
     let state = State::new(runner.py());
     state.set_kmeans(fit)?;
     Ok(state)
@@ -182,8 +184,10 @@ impl KMeansStream {
         runner: Runner,
     ) -> PyResult<Self> {
         let (rows, weights, state) = (x.rows(), optional_slice(&sample_weight)?, self.0.state());
-        // Only the batch fit that seeds the stream has a use for threads.
-        let work = if state.is_seeded { 0.0 } else { (state.k as f64).powi(2) * x.size().1 * 24.0 };
+        // Only long rows, and the batch fit that seeds the stream, have a use for threads.
+        let (n, d) = x.size();
+        let seeding = if state.is_seeded { 0.0 } else { (state.k as f64).powi(2) * d * 24.0 };
+        let work = seeding + if d >= 128.0 { 8.0 * n * d } else { 0.0 };
         Ok(Self(runner.run(work, || self.0.updated(rows, weights))?))
     }
 

@@ -87,10 +87,13 @@ impl Control {
         self.0.between_blocks.is_some()
     }
 
-    pub(super) fn poll_cancelled(&self) -> bool {
+    pub(super) fn poll(&self) {
         if let Some(callback) = &self.0.between_blocks {
             callback(self);
         }
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
         self.0.cancelled.load(Relaxed)
     }
 

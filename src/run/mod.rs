@@ -58,9 +58,16 @@ impl Run {
 
     /// Fails once the call is cancelled. No thread should go 100 ms without asking.
     pub(crate) fn check(&self) -> Result<()> {
-        match &self.control {
-            Some(control) if control.poll_cancelled() => Err(Error::Cancelled),
-            _ => Ok(()),
+        self.control.iter().for_each(Control::poll);
+        self.confirm()
+    }
+
+    /// Fails if a cancellation is known. Unlike [`Self::check`], it does not look for a new one.
+    pub(crate) fn confirm(&self) -> Result<()> {
+        if self.control.as_ref().is_some_and(Control::is_cancelled) {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
         }
     }
 

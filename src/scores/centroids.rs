@@ -6,7 +6,8 @@
 
 use super::groups::{Groups, Means};
 use super::pair_sums::Tiling;
-use crate::kernel::mixed::sums::sum;
+use crate::kernel::linkage::first_least;
+use crate::kernel::sums::sum;
 use crate::kernel::{Panel, dispatch};
 use crate::metric::{Geometry, Packed};
 use crate::rng::Rng;
@@ -78,7 +79,7 @@ impl<'a> Centroids<'a> {
                 let own_key = std::mem::replace(&mut keys[own], f64::INFINITY);
                 let size = self.groups.members(own).len() as f64;
                 own_sums[row] = self.geometry.key_to_distance(own_key) * size;
-                nearest[row] = self.geometry.key_to_distance(keys[least_at(keys)]);
+                nearest[row] = self.geometry.key_to_distance(first_least(keys).1);
             }
             run.advance(positions.len());
         })?;
@@ -133,7 +134,7 @@ impl<'a> Centroids<'a> {
                 *bound = *bound * (1.0 - ROUNDING) - slack;
             }
             bounds[self.groups.clusters[positions[row]] as usize] = f64::INFINITY;
-            let likeliest = least_at(bounds);
+            let likeliest = first_least(bounds).0;
             bounds[likeliest] = f64::INFINITY;
             visits.push((likeliest, row));
         }
@@ -180,12 +181,6 @@ impl<'a> Centroids<'a> {
         }
         Ok(visited)
     }
-}
-
-fn least_at(values: &[f64]) -> usize {
-    let lower =
-        |least: (usize, f64), (at, &value)| if value < least.1 { (at, value) } else { least };
-    values.iter().enumerate().fold((0, f64::INFINITY), lower).0
 }
 
 /// The spread is computed only for a quadratic metric.

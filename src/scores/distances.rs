@@ -6,15 +6,9 @@
 use ndarray::Array2;
 
 use crate::error::ensure;
-use crate::metric::{Dataset, Packed, Space, all, space_between};
-use crate::run::{Run, blocks};
-use crate::{Metric, Result, Rows, memory};
-
-/// A tile's rows and points: more rows reuse each packed point, but the tile should stay in cache.
-const STRIP: usize = 32;
-const SPAN: usize = 512;
-/// From this many columns, copying an entry across the diagonal is cheaper than computing it.
-const MIRROR_FROM: usize = 40;
+use crate::metric::{Dataset, condensed, rectangle, space_between, square};
+use crate::run::Run;
+use crate::{Metric, Result, Rows};
 
 /// The options of [`distances`], [`condensed_distances`] and [`distances_between`].
 #[derive(Debug, Clone)]
@@ -57,12 +51,7 @@ impl DistanceOptions {
 pub fn distances<'a>(x: impl Into<Rows<'a>>, options: &DistanceOptions) -> Result<Array2<f64>> {
     let run = &Run::current();
     let dataset = options.dataset(x.into(), run)?;
-    let cost = match dataset.metric {
-        Metric::HaversineKm => MIRROR_FROM,
-        Metric::Hamming | Metric::Jaccard => dataset.rows.n_columns() / 32,
-        _ => dataset.rows.n_columns(),
-    };
-    rectangle(&*dataset.space(run)?, cost >= MIRROR_FROM, run)
+    square(&*dataset.space(run)?, dataset.cost(), run)
 }
 
 /// The upper triangle of [`distances`], row by row, as SciPy's `pdist` and
@@ -81,12 +70,7 @@ pub fn condensed_distances<'a>(
 ) -> Result<Vec<f64>> {
     let run = &Run::current();
     let dataset = options.dataset(x.into(), run)?;
-    let n = dataset.len();
-    let purpose = format!("a condensed matrix of distances among {n} rows");
-    memory::require(4.0 * n as f64 * (n - 1) as f64, &purpose)?;
-    let mut values = vec![0.0; n * (n - 1) / 2];
-    fill(&*dataset.space(run)?, &mut values, Part::Condensed, run)?;
-    Ok(values)
+    condensed(&*dataset.space(run)?, run)
 }
 
 /// The distance from each row of `x` to each row of `y`. Gower's ranges and the scales of
@@ -106,120 +90,5 @@ pub fn distances_between<'a, 'b>(
 ) -> Result<Array2<f64>> {
     let (run, x, y) = (&Run::current(), x.into(), y.into());
     let metric = options.checked_metric()?;
-    rectangle(
-        &*space_between(x.borrowed(), y.borrowed(), metric, options.standardize, run)?,
-        false,
-        run,
-    )
-}
-
-pub(crate) fn rectangle(space: &dyn Space, mirrors: bool, run: &Run) -> Result<Array2<f64>> {
-    let (n_rows, width) = (space.n_rows(), space.n_points());
-    let purpose = format!("a {n_rows} by {width} matrix of distances");
-    memory::require(8.0 * n_rows as f64 * width as f64, &purpose)?;
-    let mut values = vec![0.0; n_rows * width];
-    if !values.is_empty() {
-        fill(space, &mut values, if mirrors { Part::Upper } else { Part::Whole }, run)?;
-    }
-    if mirrors {
-        copy_upper_to_lower(&mut values, width, run)?;
-    }
-    Ok(Array2::from_shape_vec((n_rows, width), values).expect("the shape gave the length"))
-}
-
-/// The entries that are computed. Each row has a *line* of the output, which ends with them.
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Whole,
-    /// Those right of the diagonal, in their places in a square.
-    Upper,
-    /// Those right of the diagonal, and no others.
-    Condensed,
-}
-
-impl Part {
-    fn first_point(self, row: usize) -> usize {
-        if self == Self::Whole { 0 } else { row + 1 }
-    }
-
-    fn line_len(self, row: usize, n_points: usize) -> usize {
-        n_points - if self == Self::Condensed { row + 1 } else { 0 }
-    }
-
-    /// Takes some rows' lines from the front of `values`.
-    fn take<'v>(self, values: &mut &'v mut [f64], rows: &[u32], n_points: usize) -> &'v mut [f64] {
-        let len = rows.iter().map(|&row| self.line_len(row as usize, n_points)).sum();
-        values.split_off_mut(..len).expect("the lines fill the buffer")
-    }
-}
-
-fn fill(space: &dyn Space, mut values: &mut [f64], part: Part, run: &Run) -> Result<()> {
-    let (rows, n_points) = (all(space.n_rows()), space.n_points());
-    let packed = space.pack(&all(n_points), run)?;
-    let span = SPAN.min(n_points);
-    let height = (STRIP * SPAN / span).min(rows.len() / 8).max(STRIP);
-    // A thread takes several megabytes, since two that first touch one huge page both clear it.
-    let task_rows = ((1 << 20) / n_points).min(rows.len() / 16).max(1).next_multiple_of(height);
-    run.phase("distances", values.len());
-    run.try_for_each(
-        rows.chunks(task_rows).map(|rows| (rows, part.take(&mut values, rows, n_points))),
-        || vec![0.0; height.min(rows.len()) * span],
-        |tile, (rows, mut lines)| {
-            for rows in rows.chunks(height) {
-                let out = part.take(&mut lines, rows, n_points);
-                if part == Part::Whole && span == n_points {
-                    run.check()?;
-                    packed.fill(rows, 0..n_points, out);
-                } else {
-                    fill_by_tiles(&*packed, (rows, n_points), part, tile, out, run)?;
-                }
-                run.advance(out.len());
-            }
-            Ok(())
-        },
-    )
-}
-
-fn fill_by_tiles(
-    packed: &dyn Packed,
-    (rows, n_points): (&[u32], usize),
-    part: Part,
-    tile: &mut [f64],
-    out: &mut [f64],
-    run: &Run,
-) -> Result<()> {
-    // Starting on a whole vector keeps the loads aligned.
-    let first = part.first_point(rows[0] as usize) / 8 * 8;
-    for span in blocks(n_points, SPAN).skip(first / SPAN).filter(|span| first < span.end) {
-        run.check()?;
-        let points = span.start.max(first)..span.end;
-        packed.fill(rows, points.clone(), tile);
-        let mut line_end = 0;
-        for (&row, found) in rows.iter().zip(tile.chunks(points.len())) {
-            line_end += part.line_len(row as usize, n_points);
-            let start = part.first_point(row as usize).max(points.start);
-            if start < points.end {
-                out[line_end - (n_points - start)..line_end - (n_points - points.end)]
-                    .copy_from_slice(&found[start - points.start..]);
-            }
-        }
-    }
-    Ok(())
-}
-
-fn copy_upper_to_lower(values: &mut [f64], n: usize, run: &Run) -> Result<()> {
-    /// Rows that are read side by side, as they become columns.
-    const BAND: usize = 16;
-    let halves = values.chunks_exact_mut(n).enumerate().map(|(row, line)| line.split_at_mut(row));
-    let (mut lower, upper): (Vec<_>, Vec<_>) = halves.unzip();
-    run.for_each(lower.chunks_mut(8 * BAND).rev(), |lines| {
-        for band in blocks(lines[lines.len() - 1].len(), BAND) {
-            for line in lines.iter_mut() {
-                let row = line.len();
-                for column in band.start..band.end.min(row) {
-                    line[column] = upper[column][row - column];
-                }
-            }
-        }
-    })
+    rectangle(&*space_between(x.borrowed(), y.borrowed(), metric, options.standardize, run)?, run)
 }

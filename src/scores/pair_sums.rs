@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::groups::{Groups, Means};
 use crate::Result;
 use crate::kernel::dispatch;
-use crate::kernel::mixed::sums::{add, sum};
+use crate::kernel::sums::{add, sum};
 use crate::metric::Packed;
 use crate::run::{Run, blocks};
 

@@ -8,9 +8,8 @@
 use super::centroids::Centroids;
 use super::groups::{Groups, Means};
 use super::pair_sums::{Reach, Tiling, sweep};
-use super::products::Products;
 use crate::error::ensure;
-use crate::metric::Dataset;
+use crate::metric::{Dataset, Products, Space};
 use crate::run::Run;
 use crate::{Metric, Result, Rows, memory};
 
@@ -94,14 +93,9 @@ fn mean_distances(dataset: &Dataset, groups: &Groups, run: &Run) -> Result<Means
     if let Some(geometry) = space.geometry().filter(|geometry| geometry.is_quadratic()) {
         return Centroids::new(geometry, groups, run)?.closed_form(run);
     }
-    let direct = &*space.pack(&groups.rows, run)?;
-    let products = space
-        .geometry()
-        .filter(|_| dataset.metric == Metric::Euclidean && groups.rows.len() >= SHORTCUTS_FROM)
-        .filter(|geometry| geometry.rows.dims() >= Products::LEAST_DIMS)
-        .map(|geometry| Products::new(geometry, &groups.rows, direct, run))
-        .transpose()?;
-    let packed = products.as_ref().map_or(direct, |products| products);
+    let products = space.geometry().and_then(Products::new);
+    let source: &dyn Space = products.as_ref().map_or(&*space, |products| products);
+    let packed = &*source.pack(&groups.rows, run)?;
     let tiling = if dataset.metric.is_precomputed() { Tiling::GIVEN } else { Tiling::COMPUTED };
     if let Some(geometry) = space.geometry().filter(|_| groups.rows.len() >= SHORTCUTS_FROM) {
         let centroids = Centroids::new(geometry, groups, run)?;

@@ -66,7 +66,8 @@ impl Pairs<'_> {
             }
             #[cfg(target_arch = "x86_64")]
             fearless_simd::Level::Avx2(token) => {
-                dispatch!(@ token, simd, self.by_products(simd, &x86::Paired(token), out))
+                use crate::kernel::rounded_products::x86::Shorts;
+                dispatch!(@ token, simd, self.by_products(simd, &Shorts(token), out))
             }
             _ => dispatch!(@ baseline(), simd, self.by_products(simd, &Widened, out)),
         }
@@ -159,26 +160,18 @@ impl<S: Simd> Step<S, S::i32s> for Widened {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256i, __m512i, _mm256_madd_epi16, _mm512_dpwssd_epi32};
+    use std::arch::x86_64::{__m512i, _mm512_dpwssd_epi32};
 
-    use fearless_simd::{Avx2, Avx512, i32x8, i32x16, prelude::*};
+    use fearless_simd::{Avx512, i32x16, prelude::*};
 
     use super::Step;
 
     pub(super) struct Fused(pub(super) Avx512);
-    pub(super) struct Paired(pub(super) Avx2);
 
     fearless_simd::kernel!(
         #[inline(always)]
         fn add_products(_token: Avx512, total: __m512i, a: __m512i, b: __m512i) -> __m512i {
             _mm512_dpwssd_epi32(total, a, b)
-        }
-    );
-
-    fearless_simd::kernel!(
-        #[inline(always)]
-        fn products(_token: Avx2, a: __m256i, b: __m256i) -> __m256i {
-            _mm256_madd_epi16(a, b)
         }
     );
 
@@ -191,13 +184,6 @@ mod x86 {
             b: i32x16<Avx512>,
         ) -> i32x16<Avx512> {
             add_products(self.0, total.into(), a.into(), b.into()).simd_into(self.0)
-        }
-    }
-
-    impl Step<Avx2, i32x8<Avx2>> for Paired {
-        #[inline(always)]
-        fn step(&self, total: i32x8<Avx2>, a: i32x8<Avx2>, b: i32x8<Avx2>) -> i32x8<Avx2> {
-            total + i32x8::simd_from(self.0, products(self.0, a.into(), b.into()))
         }
     }
 }

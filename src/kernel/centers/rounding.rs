@@ -10,7 +10,7 @@ use fearless_simd::prelude::*;
 
 use super::{Lanes, prefetch, squared_distance};
 use crate::Float;
-use crate::kernel::sketch::Frame;
+use crate::kernel::sketch::{Frame, LENGTH_STEPS, SHIFT, SHORT_DIMS, VALUE_STEPS};
 use crate::kernel::tile::load;
 use crate::kernel::{BLOCK, PADDING, dispatch};
 
@@ -18,9 +18,6 @@ use crate::kernel::{BLOCK, PADDING, dispatch};
 pub(super) const LARGEST_RADIUS: f32 = 1e15;
 /// In the frame's units, slack that covers float32 underflow.
 const LEAST_SLACK: f32 = 1e-15;
-/// The most steps in one value, and in a vector's length, whose square must fit an `i32`.
-const VALUE_STEPS: f32 = 32767.0;
-const LENGTH_STEPS: f32 = 46000.0;
 const LEAST_STEP: f32 = 1e-18;
 /// Bounds the relative error of rounding to float32 and of one more operation.
 const FLOAT_ERROR: f32 = 1.3e-7;
@@ -58,9 +55,7 @@ pub(crate) struct RoundedCenters {
 
 impl Grid {
     pub(crate) fn new(frame: Frame) -> Self {
-        // Few columns gain little, and have neighbours too close for 16 bits. Beyond the upper
-        // limit, rounding could lengthen a vector past what an `i32` holds.
-        let is_short = (5..=1 << 14).contains(&frame.center.len());
+        let is_short = SHORT_DIMS.contains(&frame.center.len());
         let origin = [&frame.center[..], &[0.0; PADDING]].concat();
         Self { frame, is_short, origin }
     }
@@ -179,8 +174,6 @@ impl Grid {
 
     /// Replaces one rounded centre.
     pub(crate) fn round_center(&self, center: &[f64], id: usize, out: &mut RoundedCenters) {
-        // Adding this leaves the nearest integer in the low bits, which vectorises.
-        const SHIFT: f64 = (3u64 << 51) as f64;
         // Pulling a centre in to a box around all rounded rows only lowers its estimates.
         const BOX: f64 = 4.0 * LARGEST_RADIUS as f64;
         let words = &mut out.words[id * self.width()..][..self.width()];

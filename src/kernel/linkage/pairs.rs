@@ -3,9 +3,8 @@
 use fearless_simd::prelude::*;
 
 use super::larger;
-use crate::bits;
 use crate::kernel::norm::Squares;
-use crate::kernel::tile::{Dot, load, store_partial, tile};
+use crate::kernel::tile::{load, tile};
 use crate::kernel::{BLOCK, Block, Norm, dispatch};
 
 /// What to make of the keys between some rows and one point.
@@ -74,51 +73,4 @@ pub(crate) fn fold_block(
             }
         }
     }
-}
-
-/// The sum of squares.
-pub(crate) fn squared_norm(values: &[f64]) -> f64 {
-    let (chunks, rest) = values.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for chunk in chunks {
-        sums.iter_mut().zip(chunk).for_each(|(sum, value)| *sum += value * value);
-    }
-    sums.iter().sum::<f64>() + Norm::Squared.of(rest.iter().copied())
-}
-
-/// Writes the squared distance of row `i` and point `j` to `out[i * stride + j]`, given the squared
-/// norms of both. Each row gets a mask of those so small that they lost three digits or more.
-pub(crate) fn keys_from_products(
-    rows: (&[f64], &[f64]),
-    points: (Block<f64>, &[f64]),
-    out: (&mut [f64], usize),
-    inexact: &mut [u64],
-) {
-    #[inline(always)]
-    fn sweep<S: Simd>(
-        simd: S,
-        (rows, row_norms): (&[f64], &[f64]),
-        (block, norms): (Block<f64>, &[f64]),
-        (out, stride): (&mut [f64], usize),
-        inexact: &mut [u64],
-    ) {
-        inexact.fill(0);
-        let real = bits::lowest(block.width);
-        tile(
-            simd,
-            &Dot,
-            row_norms.len(),
-            #[inline(always)]
-            |i| &rows[i * block.dims..],
-            block,
-            #[inline(always)]
-            |i, j, products: S::f64s| {
-                let norms = load::<S, S::f64s>(simd, &norms[j..]) + row_norms[i];
-                let keys = products.mul_add(-2.0, norms);
-                inexact[i] |= keys.simd_lt(norms * 1e-3).to_bitmask() << j & real;
-                store_partial(keys, &mut out[i * stride + j..i * stride + block.width]);
-            },
-        );
-    }
-    dispatch!(simd => sweep(simd, rows, points, out, inexact))
 }

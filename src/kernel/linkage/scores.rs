@@ -6,9 +6,8 @@ use fearless_simd::prelude::*;
 
 use super::larger;
 use crate::kernel::norm::{Largest, Magnitudes};
-use crate::kernel::sketch::{
-    BlockTerms, Precision, Product, Terms, dispatch_product, lower_bounds,
-};
+use crate::kernel::rounded_products::{Product, dispatch_product};
+use crate::kernel::sketch::{BlockTerms, Precision, Terms, lower_bounds};
 use crate::kernel::tile::{FusedSquares, load};
 use crate::kernel::{BLOCK, Block, Norm, Panel, Step, dispatch};
 

@@ -30,6 +30,8 @@ fn minima_skip_hidden_values() {
             let mut shown: Vec<usize> = (0..len).filter(|at| at % 3 != 0).collect();
             shown.sort_by_key(|&at| values[at] as u32);
             assert_eq!(least_unmasked(&values, &masks), (shown[0], values[shown[0]]));
+            let first = (0..len).min_by_key(|&at| values[at] as u32).unwrap();
+            assert_eq!(first_least(&values), (first, values[first]));
             assert_eq!(lowest_few(&values, &masks, 7), shown[..shown.len().min(7)]);
         }
     });
@@ -72,13 +74,13 @@ fn split_keys_add_the_corrections() {
 #[test]
 fn a_scan_stops_at_the_block_in_reach() {
     at_every_level(|| {
-        for precision in [Precision::Float32, Precision::fastest(4)] {
-            let frame = Frame { precision, center: vec![0.0; 4], zoom: 1.0 };
+        for precision in [Precision::Float32, Precision::fastest(5)] {
+            let frame = Frame { precision, center: vec![0.0; 5], zoom: 1.0 };
             let round = |x: f64| {
-                let mut words = vec![0; precision.words(4)];
-                (frame.round(&mut [x, 1.0, 0.0, 0.0], &mut words), words)
+                let mut words = vec![0; precision.words(5)];
+                (frame.round(&mut [x, 1.0, 0.0, 0.0, 0.0], &mut words), words)
             };
-            let mut panel = Panel::zeros(3 * BLOCK, precision.words(4));
+            let mut panel = Panel::zeros(3 * BLOCK, precision.words(5));
             let mut blocks =
                 vec![RoundedBlock { terms: BlockTerms::ZERO, weights: [1.5; BLOCK] }; 3];
             for place in 0..3 * BLOCK {
@@ -128,22 +130,5 @@ fn folds_match_scalar_loops() {
                 assert!((total - expected).abs() <= 1e-13 * expected);
             }
         }
-    });
-}
-
-#[test]
-fn products_give_keys_and_mark_the_small_ones() {
-    let (dims, width) = (11, 37);
-    let points = whole_numbers(width * dims, 1);
-    let (rows, panel) = (&points[..5 * dims], panel_of(&points, dims));
-    let mut norms: Vec<f64> = points.chunks(dims).map(squared_norm).collect();
-    norms.resize(BLOCK, 0.0);
-    at_every_level(|| {
-        let (mut keys, mut inexact) = (vec![0.0; 5 * width], [0; 5]);
-        let lanes = (panel.block(0), &norms[..]);
-        keys_from_products((rows, &norms[..5]), lanes, (&mut keys, width), &mut inexact);
-        let pairs = rows.chunks(dims).flat_map(|row| points.chunks(dims).map(move |p| (row, p)));
-        assert!(pairs.map(|(row, point)| key(Norm::Squared, row, point)).eq(keys));
-        assert_eq!(inexact, [1, 2, 4, 8, 16]);
     });
 }

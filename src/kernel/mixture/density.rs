@@ -208,7 +208,12 @@ pub(crate) fn diagonal_scores(
 
 /// Scores under spherical covariances, given the reciprocal of each component's variance, or none
 /// if they are all 1.
-pub(crate) fn round_scores(strip: Columns, peaks: Peaks, precisions: &[f64], scores: &mut [Line]) {
+pub(crate) fn spherical_scores(
+    strip: Columns,
+    peaks: Peaks,
+    precisions: &[f64],
+    scores: &mut [Line],
+) {
     #[inline(always)]
     fn kernel<S: Simd, const N: usize>(
         simd: S,

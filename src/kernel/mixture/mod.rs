@@ -12,7 +12,7 @@ mod tally;
 mod tests;
 
 pub(crate) use density::{
-    Peaks, diagonal_scores, full_scores, pack_factor, round_scores, squared_distances, whiten,
+    Peaks, diagonal_scores, full_scores, pack_factor, spherical_scores, squared_distances, whiten,
 };
 pub(crate) use factor::{cholesky_row, dot, inverse_row};
 pub(crate) use moments::add_deviations;

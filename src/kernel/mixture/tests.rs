@@ -84,7 +84,7 @@ fn scores_match_scalar_loops() {
         case.assert_lines(|row, c| {
             heights[c] - sum(d, |j| case.deviation(row, c, j).powi(2) * scales[c * d + j]) / 2.0
         });
-        round_scores(strip(&case.columns, n), peaks, &scales[..k], &mut case.out);
+        spherical_scores(strip(&case.columns, n), peaks, &scales[..k], &mut case.out);
         case.assert_lines(|row, c| {
             heights[c] - sum(d, |j| case.deviation(row, c, j).powi(2) * scales[c]) / 2.0
         });

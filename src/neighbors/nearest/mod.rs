@@ -5,12 +5,14 @@
 //! Those two options turn a search for neighbours into a step of Borůvka's algorithm. Of equal
 //! weights the first found is kept, in an order that does not depend on the threads.
 
+mod queries;
 mod scan;
 mod shortlist;
 mod tree;
 
 use std::ops::Range;
 
+pub(crate) use self::queries::{is_small, kth_distances, nearest_groups};
 use self::scan::Scan;
 use self::tree::Walker;
 use crate::kernel::spanning::LANES;
@@ -26,6 +28,9 @@ const FEW_DIMS: usize = 4;
 const TREE_FROM: usize = LANES;
 /// With fewer points for each dimension, trying a tree adds too much to the cost of a scan.
 const TRIAL_FROM_PER_DIM: usize = 100;
+
+/// What a scan spends on each row's list, in coordinates that a tree could measure meanwhile.
+const SCAN_OVERHEAD: usize = 12_000;
 
 /// A weight, and the position of the point that it leads to.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -122,7 +127,7 @@ impl<'s> Search<'s> {
         };
         let Some(geometry) = space.geometry() else { return scan(all(n_points)) };
         let (dims, norm) = (geometry.points.dims(), geometry.norm);
-        let is_trusted = dims <= FEW_DIMS;
+        let is_trusted = dims <= FEW_DIMS || n_points * dims <= SCAN_OVERHEAD;
         if n_rows.min(n_points) < if is_trusted { TREE_FROM } else { TRIAL_FROM_PER_DIM * dims } {
             return scan(all(n_points));
         }
@@ -134,12 +139,12 @@ impl<'s> Search<'s> {
             return Ok(search);
         }
         let groups = all(n_points);
-        let budget = tree::break_even(norm, dims) * n_points as f64;
+        let budget = tree::break_even(norm, dims) * n_points as f64 + (SCAN_OVERHEAD / dims) as f64;
         let goal = search.goal(k, &groups, None);
         let prunes = search.walker(&goal).is_some_and(|mut trial| trial.stays_within(budget, run));
         match search.method {
             // The tree's order still brings near points early, and keeps groups together.
-            Method::Tree { points, .. } if !prunes => scan(points.into_ids()),
+            Method::Tree { points, .. } if !prunes => scan({ points }.ids),
             _ => Ok(search),
         }
     }
@@ -314,61 +319,4 @@ impl<'s> Search<'s> {
 
 fn span(groups: &[u32]) -> (u32, u32) {
     groups.iter().fold((u32::MAX, 0), |(low, high), &group| (low.min(group), high.max(group)))
-}
-
-impl KdTree {
-    /// Frees all but the order of the rows.
-    fn into_ids(self) -> Vec<u32> {
-        self.ids
-    }
-}
-
-/// Each row's distance to its `k`th nearest other row, of which there must be that many.
-pub(crate) fn kth_distances(space: &dyn Space, k: usize, run: &Run) -> Result<Vec<f64>> {
-    if k == 0 {
-        return Ok(vec![0.0; space.n_rows()]);
-    }
-    let search = Search::among(space, k, run)?;
-    Ok(search.distances_by_row(&search.neighborhoods(k, |_, heaviest| heaviest, run)?))
-}
-
-/// For each row, the distance to the nearest point and that point's group: the lowest, if several
-/// points are as near. There must be some rows and some points.
-pub(crate) fn nearest_groups(
-    space: &dyn Space,
-    groups: &[u32],
-    run: &Run,
-) -> Result<Vec<(f64, u32)>> {
-    #[derive(Clone, Default)]
-    struct Nearest {
-        weight: f64,
-        group: u32,
-        may_tie: bool,
-    }
-    let search = Search::between(space, 2, run)?;
-    let groups: Vec<u32> = search.point_ids().iter().map(|&id| groups[id as usize]).collect();
-    let (goal, mut found) =
-        (search.goal(2, &groups, None), vec![Nearest::default(); space.n_rows()]);
-    let hear = |found: &mut Nearest, links: &mut [Link], _| {
-        let lightest = links.iter().take_while(|link| link.weight == links[0].weight);
-        found.may_tie = lightest.clone().count() > 1;
-        if let Some(group) = lightest.map(|link| groups[link.point as usize]).min() {
-            (found.weight, found.group) = (links[0].weight, group);
-            found.may_tie &= group > 0;
-        }
-    };
-    search.serve_all(&goal, &mut found, |_, _| Some(Query::ANY), hear, run)?;
-    // Asking again for lower groups alone never lists all of a pile of equal points.
-    while found.iter().any(|found| found.may_tie) {
-        let ask = |found: &Nearest, _| {
-            let (limit, skip) = (found.weight.next_up(), (found.group, u32::MAX));
-            found.may_tie.then_some(Query { limit, floor: found.weight, skip })
-        };
-        search.serve_all(&goal, &mut found, ask, hear, run)?;
-    }
-    let mut by_row = vec![(0.0, 0); found.len()];
-    for (&row, found) in search.row_ids().iter().zip(found) {
-        by_row[row as usize] = (search.distance(found.weight), found.group);
-    }
-    Ok(by_row)
 }

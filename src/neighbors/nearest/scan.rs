@@ -21,8 +21,8 @@ use crate::{Result, bits};
 const FILTER_FROM: (usize, usize) = (16, 512);
 /// Measuring one pair alone costs as much as this many pairs in an exact tile.
 const PAIRS_PER_CHECK: usize = 25;
-/// Measuring one pair alone costs as much as this many pairs gain from int8.
-const INT8_PAIRS_PER_CHECK: usize = 100;
+/// Measuring one pair alone costs as much as this many pairs gain from integers.
+const INTEGER_PAIRS_PER_CHECK: usize = 100;
 /// Covers the rounding in turning the filter's bounds into keys.
 const MARGIN: f64 = 1e-6;
 
@@ -113,7 +113,7 @@ impl<'s> Scan<'s> {
         let mut strip = Strip::new(self, &goal, sample);
         let n_rows = strip.seekers.len();
         strip.scan(run)?;
-        let allowed = k + self.points.len() / INT8_PAIRS_PER_CHECK;
+        let allowed = k + self.points.len() / INTEGER_PAIRS_PER_CHECK;
         Ok(strip.filter.is_some() && strip.n_checks <= n_rows * allowed)
     }
 
@@ -209,8 +209,8 @@ struct Strip<'a> {
     skips: Vec<(u32, u32)>,
     /// Pairs measured alone so far.
     n_checks: usize,
-    /// The rows' coordinates and a block of points, for exact tiles.
-    exact: Option<(Vec<f64>, Panel<f64>)>,
+    /// The rows' coordinates, for exact tiles.
+    exact: Option<Vec<f64>>,
     tile: Vec<f64>,
 }
 
@@ -331,15 +331,10 @@ impl<'a> Strip<'a> {
         match &self.scan.source {
             Source::Distances(packed) => self.fill_distances(&**packed, points.clone()),
             Source::Keys(geometry, _) => {
-                let dims = geometry.points.dims();
-                let (rows, panel) = self.exact.get_or_insert_with(|| {
-                    (geometry.rows.gather(&self.rows), Panel::zeros(BLOCK, dims))
-                });
+                let rows = self.exact.get_or_insert_with(|| geometry.rows.gather(&self.rows));
                 let coordinates = geometry.points.gather(&self.scan.points[points.clone()]);
-                for (lane, point) in coordinates.chunks_exact(dims).enumerate() {
-                    panel.set(lane, point);
-                }
-                geometry.norm.fill(rows, panel.block(0).slice(0..width), &mut self.tile, width);
+                let panel = Panel::of_block(&coordinates, geometry.points.dims());
+                geometry.norm.fill(rows, panel.block(0), &mut self.tile, width);
             }
         }
         let span = self.goal.spans[points.start / BLOCK];

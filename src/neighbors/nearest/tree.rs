@@ -4,12 +4,12 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use fearless_simd::{Simd, f64x8};
+use fearless_simd::{Simd, SimdBase, f64x8};
 
 use super::shortlist::Shortlist;
 use super::{Goal, Link, Query};
 use crate::kernel::norm::{Largest, Magnitudes, Squares};
-use crate::kernel::spanning::{LANES, Lanes, outside};
+use crate::kernel::spanning::{LANES, Lanes, outside, parts};
 use crate::kernel::{Aligned, Block, Bounds, Norm, Step, dispatch};
 use crate::neighbors::KdTree;
 use crate::rng::Rng;
@@ -188,7 +188,7 @@ impl<'a> Walker<'a> {
             ($norm:expr, $step:expr, $dims:expr) => {
                 dispatch!(simd => {
                     let packet = Block { values, stride: LANES, width: LANES, dims: $dims };
-                    self.drain(simd, ($norm, &$step), (leaf, packet), run)
+                    self.drain_in_parts(simd, ($norm, &$step), (leaf, packet), run)
                 })
             };
         }
@@ -203,8 +203,24 @@ impl<'a> Walker<'a> {
         outcome
     }
 
+    /// Only AVX-512 has the registers for all lanes at once.
     #[inline(always)]
-    fn drain<S: Simd>(
+    fn drain_in_parts<S: Simd>(
+        &mut self,
+        simd: S,
+        metric: (Norm, &impl Step<S, f64x8<S>>),
+        home: (usize, Block<f64>),
+        run: &Run,
+    ) -> Result<()> {
+        if const { S::f64s::LEN == 8 } {
+            self.drain::<S, 8>(simd, metric, home, run)
+        } else {
+            self.drain::<S, 2>(simd, metric, home, run)
+        }
+    }
+
+    #[inline(always)]
+    fn drain<S: Simd, const N: usize>(
         &mut self,
         simd: S,
         (norm, step): (Norm, &impl Step<S, f64x8<S>>),
@@ -227,7 +243,7 @@ impl<'a> Walker<'a> {
             }
             Some(_) => self.stack.push(start),
         }
-        let mut reach = Lanes::load(simd, &self.limits).highest();
+        let mut reach = Lanes::<S>::load(simd, &self.limits).highest();
         while let Some(Visit { node, lanes, least }) = self.stack.pop() {
             let node = node as usize;
             if least >= reach
@@ -236,8 +252,8 @@ impl<'a> Walker<'a> {
                 continue;
             }
             if let Some((left, right)) = tree.children(node) {
-                let left = self.approach(simd, step, packet, left, lanes);
-                let right = self.approach(simd, step, packet, right, lanes);
+                let left = self.approach::<S, N>(simd, step, packet, left, lanes);
+                let right = self.approach::<S, N>(simd, step, packet, right, lanes);
                 let (near, far) =
                     select_unpredictable(left.least <= right.least, (left, right), (right, left));
                 for visit in [far, near] {
@@ -251,27 +267,32 @@ impl<'a> Walker<'a> {
             let positions = tree.positions(node);
             let first = positions.start.min(tree.len() - LANES);
             let block = Block { dims, ..tree.block(first..first + LANES) };
-            let points = (bits::lowest(positions.len()) << (positions.start - first))
-                & outside(simd, &goal.groups[first..], self.common)
-                & Lanes::box_keys(simd, step, block, own)
-                    .max(self.floors_from(simd, first))
-                    .below(Lanes::splat(simd, reach));
+            let strangers = (bits::lowest(positions.len()) << (positions.start - first))
+                & outside(simd, &goal.groups[first..], self.common);
+            let mut points = 0;
+            for at in parts::<N>(strangers) {
+                let keys = Lanes::<S, N>::box_keys(simd, step, block.slice(at..LANES), own);
+                points |=
+                    keys.max(self.floors_from(simd, first + at)).below(Lanes::splat(simd, reach))
+                        << at;
+            }
+            points &= strangers;
             let leaf = Leaf { first, block, points };
             if points == 0 {
                 continue;
             }
             if goal.k > 1 {
-                self.list(simd, step, packet, leaf, lanes);
+                self.list::<S, N>(simd, step, packet, leaf, lanes);
             } else {
                 let before = Lanes::load(simd, &self.limits);
                 if lanes.count_ones() * POINTS_PER_ROW < points.count_ones() {
-                    self.sweep_rows(simd, step, packet, leaf, lanes);
+                    self.sweep_rows::<S, N>(simd, step, packet, leaf, lanes);
                 } else {
-                    self.sweep_points(simd, step, packet, leaf);
+                    self.sweep_points::<S, N>(simd, step, packet, leaf, lanes);
                 }
                 self.keep_gains(simd, before);
             }
-            reach = Lanes::load(simd, &self.limits).highest();
+            reach = Lanes::<S>::load(simd, &self.limits).highest();
             self.work += lanes.count_ones() as usize;
             if self.work >= self.next_check {
                 self.next_check = self.work + CHECK_EVERY;
@@ -283,7 +304,7 @@ impl<'a> Walker<'a> {
 
     /// Which lanes may have a lighter link under a node.
     #[inline(always)]
-    fn approach<S: Simd>(
+    fn approach<S: Simd, const N: usize>(
         &self,
         simd: S,
         step: &impl Step<S, f64x8<S>>,
@@ -294,44 +315,50 @@ impl<'a> Walker<'a> {
         let (low, high) = self.goal.spans[node];
         let strangers = outside(simd, &self.skips[0], (0, low))
             | outside(simd, &self.skips[1], (high, u32::MAX));
-        let keys = Lanes::box_keys(simd, step, packet, bounds(self.points, node, packet.dims));
-        let weights = match self.goal.floors {
-            Some(floors) => keys
-                .max(Lanes::load(simd, &self.floors))
-                .max(Lanes::splat(simd, floors.of_node[node])),
-            None => keys.max(Lanes::load(simd, &self.floors)),
-        };
-        let wanted = lanes & strangers & weights.below(Lanes::load(simd, &self.limits));
-        Visit { node: node as u32, lanes: wanted, least: keys.only(simd, lanes).lowest() }
+        let bounds = bounds(self.points, node, packet.dims);
+        let floor = Lanes::splat(simd, self.goal.floors.map_or(0.0, |floors| floors.of_node[node]));
+        let (mut wanted, mut least) = (0, Lanes::<S, N>::splat(simd, f64::INFINITY));
+        for at in parts::<N>(lanes) {
+            let keys = Lanes::box_keys(simd, step, packet.slice(at..LANES), bounds);
+            let weights = keys.max(Lanes::load(simd, &self.floors[at..])).max(floor);
+            wanted |= weights.below(Lanes::load(simd, &self.limits[at..])) << at;
+            least = least.min(keys.only(simd, lanes >> at));
+        }
+        Visit { node: node as u32, lanes: lanes & strangers & wanted, least: least.lowest() }
     }
 
     #[inline(always)]
-    fn floors_from<S: Simd>(&self, simd: S, first: usize) -> Lanes<S> {
+    fn floors_from<S: Simd, const N: usize>(&self, simd: S, first: usize) -> Lanes<S, N> {
         match self.goal.floors {
             Some(floors) => Lanes::load(simd, &floors.of_point[first..]),
             None => Lanes::splat(simd, 0.0),
         }
     }
 
-    /// One lane's weights to a leaf, and the points that would improve its list.
+    /// Stores one lane's weights to a leaf, and returns the points that would improve its list.
     #[inline(always)]
-    fn measure<S: Simd>(
+    fn measure<S: Simd, const N: usize>(
         &self,
         simd: S,
         step: &impl Step<S, f64x8<S>>,
         (packet, lane): (Block<f64>, usize),
         leaf: Leaf,
-    ) -> (Lanes<S>, u64) {
-        let floors = self.floors_from(simd, leaf.first).max(Lanes::splat(simd, self.floors[lane]));
-        let weights = Lanes::keys(simd, step, (packet, lane), leaf.block).max(floors);
+        stored: &mut [f64; LANES],
+    ) -> u64 {
+        let (floor, mut lighter) = (Lanes::<S, N>::splat(simd, self.floors[lane]), 0);
+        for at in parts::<N>(leaf.points) {
+            let keys = Lanes::keys(simd, step, (packet, lane), leaf.block.slice(at..LANES));
+            let weights = keys.max(self.floors_from(simd, leaf.first + at).max(floor));
+            weights.store(&mut stored[at..]);
+            lighter |= weights.below(Lanes::splat(simd, self.limits[lane])) << at;
+        }
         let skip = (self.skips[0][lane], self.skips[1][lane]);
-        let strangers = leaf.points & outside(simd, &self.goal.groups[leaf.first..], skip);
-        (weights, strangers & weights.below(Lanes::splat(simd, self.limits[lane])))
+        lighter & leaf.points & outside(simd, &self.goal.groups[leaf.first..], skip)
     }
 
     /// Offers a leaf's points to some lanes' lists.
     #[inline(always)]
-    fn list<S: Simd>(
+    fn list<S: Simd, const N: usize>(
         &mut self,
         simd: S,
         step: &impl Step<S, f64x8<S>>,
@@ -341,9 +368,8 @@ impl<'a> Walker<'a> {
     ) {
         let mut stored = [0.0; LANES];
         for lane in bits::ones(lanes).map(|lane| lane % LANES) {
-            let (weights, mut chosen) = self.measure(simd, step, (packet, lane), leaf);
+            let mut chosen = self.measure::<S, N>(simd, step, (packet, lane), leaf, &mut stored);
             while chosen != 0 {
-                weights.store(&mut stored);
                 // Offering every fourth point first lowers the limit, which rules out many others.
                 let quarter = (u64::MAX / 15) << (chosen.trailing_zeros() % 4);
                 let some =
@@ -352,7 +378,8 @@ impl<'a> Walker<'a> {
                 self.lists[lane].offer_all(simd, offers, &mut self.limits[lane]);
                 chosen &= !some;
                 if chosen != 0 {
-                    chosen &= weights.below(Lanes::splat(simd, self.limits[lane]));
+                    chosen &= Lanes::<S>::load(simd, &stored)
+                        .below(Lanes::splat(simd, self.limits[lane]));
                 }
             }
         }
@@ -360,7 +387,7 @@ impl<'a> Walker<'a> {
 
     /// Lowers some lanes' limits to their lightest links into a leaf, a row at a time.
     #[inline(always)]
-    fn sweep_rows<S: Simd>(
+    fn sweep_rows<S: Simd, const N: usize>(
         &mut self,
         simd: S,
         step: &impl Step<S, f64x8<S>>,
@@ -368,10 +395,12 @@ impl<'a> Walker<'a> {
         leaf: Leaf,
         lanes: u64,
     ) {
+        let mut stored = [0.0; LANES];
         for lane in bits::ones(lanes).map(|lane| lane % LANES) {
-            let (weights, chosen) = self.measure(simd, step, (packet, lane), leaf);
+            let chosen = self.measure::<S, N>(simd, step, (packet, lane), leaf, &mut stored);
             if chosen != 0 {
-                let (point, weight) = weights.only(simd, chosen).least(simd);
+                let (point, weight) =
+                    Lanes::<S>::load(simd, &stored).only(simd, chosen).least(simd);
                 (self.limits[lane], self.positions[lane]) = (weight, (leaf.first + point) as f64);
             }
         }
@@ -379,29 +408,35 @@ impl<'a> Walker<'a> {
 
     /// Does the same for all lanes, a point at a time and without a branch.
     #[inline(always)]
-    fn sweep_points<S: Simd>(
+    fn sweep_points<S: Simd, const N: usize>(
         &mut self,
         simd: S,
         step: &impl Step<S, f64x8<S>>,
         packet: Block<f64>,
         leaf: Leaf,
+        lanes: u64,
     ) {
-        let (mut limits, mut positions) =
-            (Lanes::load(simd, &self.limits), Lanes::load(simd, &self.positions));
-        let (groups, never) = (Lanes::load(simd, &self.groups), Lanes::splat(simd, f64::INFINITY));
-        for point in bits::ones(leaf.points) {
-            let (at, own) = (leaf.first + point, Lanes::load(simd, &self.floors));
-            let floors = match self.goal.floors {
-                Some(floors) => own.max(Lanes::splat(simd, floors.of_point[at])),
-                None => own,
-            };
-            let floors = groups.if_equal(self.goal.groups[at].into(), never, floors);
-            let weights = Lanes::keys(simd, step, (leaf.block, point), packet).max(floors);
-            positions = weights.if_below(limits, Lanes::splat(simd, (at as u32).into()), positions);
-            limits = limits.min(weights);
+        let never = Lanes::<S, N>::splat(simd, f64::INFINITY);
+        for first in parts::<N>(lanes).filter(|first| lanes >> first & bits::lowest(8 * N) != 0) {
+            let mut limits = Lanes::load(simd, &self.limits[first..]);
+            let mut positions = Lanes::load(simd, &self.positions[first..]);
+            let (groups, part) =
+                (Lanes::load(simd, &self.groups[first..]), packet.slice(first..LANES));
+            for point in bits::ones(leaf.points) {
+                let (at, own) = (leaf.first + point, Lanes::load(simd, &self.floors[first..]));
+                let floors = match self.goal.floors {
+                    Some(floors) => own.max(Lanes::splat(simd, floors.of_point[at])),
+                    None => own,
+                };
+                let floors = groups.if_equal(self.goal.groups[at].into(), never, floors);
+                let weights = Lanes::keys(simd, step, (leaf.block, point), part).max(floors);
+                positions =
+                    weights.if_below(limits, Lanes::splat(simd, (at as u32).into()), positions);
+                limits = limits.min(weights);
+            }
+            limits.store(&mut self.limits[first..]);
+            positions.store(&mut self.positions[first..]);
         }
-        limits.store(&mut self.limits);
-        positions.store(&mut self.positions);
     }
 
     /// Records the links that lowered limits, and pools the limits within their groups.

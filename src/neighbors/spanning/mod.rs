@@ -8,12 +8,10 @@ mod prim;
 
 use crate::Result;
 use crate::metric::Space;
-use crate::neighbors::nearest::{Search, kth_distances};
+use crate::neighbors::Distinct;
+use crate::neighbors::nearest::{Search, is_small, kth_distances};
 use crate::rng::Rng;
-use crate::run::Run;
-
-/// With fewer rows, Prim's algorithm is done before a search has paid for itself.
-const SEARCH_FROM: usize = 400;
+use crate::run::{Run, split_by_lengths};
 
 /// An edge between two rows.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -25,10 +23,16 @@ pub(crate) struct Edge {
 
 /// A minimum spanning tree of the rows, shortest edge first.
 pub(crate) fn spanning_tree(space: &dyn Space, run: &Run) -> Result<Vec<Edge>> {
-    if is_searchable(space) {
-        return Ok(by_search(space, 0, run)?.0);
-    }
-    sorted(prim::edges(space, None, run)?, run)
+    let geometry = space.geometry();
+    let Some((geometry, distinct)) = geometry.zip(Distinct::if_repetitive(space, run)?) else {
+        return Ok(reachability_tree(space, 0, run)?.0);
+    };
+    let mut edges: Vec<Edge> =
+        distinct.copies.iter().map(|&(a, b)| Edge { a, b, length: 0.0 }).collect();
+    let (others, _) = reachability_tree(&geometry.among(&distinct.rows, run)?, 0, run)?;
+    let row = |at: u32| distinct.rows[at as usize];
+    edges.extend(others.into_iter().map(|edge| Edge { a: row(edge.a), b: row(edge.b), ..edge }));
+    Ok(edges)
 }
 
 /// A minimum spanning tree under mutual reachability, shortest edge first, and the rows' core
@@ -38,15 +42,19 @@ pub(crate) fn reachability_tree(
     k: usize,
     run: &Run,
 ) -> Result<(Vec<Edge>, Vec<f64>)> {
-    if is_searchable(space) {
+    let Some(geometry) = space.geometry() else { return by_prim(space, k, run) };
+    if !is_small(geometry) {
         return by_search(space, k, run);
     }
-    let cores = kth_distances(space, k, run)?;
-    Ok((sorted(prim::edges(space, Some(&cores), run)?, run)?, cores))
+    let (mut edges, mut cores) = by_prim(&geometry.in_keys(), k, run)?;
+    edges.iter_mut().for_each(|edge| edge.length = geometry.key_to_distance(edge.length));
+    geometry.keys_to_distances(&mut cores);
+    Ok((edges, cores))
 }
 
-fn is_searchable(space: &dyn Space) -> bool {
-    space.geometry().is_some() && space.n_rows() >= SEARCH_FROM
+fn by_prim(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    let cores = kth_distances(space, k, run)?;
+    Ok((sorted(prim::edges(space, &cores, run)?, run)?, cores))
 }
 
 fn by_search(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
@@ -92,8 +100,8 @@ fn sorted(mut edges: Vec<Edge>, run: &Run) -> Result<Vec<Edge>> {
             next[bucket(edge)] += 1;
         }
     }
-    let mut rest = &mut sorted[..];
-    let buckets = sizes.iter().map(|&size| rest.split_off_mut(..size).expect("sizes add up"));
-    run.for_each(buckets, |bucket| bucket.sort_unstable_by_key(order))?;
+    run.for_each(split_by_lengths(&mut sorted, &sizes), |bucket| {
+        bucket.sort_unstable_by_key(order)
+    })?;
     Ok(sorted)
 }

@@ -1,8 +1,11 @@
 //! Prim's algorithm (1957), for metrics without coordinates and for few rows: each pair is measured
 //! about once, in O(n) memory. Of equally near rows, the first joins the tree first.
 
+use std::ops::Range;
+
 use super::Edge;
 use crate::Result;
+use crate::kernel::linkage::first_least;
 use crate::kernel::spanning::relax;
 use crate::metric::Space;
 use crate::run::{Run, blocks};
@@ -10,38 +13,50 @@ use crate::run::{Run, blocks};
 /// Rows in a task: enough to hide waking a thread at every step.
 const TASK: usize = 2048;
 
+/// Some rows, with their distances to the newest, and their edges' lengths and sources.
+type Task<'a> = ((Range<usize>, &'a mut [f64]), (&'a mut [f64], &'a mut [f64]));
+
 /// The tree's edges, in no particular order.
-pub(super) fn edges(space: &dyn Space, cores: Option<&[f64]>, run: &Run) -> Result<Vec<Edge>> {
+pub(super) fn edges(space: &dyn Space, cores: &[f64], run: &Run) -> Result<Vec<Edge>> {
     let n_rows = space.n_rows();
-    let core = |row: u32| cores.map_or(0.0, |cores| cores[row as usize]);
+    let core = |row: u32| cores[row as usize];
     let mut edges = Vec::with_capacity(n_rows.saturating_sub(1));
     // For each row outside the tree: its core distance, and its shortest edge into the tree.
     let mut rows: Vec<u32> = (1..n_rows as u32).collect();
     let mut floors: Vec<f64> = rows.iter().map(|&row| core(row)).collect();
-    let (mut lengths, mut sources) = (vec![f64::INFINITY; rows.len()], vec![0; rows.len()]);
+    let (mut lengths, mut sources) = (vec![f64::INFINITY; rows.len()], vec![0.0; rows.len()]);
     let (mut distances, mut newest) = (vec![0.0; rows.len()], 0);
     run.phase("spanning the rows", rows.len());
     while !rows.is_empty() {
         let packed = space.pack(&rows, run)?;
         // Rows that have joined are measured in vain until the rest are packed again.
-        let n_steps = (rows.len() / 8).max(32).min(rows.len());
+        let n_steps = (rows.len() / 4).max(64).min(rows.len());
         for _ in 0..n_steps {
-            let parts = blocks(rows.len(), TASK)
+            let step = |((part, distances), (lengths, sources)): Task| {
+                packed.fill(&[newest], part.clone(), distances);
+                relax(
+                    (newest.into(), core(newest)),
+                    distances,
+                    &floors[part.clone()],
+                    lengths,
+                    sources,
+                );
+                let (at, length) = first_least(lengths);
+                (length, part.start + at)
+            };
+            let mut tasks = blocks(rows.len(), TASK)
                 .zip(distances.chunks_mut(TASK))
                 .zip(lengths.chunks_mut(TASK).zip(sources.chunks_mut(TASK)));
-            let (_, at) = run.reduce(
-                parts,
-                (f64::INFINITY, 0),
-                |((part, distances), (lengths, sources))| {
-                    packed.fill(&[newest], part.clone(), distances);
-                    let floors = &floors[part.clone()];
-                    let at = relax((newest, core(newest)), distances, floors, lengths, sources);
-                    (lengths[at], part.start + at)
-                },
-                |best, next| *best = if next.0 < best.0 { next } else { *best },
-            )?;
+            let shorter = |best: &mut (f64, usize), next: (f64, usize)| {
+                *best = if next.0 < best.0 { next } else { *best }
+            };
+            // Going through the runner, which looks for signals, costs as much as a short step.
+            let (_, at) = match tasks.len() {
+                1 if edges.len() % 16 != 0 => step(tasks.next().expect("there is one task")),
+                _ => run.reduce(tasks, (f64::INFINITY, 0), step, shorter)?,
+            };
             newest = rows[at];
-            let (a, b) = (sources[at].min(newest), sources[at].max(newest));
+            let (a, b) = (newest.min(sources[at] as u32), newest.max(sources[at] as u32));
             // Mirrored entries of a matrix may differ by rounding, and the upper one counts.
             let length = space.distance(a as usize, b as usize).max(core(a)).max(core(b));
             edges.push(Edge { a, b, length });

@@ -1,8 +1,8 @@
 use super::fields::Fields;
 use super::gower::{self, Term};
-use super::{arc, mirror, products, sums};
+use super::{arc, mirror};
 use crate::Float;
-use crate::kernel::{Panel, at_every_level, dispatch};
+use crate::kernel::{Panel, at_every_level};
 
 /// Scrambled bits that depend only on `index`.
 fn noise(index: usize) -> u64 {
@@ -97,31 +97,4 @@ fn mirror_sees_a_fault_in_any_cell() {
     }
     at_every_level(check::<f32>);
     at_every_level(check::<f64>);
-}
-
-#[test]
-fn sums_cover_every_length() {
-    let values: Vec<f64> = (0..70).map(f64::from).collect();
-    at_every_level(|| {
-        for values in (0..=70).map(|len| &values[..len]) {
-            assert_eq!(dispatch!(simd => sums::sum(simd, values)), values.iter().sum::<f64>());
-            let squares: f64 = values.iter().map(|value| value * value).sum();
-            assert_eq!(dispatch!(simd => sums::sum_of_squares(simd, values)), squares);
-            assert_eq!(products::count_from(values, 9.0), values.len().saturating_sub(9));
-        }
-    });
-}
-
-#[test]
-fn roots_of_products_equal_a_scalar_loop() {
-    let (n, dims) = (43, 5);
-    let rows: Vec<f64> = (0..n * dims).map(|at| (noise(at) % 99) as f64).collect();
-    at_every_level(|| {
-        let mut out = vec![0.0; n * n];
-        products::fill_roots(&rows, panel_of(&rows, dims).block(0), &mut out, n);
-        for (at, &found) in out.iter().enumerate() {
-            let terms = (0..dims).map(|k| rows[at / n * dims + k] * rows[at % n * dims + k]);
-            assert_eq!(found, terms.sum::<f64>().sqrt());
-        }
-    });
 }

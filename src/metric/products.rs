@@ -1,30 +1,31 @@
 //! Squared distances from inner products, a third of the arithmetic of direct differences.
 //!
-//! Rows are first centred on a median, which keeps whole numbers whole. A key that is small beside
+//! Rows are first centred on middle values, which keeps whole numbers whole. A key that is small beside
 //! its two squared norms has lost digits, and is computed again directly. The others are within
 //! about 1e-12 of the direct ones, so this space does not keep the promise of equal bits.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use crate::kernel::linkage::{keys_from_products, squared_norm};
+use super::{Geometry, Packed, Space};
+use crate::kernel::products::keys_from_products;
 use crate::kernel::sketch::Precision;
-use crate::kernel::{BLOCK, Norm, Panel, put};
-use crate::metric::{Geometry, Packed, Space};
+use crate::kernel::sums::sum_of_squares;
+use crate::kernel::{BLOCK, Norm, Panel, dispatch, put_all};
 use crate::run::{Run, rows_per_block};
 use crate::{Result, bits, memory};
 
 /// From this many dimensions, the saved arithmetic outweighs the test for lost digits.
-const LEAST_DIMS: usize = 24;
+const LEAST_DIMS: usize = 12;
 
-pub(super) struct Products<'g> {
+pub(crate) struct Products<'g> {
     geometry: &'g Geometry<'g>,
     center: Vec<f64>,
 }
 
 impl<'g> Products<'g> {
-    /// `None` where products do not apply or do not pay.
-    pub(super) fn new(geometry: &'g Geometry<'g>) -> Option<Self> {
+    /// For the distances among some rows. `None` where products do not apply or do not pay.
+    pub(crate) fn new(geometry: &'g Geometry<'g>) -> Option<Self> {
         (geometry.norm == Norm::Squared && geometry.rows.dims() >= LEAST_DIMS)
             .then(|| Self { geometry, center: geometry.rows.frame(Precision::Float32).center })
     }
@@ -32,11 +33,11 @@ impl<'g> Products<'g> {
     /// Some rows less the centre, row-major, and their squared norms.
     fn centered(&self, rows: &[u32]) -> (Vec<f64>, Vec<f64>) {
         let mut values = self.geometry.rows.gather(rows);
-        let norm = |row: &mut [f64]| {
+        let mut norms = vec![0.0; rows.len()];
+        dispatch!(simd => for (row, norm) in values.chunks_exact_mut(self.center.len()).zip(&mut norms) {
             row.iter_mut().zip(&self.center).for_each(|(value, center)| *value -= center);
-            squared_norm(row)
-        };
-        let norms = values.chunks_exact_mut(self.center.len()).map(norm).collect();
+            *norm = sum_of_squares(simd, row);
+        });
         (values, norms)
     }
 }
@@ -64,7 +65,7 @@ impl Space for Products<'_> {
         run.for_each(parts.chunks_mut(rows_per_block(BLOCK * dims)), |parts| {
             for ((block, norms), points) in parts {
                 let (values, found) = self.centered(points);
-                values.chunks_exact(dims).enumerate().for_each(|(lane, row)| put(block, lane, row));
+                put_all(block, &values, dims);
                 norms[..found.len()].copy_from_slice(&found);
             }
         })?;
@@ -89,17 +90,15 @@ impl PackedProducts<'_> {
         if chosen.count_ones() <= 4 {
             for lane in bits::ones(chosen) {
                 let point = self.points[points.start + lane];
-                out[lane] = geometry.key(row as usize, point as usize);
+                out[lane] =
+                    if point == row { 0.0 } else { geometry.key(row as usize, point as usize) };
             }
             return;
         }
         let first = points.start / BLOCK * BLOCK;
         let direct = self.direct[first / BLOCK].get_or_init(|| {
             let ids = &self.points[first..self.points.len().min(first + BLOCK)];
-            let (values, dims) = (geometry.rows.gather(ids), geometry.rows.dims());
-            let mut panel = Panel::zeros(ids.len(), dims);
-            values.chunks_exact(dims).enumerate().for_each(|(lane, row)| panel.set(lane, row));
-            panel
+            Panel::of_block(&geometry.rows.gather(ids), geometry.rows.dims())
         });
         let block = direct.block(0).slice(points.start - first..points.end - first);
         Norm::Squared.fill(&geometry.rows.gather(&[row]), block, out, block.width);
@@ -115,7 +114,9 @@ impl Packed for PackedProducts<'_> {
             let (first, out) = (points.start + offset, &mut out[offset..]);
             let lanes = (block, &self.norms[first..]);
             keys_from_products((&values, &norms), lanes, (out, stride), &mut inexact);
-            for (i, (&row, &chosen)) in rows.iter().zip(&inexact).enumerate() {
+            for (i, (&row, &chosen)) in
+                rows.iter().zip(&inexact).enumerate().filter(|x| *x.1.1 != 0)
+            {
                 self.repair(row, first..first + block.width, chosen, &mut out[i * stride..]);
             }
         }

@@ -4,7 +4,5 @@ pub(crate) mod arc;
 pub(crate) mod fields;
 pub(crate) mod gower;
 pub(crate) mod mirror;
-pub(crate) mod products;
-pub(crate) mod sums;
 #[cfg(test)]
 mod tests;

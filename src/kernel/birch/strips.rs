@@ -1,4 +1,4 @@
-//! The centres of one node of a CF-tree, packed so that one sweep measures a row against all.
+//! Short points side by side, so that one sweep measures a row against all.
 
 use fearless_simd::{f64x8, prelude::*};
 
@@ -18,29 +18,24 @@ struct Line([f64; STRIP]);
 
 /// A growing list of points.
 #[derive(Debug, Clone)]
-pub(crate) struct Strips {
+pub(super) struct Strips {
     lines: Vec<Line>,
     len: usize,
     dims: usize,
 }
 
 impl Strips {
-    pub(crate) fn new(dims: usize) -> Self {
+    pub(super) fn new(dims: usize) -> Self {
         Self { lines: Vec::new(), len: 0, dims }
     }
 
     /// The memory that `len` points take.
-    pub(crate) fn bytes(len: usize, dims: usize) -> f64 {
+    pub(super) fn bytes(len: usize, dims: usize) -> f64 {
         len.div_ceil(STRIP) as f64 * dims as f64 * size_of::<Line>() as f64
     }
 
     #[inline(always)]
-    pub(crate) fn dims(&self) -> usize {
-        self.dims
-    }
-
-    #[inline(always)]
-    pub(crate) fn push<T: Float>(&mut self, point: &[T]) {
+    pub(super) fn push<T: Float>(&mut self, point: &[T]) {
         if self.len.is_multiple_of(STRIP) {
             self.lines.resize(self.lines.len() + self.dims, Line([FAR; STRIP]));
         }
@@ -49,12 +44,11 @@ impl Strips {
     }
 
     #[inline(always)]
-    pub(crate) fn set<T: Float>(&mut self, index: usize, point: &[T]) {
+    pub(super) fn set<T: Float>(&mut self, index: usize, point: &[T]) {
         self.coordinates_mut(index).zip(point).for_each(|(own, value)| *own = value.to_f64());
     }
 
-    /// Replaces a point by the last.
-    pub(crate) fn swap_remove(&mut self, index: usize) {
+    pub(super) fn swap_remove(&mut self, index: usize) {
         self.len -= 1;
         let last: Vec<f64> = self.coordinates(self.len).collect();
         self.set(index, &last);
@@ -62,16 +56,15 @@ impl Strips {
         self.lines.truncate(self.len.div_ceil(STRIP) * self.dims);
     }
 
-    /// Moves a point the share `rate` of the way to `target`.
     #[inline(always)]
-    pub(crate) fn pull<T: Float>(&mut self, index: usize, target: &[T], rate: f64) {
+    pub(super) fn pull<T: Float>(&mut self, index: usize, target: &[T], rate: f64) {
         for (own, value) in self.coordinates_mut(index).zip(target) {
             *own += (value.to_f64() - *own) * rate;
         }
     }
 
     #[inline(always)]
-    pub(crate) fn coordinates(&self, index: usize) -> impl Iterator<Item = f64> {
+    pub(super) fn coordinates(&self, index: usize) -> impl Iterator<Item = f64> {
         let lines = &self.lines[index / STRIP * self.dims..][..self.dims];
         lines.iter().map(move |line| line.0[index % STRIP])
     }
@@ -106,9 +99,8 @@ impl Strips {
         (strip * STRIP + hits.trailing_zeros() as usize, least)
     }
 
-    /// The first of the nearest points, of which there must be one, and its squared distance.
     #[inline(always)]
-    pub(crate) fn nearest<S: Simd, T: Float>(&self, simd: S, row: &[T]) -> (usize, f64) {
+    pub(super) fn nearest<S: Simd, T: Float>(&self, simd: S, row: &[T]) -> (usize, f64) {
         let mut best = self.nearest_in(simd, 0, row);
         for strip in 1..self.len.div_ceil(STRIP) {
             let rival = self.nearest_in(simd, strip, row);
@@ -118,9 +110,8 @@ impl Strips {
         (best.0.min(self.len - 1), best.1)
     }
 
-    /// Makes `out` the squared distances from `row` to the points.
     #[inline(always)]
-    pub(crate) fn distances<S: Simd>(&self, simd: S, row: &[f64], out: &mut Vec<f64>) {
+    pub(super) fn distances<S: Simd>(&self, simd: S, row: &[f64], out: &mut Vec<f64>) {
         out.clear();
         for strip in 0..self.len.div_ceil(STRIP) {
             for totals in self.sweep(simd, strip, row) {
@@ -164,31 +155,4 @@ fn sweep<S: Simd, T: Float, const VECTORS: usize>(
         *total = if is_paired { even + odd } else { even };
     }
     totals
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::kernel::{at_every_level, dispatch};
-    use crate::rng::Rng;
-
-    #[test]
-    fn sweeps_match_a_scalar_loop() {
-        at_every_level(|| {
-            let mut rng = Rng::new(0);
-            for (len, dims) in [(1, 1), (7, 2), (32, 3), (33, 1), (70, 17), (20, 12), (30, 13)] {
-                // Small whole numbers round nothing, and tie often.
-                let mut draw = || (0..dims).map(|_| rng.below(5) as f64).collect::<Vec<_>>();
-                let points: Vec<_> = (0..len).map(|_| draw()).collect();
-                let (row, mut strips, mut found) = (draw(), Strips::new(dims), Vec::new());
-                points.iter().for_each(|point| strips.push(point));
-                let squared = |p: &Vec<f64>| p.iter().zip(&row).map(|(a, b)| (a - b).powi(2)).sum();
-                let expected: Vec<f64> = points.iter().map(squared).collect();
-                dispatch!(simd => strips.distances(simd, &row, &mut found));
-                assert_eq!(found, expected);
-                let nearest = expected.into_iter().enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-                assert_eq!(Some(dispatch!(simd => strips.nearest(simd, &row))), nearest);
-            }
-        });
-    }
 }

@@ -1,0 +1,122 @@
+//! The centres of one node of a CF-tree, laid out for their length.
+
+mod stack;
+mod strips;
+
+use fearless_simd::Simd;
+use stack::Stack;
+use strips::Strips;
+
+use crate::Float;
+
+/// From this many coordinates on, moving a centre that is spread over strips costs more than
+/// strips save in a search.
+const LONG: usize = 40;
+
+/// A growing list of points.
+#[derive(Debug, Clone)]
+pub(crate) struct Means {
+    layout: Layout,
+    dims: usize,
+}
+
+#[derive(Debug, Clone)]
+enum Layout {
+    Short(Strips),
+    Long(Stack),
+}
+
+macro_rules! either {
+    ($layout:expr, $points:ident => $body:expr) => {
+        match $layout {
+            Layout::Short($points) => $body,
+            Layout::Long($points) => $body,
+        }
+    };
+}
+
+impl Means {
+    pub(crate) fn new(dims: usize) -> Self {
+        let layout = if dims < LONG {
+            Layout::Short(Strips::new(dims))
+        } else {
+            Layout::Long(Stack::new(dims))
+        };
+        Self { layout, dims }
+    }
+
+    /// The most memory that `len` points take.
+    pub(crate) fn bytes(len: usize, dims: usize) -> f64 {
+        if dims < LONG { Strips::bytes(len, dims) } else { 16.0 * len as f64 * dims as f64 }
+    }
+
+    pub(crate) fn dims(&self) -> usize {
+        self.dims
+    }
+
+    #[inline(always)]
+    pub(crate) fn push<T: Float>(&mut self, point: &[T]) {
+        either!(&mut self.layout, points => points.push(point));
+    }
+
+    pub(crate) fn set(&mut self, index: usize, point: &[f64]) {
+        either!(&mut self.layout, points => points.set(index, point));
+    }
+
+    /// Replaces a point by the last.
+    pub(crate) fn swap_remove(&mut self, index: usize) {
+        either!(&mut self.layout, points => points.swap_remove(index));
+    }
+
+    /// Moves a point the share `rate` of the way to `target`.
+    #[inline(always)]
+    pub(crate) fn pull<T: Float>(&mut self, index: usize, target: &[T], rate: f64) {
+        either!(&mut self.layout, points => points.pull(index, target, rate));
+    }
+
+    /// Appends a point's coordinates to `out`.
+    pub(crate) fn append_to(&self, index: usize, out: &mut Vec<f64>) {
+        either!(&self.layout, points => out.extend(points.coordinates(index)));
+    }
+
+    /// The first of the nearest points, of which there must be one, and its squared distance.
+    #[inline(always)]
+    pub(crate) fn nearest<S: Simd, T: Float>(&self, simd: S, row: &[T]) -> (usize, f64) {
+        either!(&self.layout, points => points.nearest(simd, row))
+    }
+
+    /// Makes `out` the squared distances from `row` to the points.
+    #[inline(always)]
+    pub(crate) fn distances<S: Simd>(&self, simd: S, row: &[f64], out: &mut Vec<f64>) {
+        either!(&self.layout, points => points.distances(simd, row, out));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::{at_every_level, dispatch};
+    use crate::rng::Rng;
+
+    #[test]
+    fn sweeps_match_a_scalar_loop() {
+        at_every_level(|| {
+            let mut rng = Rng::new(0);
+            for (len, dims) in
+                [(1, 1), (7, 2), (32, 3), (33, 1), (70, 17), (20, 12), (30, 13), (1, 40), (10, 43)]
+            {
+                // Small whole numbers round nothing, and tie often.
+                let mut draw = || (0..dims).map(|_| rng.below(5) as f64).collect::<Vec<_>>();
+                let points: Vec<_> = (0..len).map(|_| draw()).collect();
+                let (row, mut means, mut found) = (draw(), Means::new(dims), Vec::new());
+                points.iter().for_each(|point| means.push(point));
+                let squared = |p: &Vec<f64>| p.iter().zip(&row).map(|(a, b)| (a - b).powi(2)).sum();
+                let expected: Vec<f64> = points.iter().map(squared).collect();
+                dispatch!(simd => means.distances(simd, &row, &mut found));
+                assert_eq!(found, expected);
+                let nearest = expected.into_iter().enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+                assert_eq!(Some(dispatch!(simd => means.nearest(simd, &row))), nearest);
+            }
+        });
+    }
+}

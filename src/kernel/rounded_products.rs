@@ -1,0 +1,120 @@
+//! Inner products of the rounded rows of [`super::sketch`], by each instruction set's best means.
+
+use fearless_simd::prelude::*;
+
+use super::Step;
+use super::sketch::Terms;
+use super::tile::Dot;
+
+/// Inner products of rounded rows, whose words are float32 bits or packed integers.
+pub(crate) trait Product<S: Simd>: Step<S, S::u32s> {
+    /// Turns a total into the inner product divided by the row's scale.
+    fn finish(&self, total: S::u32s, row: &Terms, scales: S::f32s) -> S::f32s;
+}
+
+pub(crate) struct Floats;
+
+impl<S: Simd> Step<S, S::u32s> for Floats {
+    #[inline(always)]
+    fn step(&self, total: S::u32s, row: S::u32s, point: S::u32s) -> S::u32s {
+        let total: S::f32s = Dot.step(total.bitcast(), row.bitcast(), point.bitcast());
+        total.bitcast()
+    }
+}
+
+impl<S: Simd> Product<S> for Floats {
+    #[inline(always)]
+    fn finish(&self, total: S::u32s, _: &Terms, _: S::f32s) -> S::f32s {
+        total.bitcast()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod x86 {
+    use std::arch::x86_64::{__m256i, __m512i, _mm256_madd_epi16, _mm512_dpbusd_epi32};
+
+    use fearless_simd::{Avx2, Avx512, f32x8, f32x16, i32x8, prelude::*, u32x8, u32x16};
+
+    use super::{Product, Step, Terms};
+
+    /// Words that hold two 16-bit integers.
+    pub(crate) struct Shorts(pub(crate) Avx2);
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn pair_products(_token: Avx2, a: __m256i, b: __m256i) -> __m256i {
+            _mm256_madd_epi16(a, b)
+        }
+    );
+
+    impl Step<Avx2, i32x8<Avx2>> for Shorts {
+        #[inline(always)]
+        fn step(&self, total: i32x8<Avx2>, a: i32x8<Avx2>, b: i32x8<Avx2>) -> i32x8<Avx2> {
+            total + i32x8::simd_from(self.0, pair_products(self.0, a.into(), b.into()))
+        }
+    }
+
+    impl Step<Avx2, u32x8<Avx2>> for Shorts {
+        #[inline(always)]
+        fn step(&self, total: u32x8<Avx2>, a: u32x8<Avx2>, b: u32x8<Avx2>) -> u32x8<Avx2> {
+            self.step(total.cast_signed(), a.cast_signed(), b.cast_signed()).cast_unsigned()
+        }
+    }
+
+    impl Product<Avx2> for Shorts {
+        #[inline(always)]
+        fn finish(&self, total: u32x8<Avx2>, _: &Terms, scales: f32x8<Avx2>) -> f32x8<Avx2> {
+            total.cast_signed().to_float::<f32x8<Avx2>>() * scales
+        }
+    }
+
+    /// Words that hold four bytes.
+    pub(crate) struct Bytes(pub(crate) Avx512);
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn add_products(_token: Avx512, total: __m512i, points: __m512i, row: __m512i) -> __m512i {
+            _mm512_dpbusd_epi32(total, points, row)
+        }
+    );
+
+    type Words = u32x16<Avx512>;
+
+    impl Step<Avx512, Words> for Bytes {
+        #[inline(always)]
+        fn step(&self, total: Words, row: Words, point: Words) -> Words {
+            add_products(self.0, total.into(), point.into(), row.into()).simd_into(self.0)
+        }
+    }
+
+    impl Product<Avx512> for Bytes {
+        #[inline(always)]
+        fn finish(&self, total: Words, row: &Terms, scales: f32x16<Avx512>) -> f32x16<Avx512> {
+            let product = total.cast_signed() - row.offset;
+            product.to_float::<f32x16<Avx512>>() * scales
+        }
+    }
+}
+
+/// [`dispatch!`] with `$product` bound to the precision's [`Product`].
+macro_rules! dispatch_product {
+    ($precision:expr, $simd:ident, $product:ident => $body:expr) => {
+        match ($precision, $crate::kernel::level()) {
+            #[cfg(target_arch = "x86_64")]
+            ($crate::kernel::sketch::Precision::Int8, fearless_simd::Level::Avx512(token)) => {
+                let $product = &$crate::kernel::rounded_products::x86::Bytes(token);
+                $crate::kernel::dispatch!(@ token, $simd, $body)
+            }
+            #[cfg(target_arch = "x86_64")]
+            ($crate::kernel::sketch::Precision::Int16, fearless_simd::Level::Avx2(token)) => {
+                let $product = &$crate::kernel::rounded_products::x86::Shorts(token);
+                $crate::kernel::dispatch!(@ token, $simd, $body)
+            }
+            _ => {
+                let $product = &$crate::kernel::rounded_products::Floats;
+                $crate::kernel::dispatch!($simd => $body)
+            }
+        }
+    };
+}
+pub(crate) use dispatch_product;
