@@ -1,5 +1,6 @@
-"""How soon each method would answer Ctrl-C, and whether many calls make the process grow."""
+"""What ten times the rows cost each method, how soon it answers Ctrl-C, and whether it leaks."""
 
+import multiprocessing
 import pickle
 import sys
 import time
@@ -11,7 +12,9 @@ import numpy as np
 
 import fast_cluster as fc
 from fast_cluster._runner import Runner
+from race import machine
 from race.data import Source
+from race.job import Array
 
 CALLS = {
     "dbscan": (lambda X, **o: fc.dbscan(X, 0.02 * X.shape[1] ** 1.5, 10, **o), 5_000_000, 100_000),
@@ -39,6 +42,32 @@ def longest_deaf_spell(call: partial[object]) -> float:
     return float(np.diff([*moments, time.perf_counter()]).max())
 
 
+def seconds_and_mb(call: partial[object]) -> tuple[float, float]:
+    """From a forked child, whose allocator holds nothing from earlier calls."""
+
+    def measure() -> None:
+        machine.reset_peak_memory()
+        before, start = machine.peak_memory_mb(), time.perf_counter()
+        call()
+        results.put((time.perf_counter() - start, machine.peak_memory_mb() - before))
+
+    context = multiprocessing.get_context("fork")
+    results = context.SimpleQueue()
+    child = context.Process(target=measure)
+    child.start()
+    child.join()
+    if child.exitcode:
+        raise RuntimeError(f"{call.func} failed")
+    return results.get()
+
+
+def tenfold(function: partial[object], X: Array) -> str:
+    (seconds, mb), (more_seconds, more_mb) = (
+        seconds_and_mb(partial(function, part)) for part in (X[: len(X) // 10], X)
+    )
+    return f"{len(X):>10,}{more_seconds / seconds:>7.0f}x{more_mb / mb:>7.1f}x"
+
+
 def resident_mb() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
 
@@ -55,14 +84,22 @@ def main(names: list[str]) -> None:
     warnings.simplefilter("ignore")
     source = Source(0, 1.0)
     narrow, wide = source.blobs(5_000_000, 2), source.blobs(1_000_000, 48, dtype=np.float32)
-    print(f"{'':<14}{'deaf s, d=2':>12}{'d=48':>8}{'growth MB':>11}")
-    for name in names or CALLS:
-        function, n_narrow, n_wide = CALLS[name]
-        spells = [
-            longest_deaf_spell(partial(function, X)) for X in (narrow[:n_narrow], wide[:n_wide])
-        ]
-        growth = growth_mb(partial(function, narrow[:40]))
-        print(f"{name:<14}{spells[0]:>12.2f}{spells[1]:>8.2f}{growth:>11.1f}", flush=True)
+    chosen = {name: CALLS[name] for name in names or CALLS}
+    print(
+        f"{'ten times the rows':<18}"
+        + "".join(f"{f'd={d}':>10}{'time':>8}{'memory':>8}" for d in (2, 48))
+    )
+    for name, (function, n_narrow, n_wide) in chosen.items():
+        print(
+            f"{name:<18}{tenfold(function, narrow[:n_narrow])}{tenfold(function, wide[:n_wide])}",
+            flush=True,
+        )
+    long = source.embeddings(4000, 1000)
+    print(f"\n{'deaf seconds':<14}{'d=2':>8}{'d=48':>8}{'d=1000':>8}{'MB after 10,000 calls':>24}")
+    for name, (function, n_narrow, n_wide) in chosen.items():
+        inputs = narrow[:n_narrow], wide[:n_wide], long
+        spells = "".join(f"{longest_deaf_spell(partial(function, X)):>8.2f}" for X in inputs)
+        print(f"{name:<14}{spells}{growth_mb(partial(function, narrow[:40])):>+24.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,16 @@ def equal_labels(oracle_name: str, oracle: Callable[[Job], Array]) -> Quality:
     return Quality(name, score, lambda ours, _: ours == 0)
 
 
+def equal_values(oracle_name: str, oracle: Callable[[Job], Array]) -> Quality:
+    """Values that must equal the oracle's up to rounding."""
+
+    def score(job: Job, values: Array) -> float:
+        expected = cached(f"{oracle_name}-{job.fingerprint()}", lambda: oracle(job))
+        return float(np.abs(values - expected).max() / np.abs(expected).max())
+
+    return Quality(f"distance from {oracle_name}", score, lambda ours, _: ours < 1e-12)
+
+
 def similar_labels(oracle_name: str, oracle: Callable[[Job], Array], floor: float) -> Quality:
     """Labels whose adjusted Rand index (ARI) against the oracle's must reach `floor`."""
 

@@ -136,8 +136,8 @@ impl Index {
 struct Centers<'g> {
     summaries: Summaries<'g>,
     index: Index,
-    /// The coarsest precision at which a scan has not failed.
-    precision: Option<Precision>,
+    /// The precisions at which a scan has not failed, the coarsest first.
+    precisions: &'static [Precision],
     len: usize,
     n_living: usize,
 }
@@ -145,11 +145,13 @@ struct Centers<'g> {
 impl<'g> Centers<'g> {
     fn new(summaries: Summaries<'g>, len: usize, run: &Run) -> Result<Self> {
         let dims = summaries.dims;
-        let precision = (dims > TREE_DIMS.0 && summaries.norm == Norm::Squared).then(|| {
-            if dims < INTEGER_DIMS { Precision::Float32 } else { Precision::fastest(dims) }
-        });
-        let index = Index::new(&summaries, all(len), precision, run)?;
-        Ok(Self { summaries, index, precision, len, n_living: len })
+        let precisions = match dims {
+            _ if dims <= TREE_DIMS.0 || summaries.norm != Norm::Squared => &[],
+            ..INTEGER_DIMS => &[Precision::Float32][..],
+            _ => Precision::ladder(dims),
+        };
+        let index = Index::new(&summaries, all(len), precisions.first().copied(), run)?;
+        Ok(Self { summaries, index, precisions, len, n_living: len })
     }
 
     /// Replaces a tree that is half empty, or a scan that cannot tell neighbours apart, as in tight
@@ -157,13 +159,15 @@ impl<'g> Centers<'g> {
     fn renew_index(&mut self, run: &Run) -> Result<()> {
         match &self.index {
             Index::Tree(tree) if tree.is_worn(self.n_living) => {}
-            Index::Scan(scan) if scan.is_too_coarse() => {
-                let has_finer = self.precision != Some(Precision::Float32);
-                self.precision = has_finer.then_some(Precision::Float32);
-            }
+            Index::Scan(scan) if scan.is_too_coarse() => self.precisions = &self.precisions[1..],
             _ => return Ok(()),
         }
-        self.index = Index::new(&self.summaries, self.index.living(), self.precision, run)?;
+        self.index = Index::new(
+            &self.summaries,
+            self.index.living(),
+            self.precisions.first().copied(),
+            run,
+        )?;
         Ok(())
     }
 

@@ -111,6 +111,7 @@ impl ScanIndex {
     /// The `t` of the bound. It is tightest where `t` is the ratio of the slacks to the distance.
     fn tolerance(&self) -> f64 {
         match self.frame.precision {
+            Precision::Int7 => 0.025_f64.max(0.002 * (self.frame.center.len() as f64).sqrt()),
             Precision::Int8 => 0.025,
             Precision::Int16 => 1e-3,
             Precision::Float32 => 1e-4,

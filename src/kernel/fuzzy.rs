@@ -7,6 +7,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::dispatch;
 use super::exp::{each, exp, ln};
 use super::mixture::{
     Columns, Line, by_groups, load_group, padded, squared_distances, store_group,
@@ -141,7 +142,8 @@ pub(crate) fn pulls(
             }
         }
     }
-    by_groups!(kernel(squares, len, weights, m, spare, totals))
+    // Powers are long chains, which only four vectors at once can hide.
+    dispatch!(simd => kernel::<_, 4>(simd, squares, len, weights, m, spare, totals))
 }
 
 /// Replaces squared distances by memberships. Returns the weighted sums of the rows' objectives and

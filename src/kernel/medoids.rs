@@ -386,7 +386,7 @@ mod tests {
             Gauge { words, sketch: None, slacks: vec![1e-5; len], norm, curve }
         };
         let sketches = || {
-            let precision = Precision::fastest(dims);
+            let precision = Precision::fastest_fine(dims);
             let frame = Frame::around(&values, dims, precision);
             let (frame, width) = (Frame { zoom: 1.0, ..frame }, precision.words(dims));
             let (mut words, mut values) = (vec![0; len * width], values.clone());

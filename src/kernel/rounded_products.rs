@@ -31,7 +31,7 @@ impl<S: Simd> Product<S> for Floats {
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86 {
-    use std::arch::x86_64::{__m256i, __m512i, _mm256_madd_epi16, _mm512_dpbusd_epi32};
+    use std::arch::x86_64::*;
 
     use fearless_simd::{Avx2, Avx512, f32x8, f32x16, i32x8, prelude::*, u32x8, u32x16};
 
@@ -65,6 +65,41 @@ pub(crate) mod x86 {
         #[inline(always)]
         fn finish(&self, total: u32x8<Avx2>, _: &Terms, scales: f32x8<Avx2>) -> f32x8<Avx2> {
             total.cast_signed().to_float::<f32x8<Avx2>>() * scales
+        }
+    }
+
+    /// Words that hold four 7-bit integers. A total holds two 16-bit sums, which may wrap.
+    pub(crate) struct NarrowBytes(pub(crate) Avx2);
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn add_to_halves(_token: Avx2, total: __m256i, points: __m256i, row: __m256i) -> __m256i {
+            _mm256_add_epi16(total, _mm256_maddubs_epi16(points, row))
+        }
+    );
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        fn join_halves(_token: Avx2, total: __m256i, offset: i32) -> __m256i {
+            _mm256_madd_epi16(
+                _mm256_sub_epi16(total, _mm256_set1_epi32(offset)),
+                _mm256_set1_epi16(1),
+            )
+        }
+    );
+
+    impl Step<Avx2, u32x8<Avx2>> for NarrowBytes {
+        #[inline(always)]
+        fn step(&self, total: u32x8<Avx2>, row: u32x8<Avx2>, point: u32x8<Avx2>) -> u32x8<Avx2> {
+            add_to_halves(self.0, total.into(), point.into(), row.into()).simd_into(self.0)
+        }
+    }
+
+    impl Product<Avx2> for NarrowBytes {
+        #[inline(always)]
+        fn finish(&self, total: u32x8<Avx2>, row: &Terms, scales: f32x8<Avx2>) -> f32x8<Avx2> {
+            let product = i32x8::simd_from(self.0, join_halves(self.0, total.into(), row.offset));
+            product.to_float::<f32x8<Avx2>>() * scales
         }
     }
 
@@ -108,6 +143,11 @@ macro_rules! dispatch_product {
             #[cfg(target_arch = "x86_64")]
             ($crate::kernel::sketch::Precision::Int16, fearless_simd::Level::Avx2(token)) => {
                 let $product = &$crate::kernel::rounded_products::x86::Shorts(token);
+                $crate::kernel::dispatch!(@ token, $simd, $body)
+            }
+            #[cfg(target_arch = "x86_64")]
+            ($crate::kernel::sketch::Precision::Int7, fearless_simd::Level::Avx2(token)) => {
+                let $product = &$crate::kernel::rounded_products::x86::NarrowBytes(token);
                 $crate::kernel::dispatch!(@ token, $simd, $body)
             }
             _ => {

@@ -7,6 +7,8 @@
 
 use std::ops::RangeInclusive;
 
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
 use super::rounded_products::{Product, dispatch_product};
@@ -28,32 +30,47 @@ pub(super) const LENGTH_STEPS: f32 = 46000.0;
 /// Fewer columns gain little from 16 bits, and have neighbours too close for them. With more,
 /// rounding could lengthen a vector past what an `i32` holds.
 pub(super) const SHORT_DIMS: RangeInclusive<usize> = 5..=1 << 14;
+/// Fewer columns gain little from 7 bits, and with more they are too coarse to rule anything out.
+#[cfg(target_arch = "x86_64")]
+const NARROW_DIMS: RangeInclusive<usize> = 12..=2048;
 /// Adding this leaves the nearest integer in the low bits, which vectorises where `as` does not.
 pub(super) const SHIFT: f64 = (3u64 << 51) as f64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(crate) enum Precision {
     Float32,
     /// Twice the rate of float32 under AVX2, with a slack near 0.01%.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Int16,
+    /// Twice that again. Its sums must fit 16 bits, so the slack grows with the columns: 1% at 64,
+    /// and 2% at 384.
+    Int7,
     /// Four times the rate of float32, with a slack near 1% of a row's distance from the centre.
     Int8,
 }
 
 impl Precision {
-    /// The fastest that this processor has for rows of `dims` values.
-    pub(crate) fn fastest(dims: usize) -> Self {
-        #[cfg(target_arch = "x86_64")]
+    /// Those that this processor has for rows of `dims` values, from the fastest to float32.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub(crate) fn ladder(dims: usize) -> &'static [Self] {
         match level() {
-            fearless_simd::Level::Avx512(_) if dims * 127 * 127 < i32::MAX as usize => {
-                return Self::Int8;
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(_) if dims * 127 * 127 < i32::MAX as usize => {
+                &[Self::Int8, Self::Float32]
             }
-            fearless_simd::Level::Avx2(_) if SHORT_DIMS.contains(&dims) => return Self::Int16,
-            _ => {}
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) if NARROW_DIMS.contains(&dims) => {
+                &[Self::Int7, Self::Int16, Self::Float32]
+            }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) if SHORT_DIMS.contains(&dims) => &[Self::Int16, Self::Float32],
+            _ => &[Self::Float32],
         }
-        let _ = (dims, level());
-        Self::Float32
+    }
+
+    /// The fastest whose slack is at most about 1%, however long the rows are.
+    pub(crate) fn fastest_fine(dims: usize) -> Self {
+        Self::ladder(dims).iter().copied().find(|&step| step != Self::Int7).unwrap_or(Self::Float32)
     }
 
     /// The 32-bit words that hold a rounded row.
@@ -61,7 +78,7 @@ impl Precision {
         match self {
             Self::Float32 => dims,
             Self::Int16 => dims.div_ceil(2),
-            Self::Int8 => dims.div_ceil(4),
+            Self::Int7 | Self::Int8 => dims.div_ceil(4),
         }
     }
 
@@ -70,6 +87,7 @@ impl Precision {
     pub(crate) fn for_block(self, word: u32) -> u32 {
         match self {
             Self::Float32 | Self::Int16 => word,
+            Self::Int7 => (word ^ UNSIGNED) - UNSIGNED / 2,
             Self::Int8 => word ^ UNSIGNED,
         }
     }
@@ -78,7 +96,7 @@ impl Precision {
     pub(crate) fn relative_error(self, dims: usize) -> f64 {
         let roundings = match self {
             Self::Float32 => dims / 2 + 8,
-            Self::Int16 | Self::Int8 => 8,
+            Self::Int16 | Self::Int7 | Self::Int8 => 8,
         };
         roundings as f64 * f64::from(f32::EPSILON)
     }
@@ -102,7 +120,7 @@ pub(crate) struct Terms {
     pub(crate) slack: f32,
     /// The length of one integer step; 1 for float32.
     pub(crate) scale: f32,
-    /// What the block's unsigned bytes add to this row's inner products.
+    /// What the block's unsigned bytes add to this row's inner products, or to both of their halves.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(crate) offset: i32,
 }
@@ -159,7 +177,8 @@ impl Frame {
                     (1.0, 0, squares(row, #[inline(always)] |x| f64::from(x as f32)))
                 }
                 Precision::Int16 => round_to_shorts(row, largest, words),
-                Precision::Int8 => round_to_bytes(row, largest, words),
+                Precision::Int7 => round_to_narrow_bytes(row, largest, words),
+                Precision::Int8 => round_to_bytes(row, (largest.max(LEAST_SLACK) / 127.0) as f32, words),
             };
             let shrink = (1.0 - self.precision.relative_error(row.len())).max(0.0);
             // The second term covers the rounding in centring and in the exact key.
@@ -211,8 +230,7 @@ fn round_to_shorts(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [
 }
 
 #[inline(always)]
-fn round_to_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
-    let scale = (largest.max(LEAST_SLACK) / 127.0) as f32;
+fn round_to_bytes(row: &[f64], scale: f32, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
     let (step, inverse) = (f64::from(scale), 1.0 / f64::from(scale));
     let mut sum = 0;
     for (words, row) in words.chunks_mut(BLOCK / 4).zip(row.chunks(BLOCK)) {
@@ -232,6 +250,30 @@ fn round_to_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f
         |x| (x * inverse + SHIFT - SHIFT) * step,
     );
     (scale, sum.wrapping_mul(128), sums)
+}
+
+/// The low halves of the words make one 16-bit sum, and the high halves another. Neither can
+/// overflow while the values in it make a vector of at most 181 steps.
+#[inline(always)]
+fn round_to_narrow_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
+    let (chunks, rest) = row.as_chunks::<8>();
+    let (mut lanes, mut halves) = ([0.0; 8], [0.0f64; 2]);
+    for chunk in chunks {
+        lanes.iter_mut().zip(chunk).for_each(|(lane, x)| *lane += x * x);
+    }
+    lanes.iter_mut().zip(rest).for_each(|(lane, x)| *lane += x * x);
+    lanes.iter().enumerate().for_each(|(at, lane)| halves[at / 2 % 2] += lane);
+    // Rounding lengthens a half by at most half a step in each of its values.
+    let steps = 180.9 - 0.5 * ((row.len() / 2 + 2) as f64).sqrt();
+    let scale = (largest.max(LEAST_SLACK) / 63.0).max(halves[0].max(halves[1]).sqrt() / steps);
+    let (scale, _, sums) = round_to_bytes(row, scale as f32, words);
+    let sum_from = |byte: u32| {
+        let pair = |word: &u32| {
+            i32::from((word >> (8 * byte)) as i8) + i32::from((word >> (8 * byte + 8)) as i8)
+        };
+        64 * words.iter().map(pair).sum::<i32>()
+    };
+    (scale, (sum_from(0) & 0xffff) | sum_from(2) << 16, sums)
 }
 
 /// The summed squares of the rounded values, and of their errors.

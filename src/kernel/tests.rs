@@ -148,7 +148,7 @@ fn the_filter_never_loses_a_pair() {
                     .collect()
             };
             let (rows, points) = (draw(n_rows), draw(width));
-            for precision in [Precision::Float32, Precision::fastest(dims)] {
+            for &precision in Precision::ladder(dims) {
                 assert!(
                     filter(precision, &rows, &points, dims)
                         .iter()
@@ -164,7 +164,7 @@ fn the_filter_rules_out_most_far_pairs() {
     at_every_level(|| {
         let rng = &mut Rng::new(5);
         let (rows, points) = (random(rng, 70 * 24), random(rng, 64 * 24));
-        for precision in [Precision::Float32, Precision::fastest(24)] {
+        for &precision in Precision::ladder(24) {
             let masks = filter(precision, &rows, &points, 24);
             let vain: u32 = masks.iter().map(|(found, truth)| (found & !truth).count_ones()).sum();
             assert!(vain < 70 * 64 / 20, "{precision:?} let {vain} pairs through in vain");
@@ -225,6 +225,28 @@ fn sums_cover_every_length() {
             assert_eq!(dispatch!(simd => sums::sum(simd, values)), values.iter().sum::<f64>());
             let squares: f64 = values.iter().map(|value| value * value).sum();
             assert_eq!(dispatch!(simd => sums::sum_of_squares(simd, values)), squares);
+        }
+    });
+}
+
+#[test]
+fn integer_sums_hold_the_longest_rows_that_align() {
+    at_every_level(|| {
+        for dims in [12, 13, 64, 383, 2048] {
+            // Each pattern, its opposite, and a crowd that keeps the frame's centre at the origin.
+            let patterns: [fn(usize) -> f64; 3] =
+                [|_| 1.0, |k| f64::from(k % 4 < 2), |k| 1.0 + (k % 7) as f64];
+            let mut rows = vec![0.0; 21 * dims];
+            for (pattern, sign) in patterns.into_iter().flat_map(|p| [(p, 1.0), (p, -1.0)]) {
+                rows.extend((0..dims).map(|k| sign * pattern(k)));
+            }
+            for &precision in Precision::ladder(dims) {
+                let masks = filter(precision, &rows, &rows, dims);
+                assert!(
+                    masks.iter().all(|(found, truth)| found == truth),
+                    "{precision:?} in {dims}"
+                );
+            }
         }
     });
 }

@@ -33,7 +33,7 @@ impl Gauges {
         let (source, norm) = (&*geometry.rows, geometry.norm);
         let (len, dims) = (problem.len(), source.dims());
         let sample: Vec<u32> = problem.rows.iter().step_by(len.div_ceil(63)).copied().collect();
-        let frame = Frame::around(&source.gather(&sample), dims, Precision::fastest(dims));
+        let frame = Frame::around(&source.gather(&sample), dims, Precision::fastest_fine(dims));
         let (curve, zoom) = match metric {
             Metric::Euclidean | Metric::Manhattan | Metric::Chebyshev => {
                 (Curve::Straight, frame.zoom)

@@ -166,17 +166,28 @@ impl<'s> RadiusScan<'s> {
 
 /// The fastest frame that, on a sample, lets few pairs through in vain.
 fn sharp_frame(geometry: &Geometry, limit: f64, run: &Run) -> Result<Frame> {
-    const SAMPLE: usize = 2 * BLOCK;
-    /// One vain exact check costs about as much as this many pairs gain from integers.
-    const BREAK_EVEN: usize = 300;
-    let mut frame = geometry.points.frame(Precision::fastest(geometry.points.dims()));
-    if frame.precision == Precision::Float32 {
-        return Ok(frame);
+    let dims = geometry.points.dims();
+    let mut frame = geometry.points.frame(Precision::Float32);
+    for &precision in Precision::ladder(dims) {
+        frame.precision = precision;
+        // One vain exact check costs about as much as this many pairs gain from a coarser frame.
+        let break_even = 60.0 + 4000.0 / dims as f64;
+        if precision == Precision::Float32
+            || vain_share(geometry, limit, &frame, run)? * break_even <= 1.0
+        {
+            break;
+        }
     }
+    Ok(frame)
+}
+
+/// The share of a sample's pairs that a frame lets through in vain.
+fn vain_share(geometry: &Geometry, limit: f64, frame: &Frame, run: &Run) -> Result<f64> {
+    const SAMPLE: usize = 2 * BLOCK;
     let mut rng = Rng::new(0);
     let mut sample = |len| rng.spread(len, SAMPLE).map(|row| row as u32).collect::<Vec<_>>();
     let (rows, points) = (sample(geometry.rows.len()), sample(geometry.points.len()));
-    let panel = SketchPanel::new(&frame, &geometry.points, &points, run)?;
+    let panel = SketchPanel::new(frame, &geometry.points, &points, run)?;
     let method = Method::Filter { geometry, limit, frame: frame.clone(), panel };
     let trial = RadiusScan { points: &points, method };
     let count = |strip: &Strip| strip.masks.iter().map(|mask| mask.count_ones()).sum::<u32>();
@@ -187,8 +198,5 @@ fn sharp_frame(geometry: &Geometry, limit: f64, run: &Run) -> Result<Frame> {
         trial.confirm(&mut strip, block);
         vain -= count(&strip);
     }
-    if vain as usize * BREAK_EVEN > rows.len() * points.len() {
-        frame.precision = Precision::Float32;
-    }
-    Ok(frame)
+    Ok(f64::from(vain) / (rows.len() * points.len()) as f64)
 }

@@ -93,6 +93,13 @@ impl<'py> State<'py> {
             .ok_or_else(|| PyValueError::new_err(format!("the model has no {name}")))
     }
 
+    pub(super) fn get_vec<T: numpy::Element + Clone + 'static>(
+        &self,
+        name: &str,
+    ) -> PyResult<Vec<T>> {
+        Ok(self.get::<Vector<T>>(name)?.as_array().to_vec())
+    }
+
     pub(super) fn get_scaling(&self) -> PyResult<Option<Scaling>> {
         let scales: Option<Vector<f64>> = self.get_optional("scales")?;
         Ok(scales.map(|scales| Scaling { scales: scales.as_array().to_vec() }))

@@ -1,6 +1,6 @@
 //! Bindings for BIRCH.
 
-use numpy::{Element, IntoPyArray, PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
@@ -21,10 +21,6 @@ impl<'py> State<'py> {
             criterion: self.get::<String>("criterion")?.parse()?,
             branching: self.get("branching")?,
         })
-    }
-
-    pub(super) fn get_vec<T: Element + Clone + 'static>(&self, name: &str) -> PyResult<Vec<T>> {
-        Ok(self.get::<Vector<T>>(name)?.as_array().to_vec())
     }
 
     fn of_birch(py: Python<'py>, tree: &BirchTree, model: KMeansModel) -> PyResult<Self> {

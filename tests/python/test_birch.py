@@ -39,7 +39,7 @@ def error_of(X, centers):
 @st.composite
 def cases(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    n, d = draw(st.integers(1, 1500)), draw(st.sampled_from([1, 2, 3, 5, 13]))
+    n, d = draw(st.integers(1, 1500)), draw(st.sampled_from([1, 2, 3, 5, 13, 43]))
     X = draw(
         st.sampled_from(
             [
@@ -91,7 +91,7 @@ def test_neither_chunk_ends_nor_pickling_matter(case):
     assert_same_tree(tree, fc.BirchTree(**options).update(X, sample_weight=weights))
 
 
-@pytest.mark.parametrize("d", [2, 20])
+@pytest.mark.parametrize("d", [2, 20, 50])
 def test_routing_ahead_on_threads_equals_inserting_in_small_chunks(d):
     X = blobs(120_000, d, 9)
     tree = fc.BirchTree(max_subclusters=400)

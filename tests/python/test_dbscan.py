@@ -79,6 +79,14 @@ def test_metrics(metric, d):
     assert_matches_naive(X, typical_eps(cdist(X, X, SCIPY_NAMES.get(metric, metric)), 5), 5, metric)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("min_pts", [1, 7.5, 30])
+def test_many_copies_of_each_row(metric, min_pts):
+    X = blobs(250, 9, 5)[np.random.default_rng(0).integers(250, size=1500)]
+    eps = typical_eps(cdist(X, X, SCIPY_NAMES.get(metric, metric)), 20)
+    assert_matches_naive(X, eps, min_pts, metric)
+
+
 def test_few_true_dimensions_among_many():
     rng = np.random.default_rng(0)
     X = blobs(30_000, 2, 20, spread=10) @ np.linalg.qr(rng.normal(size=(12, 2)))[0].T

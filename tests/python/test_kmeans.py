@@ -294,3 +294,14 @@ def test_pickle_and_damaged_states():
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         fc.kmeans(**{"X": np.arange(1, 9).reshape(4, 2), "k": 2} | options)
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e200])
+@pytest.mark.parametrize("rows", [[70_001], slice(70_001, None), slice(None)])
+@pytest.mark.parametrize("d", [2, 9])
+def test_predict_names_the_first_bad_row_among_many(value, rows, d):
+    X = blobs(150_000, d, 3)
+    fit = fc.kmeans(X[:100], 3)
+    X[rows, 1] = value
+    with pytest.raises(ValueError, match=f"at row {np.arange(len(X))[rows][0]}, column 1"):
+        fit.predict(X)

@@ -54,3 +54,18 @@ def test_real_tables_match_ten_restarts(name, k):
     X = getattr(datasets, f"load_{name}")().data
     peer = np.mean([KMeans(k, n_init=10, random_state=seed).fit(X).inertia_ for seed in range(10)])
     assert np.mean([fc.kmeans(X, k, seed=seed).inertia for seed in range(10)]) <= 1.001 * peer
+
+
+@pytest.mark.parametrize("k", [6, 16])
+def test_a_pilot_sample_of_pixels_matches_ten_restarts(k):
+    X = datasets.load_sample_image("china.jpg").reshape(-1, 3)[::17].astype(float)
+    peer = np.mean([KMeans(k, n_init=10, random_state=seed).fit(X).inertia_ for seed in range(3)])
+    assert np.mean([fc.kmeans(X, k, seed=seed).inertia for seed in range(10)]) <= 1.001 * peer
+
+
+def test_rows_that_are_distinct_too_seldom_for_a_pilot():
+    X = np.zeros(20_000)
+    X[[5, 9000, 19_000]] = 1, 2, 3
+    assert fc.kmeans(X, 4).inertia == 0
+    with pytest.warns(fc.ConvergenceWarning):
+        assert fc.kmeans(X, 6).n_clusters == 4

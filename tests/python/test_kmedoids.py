@@ -55,7 +55,13 @@ def rows_for(metric, n, rng):
         return rng.uniform([-90, -180], [90, 180], (n, 2)) * rng.choice([1, 0.1, 1e-4])
     if metric in ("hamming", "jaccard"):
         return rng.random((n, 12)) < 0.4
-    X = blobs(n, rng.choice([3, 9, 70]), 6, rng.integers(99), spread=rng.choice([0, 3]))
+    X = blobs(
+        n,
+        rng.choice([3, 9, 20 if n > 1000 else 70]),
+        6,
+        rng.integers(99),
+        spread=rng.choice([0, 3]),
+    )
     if metric == "gower":
         X[:, 1:][rng.random(X[:, 1:].shape) < 0.2] = np.nan
     return X.astype(rng.choice([np.float32, np.float64]))
@@ -78,7 +84,7 @@ def rows_for(metric, n, rng):
 )
 def test_no_swap_lowers_the_cost(metric, init):
     rng = np.random.default_rng(len(metric + init))
-    for n, k in [(9, 3), (70, 1), (150, 2), (420, 7), (330, 70)]:
+    for n, k in [(9, 3), (70, 1), (150, 2), (420, 7), (330, 70), (1500, 5)]:
         X = rows_for(metric, n, rng)
         weights = rng.choice([0, 1, 2.5], n) if n > 100 and rng.random() < 0.5 else None
         if metric == "gower":
@@ -103,7 +109,7 @@ def test_no_swap_lowers_the_cost(metric, init):
         lambda X: np.vstack([0 * X, X[:40]]),
     ],
 )
-@pytest.mark.parametrize(("n", "d"), [(1100, 2), (500, 64)])
+@pytest.mark.parametrize(("n", "d"), [(1100, 2), (500, 64), (1000, 20)])
 def test_rounding_hides_no_swap(make, n, d):
     X = make(blobs(n, d, 5))
     assert_local_optimum(fc.kmedoids(X, 6, init="random"), cdist(X, X))
@@ -242,3 +248,10 @@ def test_penguins_from_every_table_library():
 def test_bad_arguments(changes, error, message):
     with pytest.raises(error, match=message):
         fc.kmedoids(**{"X": [[0], [1], [2], [3]], "k": 2} | changes)
+
+
+def test_parallel_rows_are_one_row_under_cosine():
+    X = np.outer([1, 3, 0.1, -7, -0.3], [1, 2, 0.7])
+    with pytest.warns(fc.ConvergenceWarning):
+        fit = fc.kmedoids(X, 4, metric="cosine")
+    assert (fit.labels.tolist(), fit.cost) == ([0, 0, 0, 1, 1], 0)

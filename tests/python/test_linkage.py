@@ -66,10 +66,22 @@ def great_circles(X):
     return 2 * 6371.0088 * np.arcsin(np.sqrt(half))
 
 
-# The shapes reach the table, the tree, both precisions of the scan, and members with each index.
+# The shapes reach the square, the table, the tree, the scan, and members with each index.
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
-    ("n", "d"), [(2, 1), (3, 2), (65, 5), (1300, 1), (1500, 2), (1200, 8), (1100, 15), (700, 70)]
+    ("n", "d"),
+    [
+        (2, 1),
+        (3, 2),
+        (65, 5),
+        (1300, 1),
+        (1500, 2),
+        (1200, 8),
+        (1100, 15),
+        (700, 70),
+        (1300, 70),
+        (90, 900),
+    ],
 )
 def test_scipys_tree(method, n, d):
     X = blobs(n, d, 6, seed=n)
@@ -78,7 +90,7 @@ def test_scipys_tree(method, n, d):
 
 @pytest.mark.parametrize("method", ANY_METRIC)
 @pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "cosine", "correlation"])
-@pytest.mark.parametrize(("n", "d"), [(1100, 4), (400, 40)])
+@pytest.mark.parametrize(("n", "d"), [(1100, 4), (400, 40), (900, 40)])
 def test_scipys_tree_under_other_metrics(method, metric, n, d):
     X = blobs(n, d, 6)
     distances = pdist(X, SCIPY_NAMES.get(metric, metric))
@@ -92,8 +104,9 @@ def test_scipys_tree_under_other_metrics(method, metric, n, d):
 
 @pytest.mark.parametrize("method", ANY_METRIC)
 @pytest.mark.parametrize("metric", ["hamming", "jaccard", "gower"])
-def test_metrics_without_coordinates(method, metric):
-    X = (np.random.default_rng(0).random((150, 30)) < 0.4).astype(float)
+@pytest.mark.parametrize("n", [150, 780])
+def test_metrics_without_coordinates(method, metric, n):
+    X = (np.random.default_rng(0).random((n, 30)) < 0.4).astype(float)
     distances = pdist(X, "hamming" if metric == "gower" else metric)
     assert_each_merge_is_closest(fc.linkage(X, method, metric=metric), distances, method)
 
@@ -123,8 +136,9 @@ def test_given_distances(method, n, d):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_given_distances_that_are_no_metric(method):
-    distances = np.random.default_rng(0).random(200 * 199 // 2)
+@pytest.mark.parametrize("n", [200, 700])
+def test_given_distances_that_are_no_metric(method, n):
+    distances = np.random.default_rng(0).random(n * (n - 1) // 2)
     Z = hierarchy.linkage(distances, method)
     assert_same_tree(fc.linkage(distances, method, metric="precomputed"), Z)
 
@@ -163,6 +177,8 @@ def awkward_inputs():
         "growing gaps": np.cumsum(1.01 ** np.arange(1100))[:, None],
         "one blob": rng.normal(size=(1050, 16)) * rng.lognormal(size=(1050, 1)),
         "corners": np.eye(150),
+        "corners of a cube": rng.integers(2, size=(800, 24)),
+        "wide duplicates": blobs(90, 20, 4)[rng.integers(90, size=900)],
     }
 
 

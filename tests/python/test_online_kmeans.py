@@ -30,7 +30,9 @@ def assert_same_state(a, b):
     np.testing.assert_equal(a._get_state(), b._get_state())
 
 
-@pytest.mark.parametrize(("d", "k"), [(1, 1), (3, 5), (16, 32), (9, 70), (30, 150), (101, 65)])
+@pytest.mark.parametrize(
+    ("d", "k"), [(1, 1), (3, 5), (16, 32), (9, 70), (30, 150), (101, 65), (150, 6)]
+)
 @pytest.mark.parametrize("forget", [None, 0.05, 1.0])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_rules_as_written(d, k, forget, dtype):
@@ -174,3 +176,8 @@ def test_a_damaged_state_is_refused(damage):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         fc.OnlineKMeans(**{"k": 2} | options)
+
+
+def test_first_rows_too_small_to_square_are_refused():
+    with pytest.raises(ValueError, match="rescale"):
+        fc.OnlineKMeans(2).update(1e-200 * np.arange(2000))

@@ -1,6 +1,7 @@
 //! The public API against naive oracles.
 
 mod birch;
+mod cancellation;
 mod dbscan;
 mod distributed;
 mod divisive;

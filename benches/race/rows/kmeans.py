@@ -8,7 +8,7 @@ import numpy as np
 from race.data import Source
 from race.job import Array, Job
 from race.machine import allowed_threads, has_avx512
-from race.quality import cost, mean_squared_error, same, total
+from race.quality import cost, equal_values, mean_squared_error, same, total
 from race.row import OURS, Call, Contender, Row, contender
 
 CHUNK_ROWS = 1024
@@ -161,6 +161,15 @@ def online_job(source: Source) -> Job:
     return Job(X=X, k=32, start=start)
 
 
+def sequential_rule(job: Job) -> Array:
+    centers, counts = job.start.copy(), np.zeros(job.k)
+    for row in job.X:
+        nearest = np.square(centers - row).sum(axis=1).argmin()
+        counts[nearest] += 1
+        centers[nearest] += (row - centers[nearest]) / counts[nearest]
+    return centers
+
+
 def predict_job(source: Source, n: int) -> Job:
     X = source.blobs(1_000_000, 16, 50)
     training = source.sample(X, 20_000)
@@ -215,6 +224,8 @@ def memory(name: str, n: int, d: int, k: int) -> Row:
     )
 
 
+# The peer follows another rule, to another optimum.
+AS_WRITTEN = equal_values("a plain loop", sequential_rule)
 SKLEARN = [sklearn_lloyd]
 WIDE = [faiss_lloyd, superkmeans_lloyd]
 
@@ -230,7 +241,7 @@ ROWS = [
     defaults("iris", Source.iris, 3, 5),
     predict("one-row", 1),
     predict("1Mx16", 1_000_000),
-    Row("kmeans/online-blobs-2Mx16", online_job, our_online, [sklearn_online], 3, INERTIA),
+    Row("kmeans/online-blobs-2Mx16", online_job, our_online, [sklearn_online], 3, AS_WRITTEN),
     memory("2Mx2", 2_000_000, 2, 300),
     memory("200kx128", 200_000, 128, 100),
 ]

@@ -74,7 +74,7 @@ fn split_keys_add_the_corrections() {
 #[test]
 fn a_scan_stops_at_the_block_in_reach() {
     at_every_level(|| {
-        for precision in [Precision::Float32, Precision::fastest(5)] {
+        for &precision in Precision::ladder(5) {
             let frame = Frame { precision, center: vec![0.0; 5], zoom: 1.0 };
             let round = |x: f64| {
                 let mut words = vec![0; precision.words(5)];

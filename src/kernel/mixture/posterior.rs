@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::{Line, by_groups, load_group, padded, store_group};
+use crate::kernel::dispatch;
 use crate::kernel::exp::{each, exp, ln};
 
 /// Replaces each score by the row's weight times the component's probability, and writes the rows'
@@ -59,7 +60,8 @@ pub(crate) fn posterior(
         }
         likelihood.reduce_sum()
     }
-    by_groups!(kernel(scores, len, weights, floor, densities))
+    // The exponential is one long chain, which only four vectors at once can hide.
+    dispatch!(simd => kernel::<_, 4>(simd, scores, len, weights, floor, densities))
 }
 
 /// For each row, the first line whose value times `sign` is highest.

@@ -29,6 +29,7 @@ fn kth_of_all_keys(geometry: &Geometry, k: usize, run: &Run) -> Result<Vec<f64>>
     const STRIP: usize = 16;
     let (keys, rows) = (geometry.in_keys(), all(geometry.n_rows()));
     let (packed, mut found) = (keys.pack(&rows, run)?, vec![0.0; rows.len()]);
+    run.phase("finding neighbours", 0);
     run.try_for_each(
         rows.chunks(STRIP).zip(found.chunks_mut(STRIP)),
         || (vec![0.0; STRIP * rows.len()], Vec::new()),

@@ -19,6 +19,8 @@ use crate::{Result, bits};
 
 /// With fewer rows or points, rounding them costs more than the filter saves.
 const FILTER_FROM: (usize, usize) = (16, 512);
+/// With fewer points, the coarsest filter saves less than its candidates cost.
+const COARSEST_FROM: usize = 10_000;
 /// Measuring one pair alone costs as much as this many pairs in an exact tile.
 const PAIRS_PER_CHECK: usize = 25;
 /// Measuring one pair alone costs as much as this many pairs gain from integers.
@@ -91,7 +93,9 @@ impl<'s> Scan<'s> {
         if geometry.norm != Norm::Squared || !is_large || !is_bounded {
             return Ok(scan);
         }
-        for precision in [Precision::fastest(geometry.points.dims()), Precision::Float32] {
+        let is_worth_trying =
+            |step: &&Precision| **step != Precision::Int7 || space.n_points() >= COARSEST_FROM;
+        for &precision in Precision::ladder(geometry.points.dims()).iter().filter(is_worth_trying) {
             let frame = geometry.points.frame(precision);
             let panel = SketchPanel::new(&frame, &geometry.points, &scan.points, run)?;
             let error = precision.relative_error(geometry.points.dims());
