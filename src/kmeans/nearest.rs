@@ -156,7 +156,7 @@ pub(super) fn label_rows(
         return Ok(labels);
     }
     let grid = &data.grid();
-    let step = BLOCK * ((1 << 17) / (centers.len() + 16 * dims)).max(1);
+    let step = BLOCK * ((1 << 17) / (centers.len() + 16 * dims)).clamp(1, 128);
     let rounded = Centers::new(centers, grid);
     run.try_for_each(
         labels.chunks_mut(step).zip(blocks(n_rows, step)),

@@ -1,5 +1,5 @@
 //! k-medoids (Kaufman and Rousseeuw, 1990), by the swaps of FasterPAM (Schubert and Rousseeuw,
-//! 2021), with distances computed as they are needed.
+//! 2021), with distances computed as they are needed unless the rows are few.
 //!
 //! The cost is the weighted sum of distances from rows to their nearest medoids. The search ends
 //! when no exchange of a medoid for another row lowers it; proving that takes O(n²) distances at

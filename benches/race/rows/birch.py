@@ -22,12 +22,10 @@ def quantisation_error(job: Job, centers: Array) -> float:
 def ours(job: Job) -> Call:
     import fast_cluster as fc
 
-    def run() -> Any:
-        tree = fc.BirchTree(max_subclusters=job.budget)
-        tree.update(job.X, sample_weight=job.weights)
-        return tree.centers
-
-    return Call(run)
+    return Call(
+        lambda: fc.BirchTree(max_subclusters=job.budget).update(job.X, sample_weight=job.weights),
+        lambda tree: tree.centers,
+    )
 
 
 @contender("betulars")

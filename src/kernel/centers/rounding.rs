@@ -18,6 +18,8 @@ use crate::kernel::{BLOCK, PADDING, dispatch};
 pub(super) const LARGEST_RADIUS: f32 = 1e15;
 /// In the frame's units, slack that covers float32 underflow.
 const LEAST_SLACK: f32 = 1e-15;
+/// Up to this many columns, moving single values is faster than transposing whole vectors.
+const FEW_DIMS: usize = 2;
 const LEAST_STEP: f32 = 1e-18;
 /// Bounds the relative error of rounding to float32 and of one more operation.
 const FLOAT_ERROR: f32 = 1.3e-7;
@@ -106,6 +108,15 @@ impl Grid {
         let (ahead, rows) = (rows, &rows[..rows.len().min(BLOCK)]);
         let start = |lane: usize| rows[lane.min(rows.len() - 1)] as usize * dims;
         let is_scattered = dims > PADDING || start(BLOCK).wrapping_sub(start(0)) >= BLOCK * dims;
+        if dims <= FEW_DIMS {
+            for (k, column) in columns.iter_mut().enumerate() {
+                for (lane, word) in column.0.iter_mut().enumerate() {
+                    let offset = (values[start(lane) + k].to_f64() - self.origin[k]) * zoom;
+                    *word = (offset as f32).to_bits() as i32;
+                }
+            }
+            return;
+        }
         for first in (0..BLOCK).step_by(len) {
             let mut starts = [0; PADDING];
             for (lane, own) in starts[..len].iter_mut().enumerate() {

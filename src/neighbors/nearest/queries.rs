@@ -9,7 +9,7 @@ use crate::run::Run;
 /// Whether all pairs of rows are measured before a tree or a filter has paid for itself.
 pub(crate) fn is_small(geometry: &Geometry) -> bool {
     let dims = geometry.rows.dims();
-    geometry.n_rows() <= (50 + 50 * dims).min(48_000 / (dims + 32)).max(200)
+    geometry.n_rows() <= (50 + 50 * dims).min((56_000 / (dims + 32)).max(250)).max(200)
 }
 
 /// Each row's distance to its `k`th nearest other row, of which there must be that many.
