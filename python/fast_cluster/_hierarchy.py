@@ -26,7 +26,8 @@ def linkage(
     The tree is exact, with SciPy's heights. Where several pairs are equally close, any of them may
     merge first. Time is about O(n log n) for single, Ward, centroid and median linkage in few
     dimensions, and O(n² d) otherwise. Those four need O(n d) memory when given features; the others
-    need at most half a distance matrix, and usually far less.
+    need at most half a distance matrix, and usually far less. Only few rows are merged on their
+    whole matrix, of at most 134 MB.
 
     Parameters
     ----------

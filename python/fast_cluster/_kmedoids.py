@@ -58,7 +58,8 @@ def kmedoids(
     """Pick k rows as centres, so that no single swap lowers the sum of distances to them.
 
     Any metric works, so this is the method for mixed tables and given distances. Time is up to
-    O(n² d) and memory O(n d): no distance matrix is built, and a given one is not copied.
+    O(n² d) and memory O(n d), and a given matrix is not copied. Only few rows get a matrix of their
+    own, of at most 134 MB.
 
     Parameters
     ----------

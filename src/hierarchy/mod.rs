@@ -46,7 +46,7 @@ pub struct LinkageOptions {
 /// merge first, but the choice does not depend on the thread count. Time is about O(n log n) for
 /// single, Ward, centroid and median linkage in few dimensions, and O(n² d) otherwise. Those four
 /// need O(n d) memory when given features; the others need at most half a distance matrix, and
-/// usually far less.
+/// usually far less. Only few rows are merged on their whole matrix, of at most 134 MB.
 ///
 /// ```
 /// use fast_cluster::{LinkageMethod, linkage, ndarray::array};
@@ -87,7 +87,9 @@ fn fit(x: Rows, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> R
     }
     run.phase("merging", n_rows - 1);
     let joins = match space.geometry().filter(|g| centers::suit(g, &dataset.metric, method)) {
-        _ if square::suits(&dataset) => square::join_all(&dataset, &*space, method, run)?,
+        _ if square::suits(&dataset, &*space, method) => {
+            square::join_all(&dataset, &*space, method, run)?
+        }
         Some(geometry) => centers::join_all(geometry, &dataset.metric, method, run)?,
         None => join_by_table(&dataset, &*space, method, run)?,
     };

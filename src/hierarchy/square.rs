@@ -11,9 +11,10 @@ use crate::metric::{Dataset, Space, all};
 use crate::run::Run;
 
 /// Whether the rows are few enough. The dearer a distance, the more it saves to compute each once.
-pub(super) fn suits(dataset: &Dataset) -> bool {
+pub(super) fn suits(dataset: &Dataset, space: &dyn Space, method: LinkageMethod) -> bool {
     let cost = dataset.cost();
     dataset.len() <= (80 + 80 * cost).min(450 + 10 * cost).min(Dataset::MOST_TABULATED)
+        && method.check_scale(space).is_ok()
 }
 
 pub(super) fn join_all(
@@ -23,7 +24,6 @@ pub(super) fn join_all(
     run: &Run,
 ) -> Result<Vec<Join>> {
     let len = dataset.len();
-    method.check_scale(space)?;
     let mut values = dataset.tabulate(space, run)?;
     if method.is_euclidean() {
         values.iter_mut().for_each(|value| *value *= *value);

@@ -138,6 +138,7 @@ impl KMedoidsModel<'_> {
 /// Picks `k` rows as centres, so that no single swap lowers the sum of distances to them.
 ///
 /// Works with any metric. Takes up to O(n² d) time and O(n d) memory; a given matrix is not copied.
+/// Only few rows get a matrix of their own, of at most 134 MB.
 ///
 /// ```
 /// use fast_cluster::{kmedoids, ndarray::array};

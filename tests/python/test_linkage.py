@@ -214,6 +214,13 @@ def test_units_do_not_matter(method, scale, d):
     assert_same_tree(fc.linkage(X * scale, method), fc.linkage(X, method).Z * [1, 1, scale, 1])
 
 
+@pytest.mark.parametrize("n", [50, 500])
+def test_tiny_differences_beside_a_large_column(n):
+    X = blobs(n, 1, 3)
+    Z = hierarchy.linkage(X, "ward") * [1, 1, 1e-120, 1]
+    assert_same_tree(fc.linkage(np.c_[np.ones(n), 1e-120 * X]), Z)
+
+
 def test_an_inversion():
     tree = fc.linkage([[0, 0], [2, 0], [1, 1.8]], "centroid")
     np.testing.assert_allclose(tree.Z[:, 2], [2, 1.8])
