@@ -24,6 +24,8 @@ use crate::{Metric, Result};
 const MEMBER_DIMS: usize = 16;
 /// Up to this many rows, the table alone is faster than members.
 const MEMBER_ROWS: usize = 1000;
+/// So it is up to this many for each dimension, under the norms that have no scan to fall back on.
+const TREE_ONLY_ROWS_PER_DIM: usize = 500;
 /// The most clusters that members hand to the table. More saves measuring large clusters again
 /// and again, but the table may need 4 bytes times the square of it.
 const HAND_OVER: usize = 8000;
@@ -42,7 +44,9 @@ const TASK: usize = 64;
 pub(super) fn suit(geometry: &Geometry, metric: &Metric, method: LinkageMethod) -> bool {
     let (len, dims) = (geometry.rows.len(), geometry.rows.dims());
     if needs_members(metric, method) {
-        return dims <= MEMBER_DIMS && len > MEMBER_ROWS;
+        let is_tree_only = geometry.norm != Norm::Squared && dims > 4;
+        let most_for_table = if is_tree_only { TREE_ONLY_ROWS_PER_DIM * dims } else { MEMBER_ROWS };
+        return dims <= MEMBER_DIMS && len > most_for_table;
     }
     // With so few rows the table is no larger than the data, and measures each pair only once.
     len > 2 * dims || !method.is_reducible()

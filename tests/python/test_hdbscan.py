@@ -42,7 +42,7 @@ def test_the_tree_is_single_linkage_on_mutual_reachability(kind, d):
         assert_allclose(hierarchy.cophenet(Z), hierarchy.cophenet(expected), rtol=1e-12)
 
 
-@pytest.mark.parametrize(("n", "d"), [(60, 4), (1100, 4), (700, 30), (1000, 30)])
+@pytest.mark.parametrize(("n", "d"), [(60, 4), (1100, 4), (700, 30), (1000, 30), (300, 400)])
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_tree_is_minimal_under_each_metric(metric, n, d):
     X = rows_for(metric, n, d).astype(np.float32)

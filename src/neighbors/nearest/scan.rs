@@ -19,6 +19,8 @@ use crate::{Result, bits};
 
 /// With fewer rows or points, rounding them costs more than the filter saves.
 const FILTER_FROM: (usize, usize) = (16, 512);
+/// From this many dimensions, a quarter as many points repay it.
+const LONG_DIMS: usize = 64;
 /// With fewer points, the coarsest filter saves less than its candidates cost.
 const COARSEST_FROM: usize = 10_000;
 /// Measuring one pair alone costs as much as this many pairs in an exact tile.
@@ -88,7 +90,8 @@ impl<'s> Scan<'s> {
             return Ok(Self { source: Source::Distances(space.pack(&points, run)?), points, rows });
         };
         let mut scan = Self { points, rows, source: Source::Keys(geometry, None) };
-        let is_large = space.n_rows() >= FILTER_FROM.0 && space.n_points() >= FILTER_FROM.1;
+        let least_points = FILTER_FROM.1 / if geometry.points.dims() >= LONG_DIMS { 4 } else { 1 };
+        let is_large = space.n_rows() >= FILTER_FROM.0 && space.n_points() >= least_points;
         let is_bounded = Precision::Float32.relative_error(geometry.points.dims()) < 0.25;
         if geometry.norm != Norm::Squared || !is_large || !is_bounded {
             return Ok(scan);
