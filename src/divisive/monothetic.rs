@@ -9,6 +9,7 @@ use super::association::Association;
 use super::bit_rows::{BitRows, check_present};
 use super::questions::grow;
 use crate::error::{ensure, invalid};
+use crate::points::check_k;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Result, memory};
 
@@ -200,5 +201,5 @@ fn check_sizes((n_rows, n_columns): (usize, usize), k: Option<usize>) -> Result<
     ensure!(n_rows > 0, "X has no rows, but at least one is needed");
     ensure!(n_columns > 0, "X has no columns, but at least one is needed");
     ensure!(n_rows <= i32::MAX as usize, "X has {n_rows} rows, but the limit is {}", i32::MAX);
-    crate::points::check_k(k.unwrap_or(1), n_rows)
+    check_k(k.unwrap_or(1), n_rows)
 }

@@ -86,12 +86,13 @@ fn fit(x: Rows, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> R
         return Dendrogram::from_joins(n_rows, edges.iter().map(|e| (e.a, e.b, e.length)), run);
     }
     run.phase("merging", n_rows - 1);
-    let joins = match space.geometry().filter(|g| centers::suit(g, &dataset.metric, method)) {
-        _ if square::suits(&dataset, &*space, method) => {
-            square::join_all(&dataset, &*space, method, run)?
-        }
-        Some(geometry) => centers::join_all(geometry, &dataset.metric, method, run)?,
-        None => join_by_table(&dataset, &*space, method, run)?,
+    let metric = &dataset.metric;
+    let joins = if square::suits(&dataset, &*space, method) {
+        square::join_all(&dataset, &*space, method, run)?
+    } else if let Some(geometry) = space.geometry().filter(|g| centers::suit(g, metric, method)) {
+        centers::join_all(geometry, metric, method, run)?
+    } else {
+        join_by_table(&dataset, &*space, method, run)?
     };
     let joins = if method.is_reducible() { in_order_of_height(joins, run)? } else { joins };
     Dendrogram::from_joins(n_rows, joins, run)

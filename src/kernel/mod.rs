@@ -33,3 +33,9 @@ pub(crate) use norm::{Bounds, Norm};
 pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put, put_all};
 pub(crate) use slices::{at_most, equal_to, extent, largest_magnitude, list_nonzero, mark_below};
 pub(crate) use tile::Step;
+
+/// `f64::max` spends instructions on NaN, which checked input does not hold.
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}

@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 
 use super::tile::{float_step, load, store_partial, tile};
-use super::{BLOCK, Block, Step, dispatch};
+use super::{BLOCK, Block, Step, dispatch, larger};
 use crate::bits;
 
 /// How coordinate differences make a key.
@@ -114,12 +114,6 @@ pub(crate) fn is_squared_within(a: &[f64], b: &[f64], limit: f64) -> bool {
         return estimate < limit;
     }
     Norm::Squared.of(a.iter().zip(b).map(|(a, b)| a - b)) <= limit
-}
-
-/// `f64::max` spends instructions on NaN, which checked input does not hold.
-#[inline(always)]
-fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
 }
 
 /// Writes the total of row `i` (of row-major `rows`) and point `j` to `out[i * stride + j]`.

@@ -8,7 +8,7 @@ use super::exp::each;
 use super::rounded_products::{Product, dispatch_product};
 use super::sketch::{BlockTerms, Precision, Terms, lower_bounds};
 use super::tile::load;
-use super::{BLOCK, Block, Bounds, Step, dispatch, mark_below};
+use super::{BLOCK, Block, Bounds, Step, dispatch, larger, mark_below};
 use crate::bits;
 
 /// Rows in a packet, and points in a leaf.
@@ -269,7 +269,6 @@ pub(crate) fn relax(
     lengths: &mut [f64],
     sources: &mut [f64],
 ) {
-    let larger = |a: f64, b: f64| if a > b { a } else { b };
     dispatch!(_ => for ((length, from), (&distance, &own)) in lengths.iter_mut().zip(sources).zip(distances.iter().zip(floors)) {
         let new = larger(larger(distance, own), floor);
         (*from, *length) = (select_unpredictable(new < *length, source, *from), if new < *length { new } else { *length });

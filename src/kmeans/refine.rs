@@ -48,7 +48,7 @@ pub(super) fn refine(
     run: &Run,
 ) -> Result<Vec<Solution>> {
     run.phase("refining", 0);
-    let mut search = Search::new(source, start, rng, run)?;
+    let mut search = Refinement::new(source, start, rng, run)?;
     search.split_costliest()?;
     search.try_at_random(search.patience())?;
     Ok(search.finalists())
@@ -63,7 +63,7 @@ pub(super) fn play_off(
     run: &Run,
 ) -> Result<Vec<f64>> {
     let mut starts = finalists.into_iter().map(|finalist| finalist.centers);
-    let mut search = Search::new(source, starts.next().expect("there is a best"), rng, run)?;
+    let mut search = Refinement::new(source, starts.next().expect("there is a best"), rng, run)?;
     let mut n_close = 0.0;
     for start in starts {
         let outcome = challenge(search.source, start, &search.best, run)?;
@@ -73,18 +73,18 @@ pub(super) fn play_off(
     Ok(search.best.centers)
 }
 
-struct Search<'s, 'a> {
+struct Refinement<'s, 'a> {
     source: &'s mut Local<'a>,
     /// Runs a second trial beside each first, whatever the number of threads.
     twin: Option<Local<'a>>,
     best: Solution,
-    /// The best of the other outcomes, by rising inertia.
+    /// The other outcomes, by rising inertia.
     beaten: Vec<Solution>,
     rng: &'s mut Rng,
     run: &'s Run,
 }
 
-impl<'s, 'a> Search<'s, 'a> {
+impl<'s, 'a> Refinement<'s, 'a> {
     fn new(
         source: &'s mut Local<'a>,
         start: Vec<f64>,

@@ -86,6 +86,7 @@ impl<'a> Dataset<'a> {
     pub(crate) fn tabulate(&self, space: &dyn Space, run: &Run) -> Result<Vec<f64>> {
         let products = space.geometry().and_then(Products::new);
         let source = products.as_ref().map_or(space, |products| products);
+        // A given matrix's halves may differ by rounding, so the upper one is always mirrored.
         let cost = if self.metric.is_precomputed() { usize::MAX } else { self.cost() };
         Ok(square(source, cost, run)?.into_raw_vec_and_offset().0)
     }

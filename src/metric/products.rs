@@ -1,8 +1,8 @@
 //! Squared distances from inner products, a third of the arithmetic of direct differences.
 //!
-//! Rows are first centred on middle values, which keeps whole numbers whole. A key that is small beside
-//! its two squared norms has lost digits, and is computed again directly. The others are within
-//! about 1e-12 of the direct ones, so this space does not keep the promise of equal bits.
+//! Rows are first centred on middle values, which keeps whole numbers whole. A key that is small
+//! beside its two squared norms has lost digits, and is computed again directly. The others are
+//! within about 1e-12 of the direct ones, so this space does not keep the promise of equal bits.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -114,10 +114,10 @@ impl Packed for PackedProducts<'_> {
             let (first, out) = (points.start + offset, &mut out[offset..]);
             let lanes = (block, &self.norms[first..]);
             keys_from_products((&values, &norms), lanes, (out, stride), &mut inexact);
-            for (i, (&row, &chosen)) in
-                rows.iter().zip(&inexact).enumerate().filter(|x| *x.1.1 != 0)
-            {
-                self.repair(row, first..first + block.width, chosen, &mut out[i * stride..]);
+            for (i, (&row, &chosen)) in rows.iter().zip(&inexact).enumerate() {
+                if chosen != 0 {
+                    self.repair(row, first..first + block.width, chosen, &mut out[i * stride..]);
+                }
             }
         }
         geometry.keys_to_distances(&mut out[..rows.len() * stride]);

@@ -107,7 +107,6 @@ impl Grid {
         let (len, dims, zoom) = (S::f32s::LEN, columns.len(), self.frame.zoom);
         let (ahead, rows) = (rows, &rows[..rows.len().min(BLOCK)]);
         let start = |lane: usize| rows[lane.min(rows.len() - 1)] as usize * dims;
-        let is_scattered = dims > PADDING || start(BLOCK).wrapping_sub(start(0)) >= BLOCK * dims;
         if dims <= FEW_DIMS {
             for (k, column) in columns.iter_mut().enumerate() {
                 for (lane, word) in column.0.iter_mut().enumerate() {
@@ -117,6 +116,7 @@ impl Grid {
             }
             return;
         }
+        let is_scattered = dims > PADDING || start(BLOCK).wrapping_sub(start(0)) >= BLOCK * dims;
         for first in (0..BLOCK).step_by(len) {
             let mut starts = [0; PADDING];
             for (lane, own) in starts[..len].iter_mut().enumerate() {

@@ -2,8 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::larger;
 use crate::kernel::dispatch;
+use crate::kernel::larger;
 use crate::kernel::tile::load;
 
 /// The least of some values, each raised to its mask.

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::larger;
+use crate::kernel::larger;
 use crate::kernel::norm::Squares;
 use crate::kernel::tile::{load, tile};
 use crate::kernel::{BLOCK, Block, Norm, dispatch};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::larger;
+use crate::kernel::larger;
 use crate::kernel::norm::{Largest, Magnitudes};
 use crate::kernel::rounded_products::{Product, dispatch_product};
 use crate::kernel::sketch::{BlockTerms, Precision, Terms, lower_bounds};
