@@ -5,23 +5,23 @@
 array([ 0,  0,  1,  1, -1], dtype=int32)
 """
 
-from ._birch import BirchResult, BirchTree, birch
-from ._choose import Choice, choose_k
-from ._dbscan import DbscanResult, dbscan
-from ._dendrogram import Cut, Dendrogram
-from ._divisive import DianaResult, MonotheticResult, diana, monothetic
 from ._fast_cluster import __version__, instruction_set
-from ._fuzzy import FuzzyResult, fuzzy_cmeans
-from ._gmm import GmmResult, gmm
-from ._gower import Gower
-from ._hdbscan import HdbscanResult, hdbscan, k_distances, scan_eps
-from ._hierarchy import linkage
-from ._kmeans import KMeansResult, OnlineKMeans, kmeans
-from ._kmedoids import KMedoidsResult, kmedoids
+from ._input.gower import Gower
 from ._load import load
-from ._result import Clustering, ConvergenceWarning, Model, Result
-from ._scores import distances, silhouette, silhouette_samples
-from ._table import Table
+from ._methods.birch import BirchResult, BirchTree, birch
+from ._methods.choose import Choice, choose_k
+from ._methods.dbscan import DbscanResult, dbscan
+from ._methods.divisive import DianaResult, MonotheticResult, diana, monothetic
+from ._methods.fuzzy import FuzzyResult, fuzzy_cmeans
+from ._methods.gmm import GmmResult, gmm
+from ._methods.hdbscan import HdbscanResult, hdbscan, k_distances, scan_eps
+from ._methods.hierarchy import linkage
+from ._methods.kmeans import KMeansResult, OnlineKMeans, kmeans
+from ._methods.kmedoids import KMedoidsResult, kmedoids
+from ._methods.scores import distances, silhouette, silhouette_samples
+from ._results.base import Clustering, ConvergenceWarning, Model, Result
+from ._results.dendrogram import Cut, Dendrogram
+from ._results.table import Table
 
 __all__ = [
     "BirchResult",

@@ -15,9 +15,9 @@ import pytest
 from support import ROOT, blobs
 
 import fast_cluster as fc
-from fast_cluster._result import Result
+from fast_cluster._results.base import Result
+from fast_cluster._results.stream import Stream
 from fast_cluster._storage import container
-from fast_cluster._stream import Stream
 
 FIXTURES = runpy.run_path(str(ROOT / "tests" / "data" / "saved" / "write.py"))
 CASES, answers = FIXTURES["CASES"], FIXTURES["answers"]

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import polars as pl
 
-from .._values import plain
+from .._input.values import plain
 from . import numbers
 from .messages import counted, listed
 from .reading import Sheet

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from .._input import Schema
-from .._result import Model
-from .._stream import Stream
+from .._results.base import Model
+from .._results.stream import Stream
 from .._types import Floats
 from .columns import Columns
 from .messages import counted, listed, say

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .. import _storage
-from .._result import Clustering, Model
+from .._results.base import Clustering, Model
+from .._results.stream import Stream
 from .._storage.atomic import replacing
-from .._stream import Stream
 from .features import Features, for_fit, for_model
 from .messages import counted, say
 from .options import HIERARCHIES, KEYWORDS, function_of

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from .._frames import pandas_index_names
+from .._input.frames import pandas_index_names
 from .layout import Layout, find_layout, records, without_footer
 from .messages import counted
 from .options import PARQUET_SUFFIXES, TEXT_OPTIONS

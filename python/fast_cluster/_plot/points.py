@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from .._result import Clustering
+from .._results.base import Clustering
 from .._types import Data, Floats, Labels
 from .canvas import COLORS, INK, add_legend, axes_or_new, color_of
 from .view import View, view_of

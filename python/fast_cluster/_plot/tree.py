@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from numpy.typing import NDArray
 
-from .._dendrogram import Dendrogram
-from .._result import Clustering
+from .._results.base import Clustering
+from .._results.dendrogram import Dendrogram
 from .._types import Counts, Data, Floats, Labels
 from .canvas import INK, add_legend, axes_or_new, color_of
 

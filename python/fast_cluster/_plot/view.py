@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _input
-from .._columns import Column
-from .._layout import side_by_side
-from .._result import Clustering
-from .._summary import check_rows, titles_of
+from .._input.columns import Column
+from .._input.layout import side_by_side
+from .._results.base import Clustering
+from .._results.summary import check_rows, titles_of
 from .._types import Data, Floats, State
 
 #: Principal axes come from a sample of at most so many cells, which bounds their time.

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._input import Schema
-from .._result import Result
-from .._stream import Stream
+from .._results.base import Result
+from .._results.stream import Stream
 from . import container
 from .atomic import replacing
 from .checks import check_result

@@ -3,7 +3,13 @@
 import numpy as np
 
 from .. import _arguments, _fast_cluster
-from .._birch import BRANCHING, MAX_SUBCLUSTERS, BirchResult, tree_options, warn_if_few_subclusters
+from .._methods.birch import (
+    BRANCHING,
+    MAX_SUBCLUSTERS,
+    BirchResult,
+    tree_options,
+    warn_if_few_subclusters,
+)
 from .._runner import Runner
 from .._types import Data, State
 from ._blocks import Block, Blocks

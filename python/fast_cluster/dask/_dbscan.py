@@ -13,9 +13,10 @@ from dask.base import compute
 from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
-from .. import _arguments, _dbscan, _fast_cluster
-from .._gower import Gower
-from .._result import Clustering, Model
+from .. import _arguments, _fast_cluster
+from .._input.gower import Gower
+from .._methods import dbscan as _dbscan
+from .._results.base import Clustering, Model
 from .._runner import Runner
 from .._types import Data, Floats, Matrix, State
 from ._blocks import Block, Blocks, is_dask, on_block

@@ -8,10 +8,10 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from .. import _arguments, _fast_cluster
-from .._fuzzy import FUZZINESS, FUZZY_TOL, FuzzyResult, fuzzy_options, warn_if_merged
-from .._gmm import GMM_REG, GMM_TOL, GmmResult, gmm_settings, read_start
-from .._kmeans import KMEANS_TOL, MAX_ITER, KMeansResult, kmeans_options
-from .._result import Clustering, warn_if_fewer, warn_if_unconverged
+from .._methods.fuzzy import FUZZINESS, FUZZY_TOL, FuzzyResult, fuzzy_options, warn_if_merged
+from .._methods.gmm import GMM_REG, GMM_TOL, GmmResult, gmm_settings, read_start
+from .._methods.kmeans import KMEANS_TOL, MAX_ITER, KMeansResult, kmeans_options
+from .._results.base import Clustering, warn_if_fewer, warn_if_unconverged
 from .._runner import Runner
 from .._types import Data
 from ._blocks import Block, Blocks, is_dask, on_block

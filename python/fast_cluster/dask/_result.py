@@ -16,7 +16,7 @@ from dask.task_spec import Task
 from numpy.typing import NDArray
 
 from .. import _input
-from .._result import Clustering, Model
+from .._results.base import Clustering, Model
 from .._runner import Runner
 from .._types import Counts, Data
 from ._blocks import Block, Blocks, Place, is_dask, known_sizes, no_rows, on_block, starts_of
@@ -25,7 +25,7 @@ from ._graph import Graph, Scheduler
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._table import Table
+    from .._results.table import Table
 
 #: The methods of models that give something for each row.
 _PER_ROW_METHODS = ("predict", "predict_proba", "score_samples", "transform")

@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _arguments, _result
-from .._gower import Gower
+from .. import _arguments
+from .._input.gower import Gower
+from .._results import base as _result
 from .._types import Data, Floats, Matrix
 
 _EARTH_RADIUS_KM = 6371.0088

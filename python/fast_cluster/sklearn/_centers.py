@@ -8,9 +8,9 @@ from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _arguments, _input
-from .._fuzzy import fuzzy_cmeans
-from .._kmeans import KMeansResult, fit_kmeans
-from .._kmedoids import kmedoids
+from .._methods.fuzzy import fuzzy_cmeans
+from .._methods.kmeans import KMeansResult, fit_kmeans
+from .._methods.kmedoids import kmedoids
 from .._types import Data, Floats, Labels, Matrix
 from ._base import (
     DistanceTransformer,

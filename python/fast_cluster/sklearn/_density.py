@@ -9,9 +9,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _arguments
-from .._dbscan import dbscan
-from .._hdbscan import hdbscan
-from .._scores import distances
+from .._methods.dbscan import dbscan
+from .._methods.hdbscan import hdbscan
+from .._methods.scores import distances
 from .._types import Data, Floats, Labels, Matrix
 from ._base import (
     Estimator,

@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _arguments, _input
-from .._gmm import GmmResult, Settings, as_parameter, fit_mixture
-from .._kmeans import fit_kmeans
+from .._methods.gmm import GmmResult, Settings, as_parameter, fit_mixture
+from .._methods.kmeans import fit_kmeans
 from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix
 from ._base import Estimator, check_choice, check_enough_rows, draw_seed, non_negative, warn

@@ -8,8 +8,8 @@ from sklearn.base import ClusterMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _arguments
-from .._birch import BirchTree
-from .._hierarchy import linkage
+from .._methods.birch import BirchTree
+from .._methods.hierarchy import linkage
 from .._types import Data, Matrix
 from ._base import (
     DistanceTransformer,

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from . import _arguments
-from ._columns import Column
-from ._types import Floats
-from ._values import from_json, plain, to_json
+from .. import _arguments
+from .._types import Floats
+from .columns import Column
+from .values import from_json, plain, to_json
 
 ColumnType: TypeAlias = Literal["numeric", "ordered", "nominal", "asymmetric_binary"]
 #: Gower's types and weights as the native module takes them.

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVa
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._input import Schema
-from ._runner import Runner
-from ._types import Counts, Data, Flags, Labels, Matrix, State
+from .._input import Schema
+from .._runner import Runner
+from .._types import Counts, Data, Flags, Labels, Matrix, State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ._table import Table
+    from .table import Table
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ class Result:
         the core rows for ``dbscan``, all rows for ``hdbscan``, the medoids for ``kmedoids``, and
         otherwise none. docs/saving.md has the details.
         """
-        from . import _storage
+        from .. import _storage
 
         _storage.save(self, path)
 
@@ -132,7 +132,7 @@ class Clustering(Result):
               1     2  8.5  20.5
              -1     1   50     0
         """
-        from . import _summary
+        from . import summary as _summary
 
         return _summary.summarize(self, X, sample_weight)
 
@@ -149,7 +149,7 @@ class Clustering(Result):
         >>> fc.dbscan(X, eps=2, min_pts=2).plot(X).get_xlabel()
         'x0'
         """
-        from . import _plot
+        from .. import _plot
 
         return _plot.clusters(self, X, ax)
 

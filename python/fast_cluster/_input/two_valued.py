@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _input
-from ._columns import Column
-from ._input import Schema
-from ._layout import side_by_side
-from ._types import Data, Flags
-from ._values import plain
+from .. import _input
+from .._types import Data, Flags
+from . import Schema
+from .columns import Column
+from .layout import side_by_side
+from .values import plain
 
 #: A column's values in order of appearance; twice the same if it is constant.
 Pair: TypeAlias = tuple[Any, ...]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import Column, from_array, from_codes, from_objects
-from ._types import Data
+from .._types import Data
+from .columns import Column, from_array, from_codes, from_objects
 
 _LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "narwhals", "modin", "cudf"})
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _input
-from ._columns import Column
-from ._result import Clustering
-from ._table import Table
-from ._types import Data, Floats
+from .. import _input
+from .._input.columns import Column
+from .._types import Data, Floats
+from .base import Clustering
+from .table import Table
 
 Groups = NDArray[np.intp]
 

@@ -2,10 +2,10 @@
 
 from typing import Literal, TypeAlias
 
-from . import _arguments, _fast_cluster, _input
-from ._dendrogram import Dendrogram
-from ._runner import Runner
-from ._types import Data
+from .. import _arguments, _fast_cluster, _input
+from .._results.dendrogram import Dendrogram
+from .._runner import Runner
+from .._types import Data
 
 Method: TypeAlias = Literal[
     "single", "complete", "average", "weighted", "centroid", "median", "ward"

@@ -3,17 +3,17 @@
 import warnings
 from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast, overload
 
-from . import _arguments, _fast_cluster, _input
-from ._kmeans import KMeansResult
-from ._result import ConvergenceWarning, Field, Model
-from ._runner import Runner
-from ._stream import Stream
-from ._types import Data, Floats, Labels, Matrix, State
+from .. import _arguments, _fast_cluster, _input
+from .._results.base import ConvergenceWarning, Field, Model
+from .._results.stream import Stream
+from .._runner import Runner
+from .._types import Data, Floats, Labels, Matrix, State
+from .kmeans import KMeansResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ._table import Table
+    from .._results.table import Table
 
 T = TypeVar("T")
 MAX_SUBCLUSTERS = 5000

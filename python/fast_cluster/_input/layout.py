@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._types import Matrix
+from .._types import Matrix
 
 #: The cells and the most columns of a tile. Larger ones need fewer calls, but leave the cache.
 _TILE_CELLS = 1 << 16

@@ -4,11 +4,11 @@ from typing import cast
 
 import numpy as np
 
-from . import _arguments, _fast_cluster, _input
-from ._result import Field, Model, warn_if_fewer, warn_if_unconverged
-from ._runner import Runner
-from ._stream import Stream
-from ._types import Data, Floats, Labels, Matrix, State
+from .. import _arguments, _fast_cluster, _input
+from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
+from .._results.stream import Stream
+from .._runner import Runner
+from .._types import Data, Floats, Labels, Matrix, State
 
 #: Fuzzy c-means and mixtures share this limit.
 MAX_ITER = 300

@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from . import _arguments, _fast_cluster, _input
-from ._dendrogram import Dendrogram
-from ._result import Field, Model
-from ._runner import Runner
-from ._table import Table
-from ._types import Data, Floats, Labels, Matrix
+from .. import _arguments, _fast_cluster, _input
+from .._results.base import Field, Model
+from .._results.dendrogram import Dendrogram
+from .._results.table import Table
+from .._runner import Runner
+from .._types import Data, Floats, Labels, Matrix
 
 
 class HdbscanResult(Model, kind="hdbscan"):

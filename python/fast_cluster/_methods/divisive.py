@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _arguments, _fast_cluster, _input, _two_valued
-from ._dendrogram import Dendrogram
-from ._result import ConvergenceWarning, Field, Model
-from ._runner import Runner
-from ._types import Data, Labels
-from ._values import from_json, to_json
+from .. import _arguments, _fast_cluster, _input
+from .._input import two_valued as _two_valued
+from .._input.values import from_json, to_json
+from .._results.base import ConvergenceWarning, Field, Model
+from .._results.dendrogram import Dendrogram
+from .._runner import Runner
+from .._types import Data, Labels
 
 
 class DianaResult(Dendrogram, kind="diana"):

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arguments, _fast_cluster, _input
-from ._result import Field, Model, warn_if_fewer, warn_if_unconverged
-from ._runner import Runner
-from ._types import Counts, Data, Floats, Labels, Matrix
+from .. import _arguments, _fast_cluster, _input
+from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
+from .._runner import Runner
+from .._types import Counts, Data, Floats, Labels, Matrix
 
 
 class KMedoidsResult(Model, kind="kmedoids"):

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._types import Flags, Floats
-from ._values import plain
+from .._types import Flags, Floats
+from .values import plain
 
 Kind: TypeAlias = Literal["number", "boolean", "datetime", "duration", "nominal", "ordered"]
 Codes: TypeAlias = NDArray[np.intp]

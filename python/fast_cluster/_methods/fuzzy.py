@@ -2,11 +2,11 @@
 
 import warnings
 
-from . import _arguments, _fast_cluster, _input
-from ._kmeans import MAX_ITER, read_init
-from ._result import ConvergenceWarning, Field, Model, warn_if_fewer, warn_if_unconverged
-from ._runner import Runner
-from ._types import Data, Floats, Labels, Matrix, State
+from .. import _arguments, _fast_cluster, _input
+from .._results.base import ConvergenceWarning, Field, Model, warn_if_fewer, warn_if_unconverged
+from .._runner import Runner
+from .._types import Data, Floats, Labels, Matrix, State
+from .kmeans import MAX_ITER, read_init
 
 FUZZINESS = 2.0
 FUZZY_TOL = 1e-4

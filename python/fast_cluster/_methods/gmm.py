@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arguments, _fast_cluster, _input
-from ._kmeans import MAX_ITER, read_init
-from ._result import Field, Model, warn_if_fewer, warn_if_unconverged
-from ._runner import Runner
-from ._types import Data, Floats, Labels, Matrix
+from .. import _arguments, _fast_cluster, _input
+from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
+from .._runner import Runner
+from .._types import Data, Floats, Labels, Matrix
+from .kmeans import MAX_ITER, read_init
 
 GMM_REG = 1e-6
 GMM_TOL = 1e-4

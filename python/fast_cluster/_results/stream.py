@@ -4,10 +4,10 @@ import os
 import threading
 from typing import Any, ClassVar, Self
 
-from . import _input
-from ._input import Schema
-from ._runner import Runner
-from ._types import Data, Floats, Labels, Matrix, State
+from .. import _input
+from .._input import Schema
+from .._runner import Runner
+from .._types import Data, Floats, Labels, Matrix, State
 
 
 class Stream:
@@ -71,7 +71,7 @@ class Stream:
         An existing file is replaced whole or not at all. The only rows in it are those that an
         ``OnlineKMeans`` still holds to seed itself.
         """
-        from . import _storage
+        from .. import _storage
 
         _storage.save(self, path)
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from . import _arguments, _fast_cluster, _input
-from ._arrays import as_cells, split_columns
-from ._frames import as_frame
-from ._runner import Runner
-from ._types import Data, Floats, Labels
+from .. import _arguments, _fast_cluster, _input
+from .._input.arrays import as_cells, split_columns
+from .._input.frames import as_frame
+from .._runner import Runner
+from .._types import Data, Floats, Labels
 
 
 def distances(

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from . import _arguments, _input
-from ._fuzzy import fuzzy_cmeans
-from ._gmm import gmm
-from ._kmeans import kmeans
-from ._kmedoids import kmedoids
-from ._result import Field, Model, Result
-from ._sampled_silhouette import SampledSilhouette
-from ._table import Table
-from ._types import Data
+from .. import _arguments, _input
+from .._results.base import Field, Model, Result
+from .._results.table import Table
+from .._types import Data
+from .fuzzy import fuzzy_cmeans
+from .gmm import gmm
+from .kmeans import kmeans
+from .kmedoids import kmedoids
+from .sampled_silhouette import SampledSilhouette
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +50,7 @@ class Choice(Result, kind="choice"):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the score against ``k`` with the winner marked, and return the axes."""
-        from . import _plot
+        from .. import _plot
 
         name = _score_name(self.method)
         return _plot.choice(self.table["k"], self.table[name], self.k, name, ax)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from . import _arguments, _fast_cluster, _input
-from ._result import Field, Model
-from ._runner import Runner
-from ._types import Data, Flags, Labels, Matrix
+from .. import _arguments, _fast_cluster, _input
+from .._results.base import Field, Model
+from .._runner import Runner
+from .._types import Data, Flags, Labels, Matrix
 
 
 class DbscanResult(Model, kind="dbscan"):

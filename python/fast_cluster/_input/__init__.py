@@ -8,15 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arguments, _gower
-from ._arrays import GOWER_HINT, as_cells, as_matrix, frame_as_floats, split_columns
-from ._arrays import as_floats as as_floats
-from ._columns import Column
-from ._frames import Frame, as_frame
-from ._gower import Encoding, Gower, GowerSpec
-from ._layout import first_non_finite, side_by_side
-from ._types import Data, Floats, Matrix, State
-from ._values import from_json, plain, to_json
+from .. import _arguments
+from .._types import Data, Floats, Matrix, State
+from . import gower as _gower
+from .arrays import GOWER_HINT, as_cells, as_matrix, frame_as_floats, split_columns
+from .arrays import as_floats as as_floats
+from .columns import Column
+from .frames import Frame, as_frame
+from .gower import Encoding, Gower, GowerSpec
+from .layout import first_non_finite, side_by_side
+from .values import from_json, plain, to_json
 
 #: A metric as users give it.
 Metric: TypeAlias = str | Gower | None

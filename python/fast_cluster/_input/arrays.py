@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import Column, from_array
-from ._frames import Frame, as_frame
-from ._layout import float_type, side_by_side
-from ._types import Data, Matrix
+from .._types import Data, Matrix
+from .columns import Column, from_array
+from .frames import Frame, as_frame
+from .layout import float_type, side_by_side
 
 GOWER_HINT = 'use metric="gower" (Gower\'s distance) with a method that takes a metric'
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _fast_cluster, _input
-from ._result import Model
-from ._runner import Runner
-from ._types import Counts, Data, Floats, Labels, Matrix
+from .. import _fast_cluster, _input
+from .._results.base import Model
+from .._runner import Runner
+from .._types import Counts, Data, Floats, Labels, Matrix
 
 #: The silhouette of this many rows has a standard error near 0.002 and takes a moment.
 _SAMPLE_ROWS = 10_000

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _arguments, _fast_cluster
-from ._result import Clustering, Field, Result
-from ._types import Counts, Data, Floats
+from .. import _arguments, _fast_cluster
+from .._types import Counts, Data, Floats
+from .base import Clustering, Field, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,7 +89,7 @@ class Dendrogram(Result, kind="dendrogram"):
         >>> [name.get_text() for name in ax.get_xticklabels()]
         ['high', 'low', 'lowish']
         """
-        from . import _plot
+        from .. import _plot
 
         return _plot.dendrogram(self, k, labels, ax)
 

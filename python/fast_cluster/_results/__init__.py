@@ -1,0 +1,1 @@
+"""What results and streams share, whichever method made them."""
