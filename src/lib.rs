@@ -25,6 +25,7 @@ mod error;
 mod float;
 mod fuzzy;
 mod gmm;
+mod graph;
 mod hdbscan;
 mod hierarchy;
 mod kernel;
@@ -41,7 +42,6 @@ mod rng;
 mod run;
 mod scaling;
 mod scores;
-mod union_find;
 mod weights;
 
 pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};
@@ -58,11 +58,12 @@ pub use error::{Error, Result};
 pub use float::Float;
 pub use fuzzy::{Fuzzy, FuzzyModel, FuzzyOptions, fuzzy_cmeans};
 pub use gmm::{Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, Ridge, gmm};
+pub use graph::{Cut, Dendrogram, Merge};
 pub use hdbscan::{
     EpsOptions, EpsSummary, Hdbscan, HdbscanModel, HdbscanOptions, Selection, hdbscan, k_distances,
     scan_eps,
 };
-pub use hierarchy::{Cut, Dendrogram, LinkageMethod, LinkageOptions, Merge, linkage};
+pub use hierarchy::{LinkageMethod, LinkageOptions, linkage};
 pub use kernel::instruction_set;
 pub use kmeans::{
     Init, KMeans, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState,

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use crate::graph::UnionFind;
 use crate::run::{Run, blocks, split_by_lengths};
-use crate::union_find::UnionFind;
 use crate::{NOISE, Result};
 
 const STEP: usize = 1 << 15;

@@ -9,11 +9,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::{Labelling, numbering};
+use crate::graph::UnionFind;
 use crate::kernel::{BLOCK, equal_to};
 use crate::metric::{Space, all};
 use crate::neighbors::{RadiusScan, STRIP, Strip};
 use crate::run::{Run, blocks, lock};
-use crate::union_find::UnionFind;
 use crate::weights::Quorum;
 use crate::{NOISE, Result, bits};
 

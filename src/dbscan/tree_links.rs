@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::TreeSearch;
 use super::tree_cores::Role;
+use crate::graph::UnionFind;
 use crate::neighbors::{KdTree, Packet};
 use crate::run::Run;
-use crate::union_find::UnionFind;
 use crate::{Result, bits};
 
 /// A node's tag is one of its cores if all of them are known to be joined, or else one of these.

@@ -10,8 +10,8 @@ use super::cells::{cell_part, geometry};
 use super::summary::check_block;
 use crate::dbscan::{check_eps, label};
 use crate::error::ensure;
+use crate::graph::UnionFind;
 use crate::run::Run;
-use crate::union_find::UnionFind;
 use crate::weights::Quorum;
 use crate::{DbscanModel, Exemplars, Metric, NOISE, Result, Rows, memory};
 

@@ -6,11 +6,11 @@
 
 use super::{neighbors_needed, neighbors_within};
 use crate::error::ensure;
+use crate::graph::UnionFind;
 use crate::metric::{Dataset, Space, all};
 use crate::neighbors::nearest::{Link, Query, Search, kth_distances};
 use crate::neighbors::spanning::reachability_tree;
 use crate::run::{Run, blocks};
-use crate::union_find::UnionFind;
 use crate::{Metric, Result, Rows, memory};
 
 /// Rows in a task of the pass that one radius takes.

@@ -1,4 +1,4 @@
-//! Agglomerative clustering, and the dendrogram that every hierarchy is returned as.
+//! Agglomerative clustering.
 //!
 //! Single linkage is a spanning tree. For the other methods, a *schedule* decides which clusters
 //! to look at and when to merge, and asks a set of [`Clusters`](schedule::Clusters) for nearest
@@ -7,7 +7,6 @@
 
 mod centers;
 mod condensed;
-mod dendrogram;
 mod members;
 mod method;
 mod scan_index;
@@ -18,7 +17,6 @@ mod table;
 mod tree_index;
 
 use condensed::Condensed;
-pub use dendrogram::{Cut, Dendrogram, Merge};
 pub use method::LinkageMethod;
 use table::Fetching;
 
@@ -26,7 +24,7 @@ use crate::error::ensure;
 use crate::metric::{Dataset, Products, Space};
 use crate::neighbors::spanning::spanning_tree;
 use crate::run::Run;
-use crate::{Metric, Result, Rows, memory};
+use crate::{Dendrogram, Metric, Result, Rows, memory};
 
 /// Two clusters, each named by one of its rows, and the distance at which they merge.
 type Join = (u32, u32, f64);

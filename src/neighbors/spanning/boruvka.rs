@@ -290,7 +290,7 @@ fn accept(best: &mut [Edge], groups: &[u32], offers: &[Edge]) {
 }
 
 /// Puts the higher root of two members under the lower, and tells whether they were apart.
-/// Unlike [`UnionFind`](crate::union_find::UnionFind), it works on a slice and needs no atomics.
+/// Unlike [`UnionFind`](crate::graph::UnionFind), it works on a slice and needs no atomics.
 #[inline(always)]
 fn unite(parents: &mut [u32], a: u32, b: u32) -> bool {
     let (a, b) = (root(parents, a), root(parents, b));
