@@ -33,7 +33,7 @@ pub(crate) fn require(bytes: f64, purpose: &str) -> Result<()> {
 }
 
 fn available_bytes() -> Option<f64> {
-    let mut system = System::new();
+    let mut system = System::new().ok()?;
     system.refresh_memory_specifics(MemoryRefreshKind::everything());
     if system.total_memory() == 0 {
         return None;
