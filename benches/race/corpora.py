@@ -64,10 +64,9 @@ def embed(texts: list[str]) -> Array:
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     session = InferenceSession(hf_hub_download(MODEL, "onnx/model_quantized.onnx"))
-    tokens = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
+    tokens = [encoding.ids for encoding in tokenizer.encode_batch(texts, padding=None)]
     lengths = np.array([len(ids) for ids in tokens])
     X = np.empty((len(texts), 384), np.float32)
     # Texts of one length need no padding.
