@@ -38,6 +38,7 @@ mod neighbors;
 mod points;
 #[cfg(feature = "python")]
 mod python;
+mod quantize;
 mod rng;
 mod run;
 mod scaling;

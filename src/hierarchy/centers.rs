@@ -14,9 +14,9 @@ use super::table::Fetching;
 use super::tree_index::TreeIndex;
 use super::{Join, LinkageMethod, table};
 use crate::kernel::Norm;
-use crate::kernel::sketch::Precision;
 use crate::metric::{Geometry, all};
 use crate::neighbors::{Distinct, KdTree};
+use crate::quantize::Precision;
 use crate::run::Run;
 use crate::{Metric, Result};
 

@@ -14,8 +14,8 @@ use super::summaries::{Search, Summaries};
 use crate::kernel::linkage::{
     Probe, RoundedBlock, RoundedProbes, lowest_within, next_block_in_reach,
 };
-use crate::kernel::sketch::{BlockTerms, Frame, Precision, Terms};
 use crate::kernel::{BLOCK, Panel, dispatch};
+use crate::quantize::{BlockTerms, Precision, Quantizer, Terms};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::{Result, bits};
@@ -27,7 +27,7 @@ const EXACT_COST: i64 = 25;
 const ROUND_UP: f64 = 1.0 + 1e-5;
 
 pub(super) struct ScanIndex {
-    frame: Frame,
+    frame: Quantizer,
     /// By place: each rounded centre for the broadcast side of the tile, and again for the lanes.
     words: Vec<u32>,
     terms: Vec<Terms>,
@@ -56,7 +56,7 @@ impl ScanIndex {
         let mut sample = Vec::new();
         Rng::new(0).spread(len, 63).for_each(|at| sample.extend(summaries.probe(ids[at]).center));
         let mut index = Self {
-            frame: Frame::around(&sample, dims, precision),
+            frame: Quantizer::around(&sample, dims, precision),
             words: vec![0; len * precision.words(dims)],
             terms: vec![Terms::default(); len],
             panel: Panel::zeros(len, precision.words(dims)),
@@ -100,9 +100,9 @@ impl ScanIndex {
     fn store(&mut self, place: usize, cluster: Probe) {
         let width = self.words.len() / self.ids.len();
         let words = &mut self.words[place * width..][..width];
-        let terms = self.frame.round(&mut cluster.center.to_vec(), words);
-        let spread = (cluster.spread * self.frame.zoom.powi(2)).min(1e30);
-        let slack = 2.0 * f64::from(terms.slack).powi(2) / self.tolerance();
+        let terms = self.frame.encode(&mut cluster.center.to_vec(), words);
+        let spread = (cluster.spread * self.frame.scale.powi(2)).min(1e30);
+        let slack = 2.0 * f64::from(terms.error).powi(2) / self.tolerance();
         let norm = f64::from(terms.norm) + spread / (1.0 - self.tolerance()) - slack;
         self.terms[place] = Terms { norm: (norm as f32).next_down(), ..terms };
         self.publish(place, cluster.weight as f32);
@@ -111,7 +111,7 @@ impl ScanIndex {
     /// The `t` of the bound. It is tightest where `t` is the ratio of the slacks to the distance.
     fn tolerance(&self) -> f64 {
         match self.frame.precision {
-            Precision::Int7 => 0.025_f64.max(0.002 * (self.frame.center.len() as f64).sqrt()),
+            Precision::Int7 => 0.025_f64.max(0.002 * (self.frame.origin.len() as f64).sqrt()),
             Precision::Int8 => 0.025,
             Precision::Int16 => 1e-3,
             Precision::Float32 => 1e-4,
@@ -152,7 +152,7 @@ impl ScanIndex {
         };
         let mut searches: Vec<Search> = ids.iter().map(|&id| summaries.start_search(id)).collect();
         let mut hits = vec![(0, [0.0; BLOCK]); ids.len()];
-        let scale = self.frame.zoom.powi(2) * ROUND_UP / (1.0 - self.tolerance());
+        let scale = self.frame.scale.powi(2) * ROUND_UP / (1.0 - self.tolerance());
         let mut n_exact = 0;
         // Near clusters tend to have near places, and finding one early tightens the limit.
         let (start, n_blocks) = (places[0] / BLOCK, len.div_ceil(BLOCK));

@@ -3,8 +3,8 @@
 use fearless_simd::prelude::*;
 
 use super::norm::{Largest, Magnitudes};
-use super::rounded_products::dispatch_product;
-use super::sketch::{BlockTerms, Precision, Terms, lower_bounds};
+use super::quantized::{BlockTerms, Precision, Terms, lower_bounds};
+use super::quantized_products::dispatch_product;
 use super::tile::{FusedSquares, load, tile};
 use super::{BLOCK, Norm, Panel, Step, dispatch};
 use crate::Float;
@@ -169,11 +169,11 @@ impl Gauge {
                     terms.set(lane, all_terms[row as usize]);
                 }
             }
-            terms.slacks[lane] = self.slacks[row as usize];
+            terms.errors[lane] = self.slacks[row as usize];
         }
         let words = Panel::of_block(&words, dims);
         let shrink = 1.0 - (dims / 2 + 8) as f32 * f32::EPSILON;
-        let largest_slack = terms.slacks.into_iter().fold(0.0, f32::max);
+        let largest_slack = terms.errors.into_iter().fold(0.0, f32::max);
         Candidates { gauge: self, words, terms, width, shrink, largest_slack }
     }
 
@@ -307,7 +307,7 @@ impl Candidates<'_> {
     fn lengths<S: Simd>(&self, simd: S, keys: &Lanes, first: usize, slack: f32) -> S::f32s {
         let keys: S::f32s = load(simd, &keys.0[first..]);
         let lengths = if self.gauge.norm == Norm::Squared { keys.sqrt() } else { keys };
-        lengths.mul_sub(self.shrink, load::<S, S::f32s>(simd, &self.terms.slacks[first..]) + slack)
+        lengths.mul_sub(self.shrink, load::<S, S::f32s>(simd, &self.terms.errors[first..]) + slack)
     }
 
     #[inline(always)]
@@ -337,7 +337,7 @@ fn store<S: Simd, V: SimdBase<S, Element = f32>>(vector: V, lanes: &mut Lanes, f
 mod tests {
     use super::*;
     use crate::kernel::at_every_level;
-    use crate::kernel::sketch::Frame;
+    use crate::quantize::Quantizer;
     use crate::rng::Rng;
 
     fn stake(rng: &mut Rng) -> Stake<f64> {
@@ -387,12 +387,12 @@ mod tests {
         };
         let sketches = || {
             let precision = Precision::fastest_fine(dims);
-            let frame = Frame::around(&values, dims, precision);
-            let (frame, width) = (Frame { zoom: 1.0, ..frame }, precision.words(dims));
+            let frame = Quantizer::around(&values, dims, precision);
+            let (frame, width) = (Quantizer { scale: 1.0, ..frame }, precision.words(dims));
             let (mut words, mut values) = (vec![0; len * width], values.clone());
             let rows = values.chunks_mut(dims).zip(words.chunks_mut(width));
-            let terms: Vec<_> = rows.map(|(row, words)| frame.round(row, words)).collect();
-            let slacks = terms.iter().map(|terms| terms.slack).collect();
+            let terms: Vec<_> = rows.map(|(row, words)| frame.encode(row, words)).collect();
+            let slacks = terms.iter().map(|terms| terms.error).collect();
             let sketch = Some((precision, terms));
             Gauge { words, sketch, slacks, ..floats(Norm::Squared, Curve::Straight) }
         };

@@ -5,8 +5,8 @@ use std::hint::select_unpredictable;
 use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
 
 use super::exp::each;
-use super::rounded_products::{Product, dispatch_product};
-use super::sketch::{BlockTerms, Precision, Terms, lower_bounds};
+use super::quantized::{BlockTerms, Precision, Terms, lower_bounds};
+use super::quantized_products::{Product, dispatch_product};
 use super::tile::load;
 use super::{BLOCK, Block, Bounds, Step, dispatch, larger, mark_below};
 use crate::bits;
@@ -218,7 +218,7 @@ impl Sightings {
             .iter_mut()
             .zip(radii)
             .zip(terms)
-            .for_each(|((reach, radius), row)| *reach = radius + row.slack);
+            .for_each(|((reach, radius), row)| *reach = radius + row.error);
         self.masks = [0; BLOCK];
         dispatch_product!(precision, simd, product => {
             self.sweep(simd, product, (words, terms), &reaches, points);
@@ -252,7 +252,7 @@ impl Sightings {
             (Block { width: BLOCK, stride: BLOCK, ..points.0 }, points.1),
             #[inline(always)]
             |i, j, bounds| {
-                let reach = load::<S, S::f32s>(simd, &points.1.slacks[j..]) + reaches[i % BLOCK];
+                let reach = load::<S, S::f32s>(simd, &points.1.errors[j..]) + reaches[i % BLOCK];
                 self.masks[i % BLOCK] |= bounds.simd_le(reach * reach).to_bitmask() << j;
                 bounds.store_slice(&mut self.bounds[i % BLOCK][j..j + S::f32s::LEN]);
             },

@@ -2,11 +2,11 @@
 
 use super::norm::is_squared_within;
 use super::products::keys_from_products;
-use super::sketch::{self, BlockTerms, Frame, Precision};
 use super::slices::partition_column;
 use super::{BLOCK, Bounds, Norm, PADDING, Panel, at_every_level, dispatch, extent};
 use super::{largest_magnitude, mark_below, sums};
 use crate::bits;
+use crate::quantize::{BlockTerms, Precision, Quantizer};
 use crate::rng::Rng;
 
 const NORMS: [Norm; 3] = [Norm::Squared, Norm::Sum, Norm::Largest];
@@ -101,12 +101,12 @@ fn a_close_call_is_settled_by_the_scalar_key() {
 
 /// Each row's candidates within its own distance to point `i % width`, and the true answers.
 fn filter(precision: Precision, rows: &[f64], points: &[f64], dims: usize) -> Vec<(u64, u64)> {
-    let (frame, n_words) = (Frame::around(points, dims, precision), precision.words(dims));
+    let (frame, n_words) = (Quantizer::around(points, dims, precision), precision.words(dims));
     let round = |values: &[f64]| {
         let mut words = vec![0; values.len() / dims * n_words];
         let rounded = values.chunks(dims).zip(words.chunks_mut(n_words));
         let terms: Vec<_> =
-            rounded.map(|(row, words)| frame.round(&mut row.to_vec(), words)).collect();
+            rounded.map(|(row, words)| frame.encode(&mut row.to_vec(), words)).collect();
         (words, terms)
     };
     let ((row_words, row_terms), (words, terms)) = (round(rows), round(points));
@@ -120,7 +120,7 @@ fn filter(precision: Precision, rows: &[f64], points: &[f64], dims: usize) -> Ve
         (0..row_terms.len()).map(|i| frame.radius(key(i, i % width).sqrt())).collect();
     let mut masks = vec![0; radii.len()];
     let block = (panel.block(0), &block_terms);
-    sketch::candidates(precision, (&row_words, &row_terms), &radii, block, &mut masks);
+    super::quantized::candidates(precision, (&row_words, &row_terms), &radii, block, &mut masks);
     let truth = |i| bits::retain(bits::lowest(width), |j| key(i, j) <= key(i, i % width));
     masks.into_iter().enumerate().map(|(i, mask)| (mask, truth(i))).collect()
 }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::kernel::centers::{BlockScale, Grid, Lanes, prefetch};
-use crate::kernel::sketch::Precision;
 use crate::kernel::{Aligned, BLOCK, largest_magnitude};
 use crate::metric::{Coordinates, SPHERE_RESOLUTION, all};
 use crate::points::{is_allowed, with_points};
+use crate::quantize::{Precision, Quantizer};
 use crate::run::{Run, rows_per_block};
 use crate::{Metric, Result, Rows, memory};
 
@@ -86,7 +86,7 @@ impl<'a> Data<'a> {
 
     /// A grid that suits these rows, of which there must be some.
     pub(super) fn grid(&self) -> Grid {
-        Grid::new(self.coordinates.frame(Precision::Float32))
+        Grid::new(Quantizer::fit(&self.coordinates, Precision::Float32))
     }
 
     fn round(

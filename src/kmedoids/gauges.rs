@@ -3,8 +3,8 @@
 use super::problem::Problem;
 use crate::kernel::Norm;
 use crate::kernel::medoids::{Curve, Gauge};
-use crate::kernel::sketch::{Frame, Precision, Terms};
 use crate::metric::Coordinates;
+use crate::quantize::{Precision, Quantizer, Terms};
 use crate::run::rows_per_block;
 use crate::{Metric, Result, memory};
 
@@ -33,22 +33,24 @@ impl Gauges {
         let (source, norm) = (&*geometry.rows, geometry.norm);
         let (len, dims) = (problem.len(), source.dims());
         let sample: Vec<u32> = problem.rows.iter().step_by(len.div_ceil(63)).copied().collect();
-        let frame = Frame::around(&source.gather(&sample), dims, Precision::fastest_fine(dims));
+        let frame = Quantizer::around(&source.gather(&sample), dims, Precision::fastest_fine(dims));
         let (curve, zoom) = match metric {
             Metric::Euclidean | Metric::Manhattan | Metric::Chebyshev => {
-                (Curve::Straight, frame.zoom)
+                (Curve::Straight, frame.scale)
             }
-            Metric::Cosine | Metric::Correlation => (Curve::Square, 2.0 * frame.zoom * frame.zoom),
+            Metric::Cosine | Metric::Correlation => {
+                (Curve::Square, 2.0 * frame.scale * frame.scale)
+            }
             Metric::HaversineKm => {
                 let radius = geometry.key_to_distance(4.0) / std::f64::consts::PI;
-                (Curve::Arc((0.5 / frame.zoom) as f32), frame.zoom / radius)
+                (Curve::Arc((0.5 / frame.scale) as f32), frame.scale / radius)
             }
             _ => return Ok(None),
         };
         memory::require(8.0 * len as f64 * (dims + 4) as f64, "rounded copies of X")?;
         let (words, slacks) = round(problem, source, dims, |row, words| {
-            for ((value, center), word) in row.iter_mut().zip(&frame.center).zip(words) {
-                *value = ((*value - center) * frame.zoom).clamp(-HUGE, HUGE);
+            for ((value, center), word) in row.iter_mut().zip(&frame.origin).zip(words) {
+                *value = ((*value - center) * frame.scale).clamp(-HUGE, HUGE);
                 *word = (*value as f32).to_bits();
             }
             let key = norm.of(row.iter().copied());
@@ -60,8 +62,8 @@ impl Gauges {
         if norm == Norm::Squared && dims >= MANY_DIMS {
             let width = frame.precision.words(dims);
             let (words, terms): (_, Vec<Terms>) =
-                round(problem, source, width, |row, words| frame.round(row, words))?;
-            let slacks = terms.iter().map(|terms| terms.slack).collect();
+                round(problem, source, width, |row, words| frame.encode(row, words))?;
+            let slacks = terms.iter().map(|terms| terms.error).collect();
             coarse =
                 Some(Gauge { words, sketch: Some((frame.precision, terms)), slacks, norm, curve });
         }

@@ -101,6 +101,20 @@ impl<'a> Coordinates<'a> {
     }
 }
 
+impl crate::quantize::RowSource for Coordinates<'_> {
+    fn len(&self) -> usize {
+        self.len()
+    }
+
+    fn dims(&self) -> usize {
+        self.dims()
+    }
+
+    fn read_row(&self, row: usize, out: &mut [f64]) {
+        self.read(row..row + 1, out);
+    }
+}
+
 fn normalizers(rows: &Rows, name: &str, centered: bool, run: &Run) -> Result<Vec<[f64; 2]>> {
     let (dims, step) = (rows.n_columns(), rows_per_block(rows.n_columns()));
     let mut normalizers = vec![[0.0; 2]; rows.n_rows()];

@@ -9,9 +9,9 @@ use std::sync::OnceLock;
 
 use super::{Geometry, Packed, Space};
 use crate::kernel::products::keys_from_products;
-use crate::kernel::sketch::Precision;
 use crate::kernel::sums::sum_of_squares;
 use crate::kernel::{BLOCK, Norm, Panel, dispatch, put_all};
+use crate::quantize::{Precision, Quantizer};
 use crate::run::{Run, rows_per_block};
 use crate::{Result, bits, memory};
 
@@ -26,8 +26,10 @@ pub(crate) struct Products<'g> {
 impl<'g> Products<'g> {
     /// For the distances among some rows. `None` where products do not apply or do not pay.
     pub(crate) fn new(geometry: &'g Geometry<'g>) -> Option<Self> {
-        (geometry.norm == Norm::Squared && geometry.rows.dims() >= LEAST_DIMS)
-            .then(|| Self { geometry, center: geometry.rows.frame(Precision::Float32).center })
+        (geometry.norm == Norm::Squared && geometry.rows.dims() >= LEAST_DIMS).then(|| Self {
+            geometry,
+            center: Quantizer::fit(&*geometry.rows, Precision::Float32).origin,
+        })
     }
 
     /// Some rows less the centre, row-major, and their squared norms.

@@ -5,10 +5,8 @@ mod kd_build;
 mod kd_tree;
 pub(crate) mod nearest;
 mod scan;
-mod sketches;
 pub(crate) mod spanning;
 
 pub(crate) use distinct::Distinct;
 pub(crate) use kd_tree::{KdTree, Packet};
 pub(crate) use scan::{RadiusScan, STRIP, Strip};
-pub(crate) use sketches::{SketchPanel, Sketches};

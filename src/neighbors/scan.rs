@@ -4,11 +4,10 @@
 //! between: cheap *candidates* from the coarse filter, then their exact confirmation. Metrics
 //! without a filter give exact candidates.
 
-use super::{SketchPanel, Sketches};
 use crate::kernel::norm::is_squared_within;
-use crate::kernel::sketch::{self, Frame, Precision};
 use crate::kernel::{BLOCK, Norm, Panel, at_most, list_nonzero};
 use crate::metric::{Geometry, Packed, Space};
+use crate::quantize::{Precision, QuantizedPanel, QuantizedRows, Quantizer, Tally};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::{Result, bits};
@@ -28,14 +27,14 @@ pub(crate) struct RadiusScan<'s> {
 enum Method<'s> {
     Distances { packed: Box<dyn Packed + 's>, radius: f64 },
     Keys { geometry: &'s Geometry<'s>, limit: f64, panel: Panel<f64> },
-    Filter { geometry: &'s Geometry<'s>, limit: f64, frame: Frame, panel: SketchPanel },
+    Filter { geometry: &'s Geometry<'s>, limit: f64, frame: Quantizer, panel: QuantizedPanel },
 }
 
 /// One thread's strip of rows.
 pub(crate) struct Strip {
     rows: Vec<u32>,
     coordinates: Vec<f64>,
-    sketches: Sketches,
+    sketches: QuantizedRows,
     radii: Vec<f32>,
     distances: Vec<f64>,
     point: Vec<f64>,
@@ -61,7 +60,7 @@ impl<'s> RadiusScan<'s> {
         let method =
             if geometry.norm == Norm::Squared && points.len().min(space.n_rows()) >= FILTER_FROM {
                 let frame = sharp_frame(geometry, limit, run)?;
-                let panel = SketchPanel::new(&frame, &geometry.points, points, run)?;
+                let panel = QuantizedPanel::new(&frame, &*geometry.points, points, run)?;
                 Method::Filter { geometry, limit, frame, panel }
             } else {
                 Method::Keys { geometry, limit, panel: geometry.points.panel(points, run)? }
@@ -82,7 +81,7 @@ impl<'s> RadiusScan<'s> {
         let mut strip = Strip {
             rows: rows.to_vec(),
             coordinates: Vec::new(),
-            sketches: Sketches::default(),
+            sketches: QuantizedRows::default(),
             radii: Vec::new(),
             distances: Vec::new(),
             point: Vec::new(),
@@ -93,7 +92,7 @@ impl<'s> RadiusScan<'s> {
             Method::Distances { .. } => strip.distances = vec![0.0; rows.len() * BLOCK],
             Method::Keys { geometry, .. } => strip.coordinates = geometry.rows.gather(rows),
             Method::Filter { geometry, limit, frame, .. } => {
-                strip.sketches.load(frame, &geometry.rows, rows);
+                strip.sketches.load(frame, &*geometry.rows, rows);
                 strip.radii = vec![frame.radius(limit.sqrt()); rows.len()];
             }
         }
@@ -124,7 +123,13 @@ impl<'s> RadiusScan<'s> {
             Method::Filter { frame, panel, .. } => {
                 let rows = (&strip.sketches.words[..], &strip.sketches.terms[..]);
                 let masks = &mut strip.masks;
-                sketch::candidates(frame.precision, rows, &strip.radii, panel.block(block), masks);
+                crate::kernel::quantized::candidates(
+                    frame.precision,
+                    rows,
+                    &strip.radii,
+                    panel.block(block),
+                    masks,
+                );
             }
         }
         list_nonzero(&strip.masks, &mut strip.busy);
@@ -165,29 +170,21 @@ impl<'s> RadiusScan<'s> {
 }
 
 /// The fastest frame that, on a sample, lets few pairs through in vain.
-fn sharp_frame(geometry: &Geometry, limit: f64, run: &Run) -> Result<Frame> {
+fn sharp_frame(geometry: &Geometry, limit: f64, run: &Run) -> Result<Quantizer> {
     let dims = geometry.points.dims();
-    let mut frame = geometry.points.frame(Precision::Float32);
-    for &precision in Precision::ladder(dims) {
-        frame.precision = precision;
-        // One vain exact check costs about as much as this many pairs gain from a coarser frame.
-        let break_even = 60.0 + 4000.0 / dims as f64;
-        if precision == Precision::Float32
-            || vain_share(geometry, limit, &frame, run)? * break_even <= 1.0
-        {
-            break;
-        }
-    }
-    Ok(frame)
+    Precision::coarsest(dims, geometry.points.len()).choose(dims, |precision| {
+        let frame = Quantizer::fit(&*geometry.points, precision);
+        vain_share(geometry, limit, &frame, run).map(|tally| (frame, tally))
+    })
 }
 
 /// The share of a sample's pairs that a frame lets through in vain.
-fn vain_share(geometry: &Geometry, limit: f64, frame: &Frame, run: &Run) -> Result<f64> {
+fn vain_share(geometry: &Geometry, limit: f64, frame: &Quantizer, run: &Run) -> Result<Tally> {
     const SAMPLE: usize = 2 * BLOCK;
     let mut rng = Rng::new(0);
     let mut sample = |len| rng.spread(len, SAMPLE).map(|row| row as u32).collect::<Vec<_>>();
     let (rows, points) = (sample(geometry.rows.len()), sample(geometry.points.len()));
-    let panel = SketchPanel::new(frame, &geometry.points, &points, run)?;
+    let panel = QuantizedPanel::new(frame, &*geometry.points, &points, run)?;
     let method = Method::Filter { geometry, limit, frame: frame.clone(), panel };
     let trial = RadiusScan { points: &points, method };
     let count = |strip: &Strip| strip.masks.iter().map(|mask| mask.count_ones()).sum::<u32>();
@@ -198,5 +195,5 @@ fn vain_share(geometry: &Geometry, limit: f64, frame: &Frame, run: &Run) -> Resu
         trial.confirm(&mut strip, block);
         vain -= count(&strip);
     }
-    Ok(f64::from(vain) / (rows.len() * points.len()) as f64)
+    Ok(Tally { pairs: rows.len() * points.len(), false_candidates: vain as usize })
 }

@@ -66,7 +66,7 @@ impl Pairs<'_> {
             }
             #[cfg(target_arch = "x86_64")]
             fearless_simd::Level::Avx2(token) => {
-                use crate::kernel::rounded_products::x86::Shorts;
+                use crate::kernel::quantized_products::x86::Shorts;
                 dispatch!(@ token, simd, self.by_products(simd, &Shorts(token), out))
             }
             _ => dispatch!(@ baseline(), simd, self.by_products(simd, &Widened, out)),

@@ -1,6 +1,6 @@
 //! Rounded copies of rows and centres, with bounds on how far rounding moved them.
 //!
-//! This is the idea of [`crate::kernel::sketch`], shaped for a search that is repeated many times
+//! This is the idea of [`crate::quantize`], shaped for a search that is repeated many times
 //! and usually close: 16-bit values leave almost nothing to recheck, and a block of rows shares one
 //! scale and one slack, so that a pass reads nothing but the values.
 
@@ -10,9 +10,9 @@ use fearless_simd::prelude::*;
 
 use super::{Lanes, prefetch, squared_distance};
 use crate::Float;
-use crate::kernel::sketch::{Frame, LENGTH_STEPS, SHIFT, SHORT_DIMS, VALUE_STEPS};
 use crate::kernel::tile::load;
 use crate::kernel::{BLOCK, PADDING, dispatch};
+use crate::quantize::{LENGTH_STEPS, Quantizer, SHIFT, SHORT_DIMS, VALUE_STEPS};
 
 /// Rows longer than this, in the frame's units, are left to the exact distance.
 pub(super) const LARGEST_RADIUS: f32 = 1e15;
@@ -27,7 +27,7 @@ const FLOAT_ERROR: f32 = 1.3e-7;
 /// The origin, unit and element type that rounded vectors must share to be compared.
 #[derive(Debug, Clone)]
 pub(crate) struct Grid {
-    frame: Frame,
+    frame: Quantizer,
     /// Whether a word holds two 16-bit integers, or one float32. Integers take half the memory
     /// and a quarter of the arithmetic; floats are some hundred times finer.
     pub(crate) is_short: bool,
@@ -56,14 +56,14 @@ pub(crate) struct RoundedCenters {
 }
 
 impl Grid {
-    pub(crate) fn new(frame: Frame) -> Self {
-        let is_short = SHORT_DIMS.contains(&frame.center.len());
-        let origin = [&frame.center[..], &[0.0; PADDING]].concat();
+    pub(crate) fn new(frame: Quantizer) -> Self {
+        let is_short = SHORT_DIMS.contains(&frame.origin.len());
+        let origin = [&frame.origin[..], &[0.0; PADDING]].concat();
         Self { frame, is_short, origin }
     }
 
     pub(crate) fn dims(&self) -> usize {
-        self.frame.center.len()
+        self.frame.origin.len()
     }
 
     /// The words in a rounded vector.
@@ -104,7 +104,7 @@ impl Grid {
         rows: &[u32],
         columns: &mut [Lanes<i32>],
     ) {
-        let (len, dims, zoom) = (S::f32s::LEN, columns.len(), self.frame.zoom);
+        let (len, dims, zoom) = (S::f32s::LEN, columns.len(), self.frame.scale);
         let (ahead, rows) = (rows, &rows[..rows.len().min(BLOCK)]);
         let start = |lane: usize| rows[lane.min(rows.len() - 1)] as usize * dims;
         if dims <= FEW_DIMS {
@@ -192,7 +192,7 @@ impl Grid {
         let (rounded, zeros) = rest.split_at_mut(offsets.len());
         dispatch!(_ => {
             for ((offset, value), origin) in offsets.iter_mut().zip(center).zip(&self.origin) {
-                *offset = ((value - origin) * self.frame.zoom).clamp(-BOX, BOX);
+                *offset = ((value - origin) * self.frame.scale).clamp(-BOX, BOX);
             }
             if !self.is_short {
                 return words.iter_mut().zip(&*offsets).for_each(|(word, &x)| *word = (x as f32).to_bits() as i32);

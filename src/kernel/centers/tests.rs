@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::kernel::at_every_level;
-use crate::kernel::sketch::{Frame, Precision};
 use crate::metric::all;
+use crate::quantize::{Precision, Quantizer};
 use crate::rng::Rng;
 
 fn scalar_distance(a: &[f64], b: &[f64]) -> f64 {
@@ -12,8 +12,8 @@ fn scalar_distance(a: &[f64], b: &[f64]) -> f64 {
 
 /// Checks all that a verdict claims, and returns how many rows it leaves in doubt.
 fn check_block(rows: &[f64], centers: &[f64], dims: usize, is_short: bool) -> u32 {
-    let frame = Frame::around(rows, dims, Precision::Float32);
-    let (zoom, mut grid) = (frame.zoom, Grid::new(frame));
+    let frame = Quantizer::around(rows, dims, Precision::Float32);
+    let (zoom, mut grid) = (frame.scale, Grid::new(frame));
     grid.is_short = is_short;
     let (n_rows, ids) = (rows.len() / dims, all(centers.len() / dims));
     let mut words = vec![Lanes::default(); grid.width()];

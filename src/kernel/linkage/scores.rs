@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 
 use crate::kernel::larger;
 use crate::kernel::norm::{Largest, Magnitudes};
-use crate::kernel::rounded_products::{Product, dispatch_product};
-use crate::kernel::sketch::{BlockTerms, Precision, Terms, lower_bounds};
+use crate::kernel::quantized::{BlockTerms, Precision, Terms, lower_bounds};
+use crate::kernel::quantized_products::{Product, dispatch_product};
 use crate::kernel::tile::{FusedSquares, load};
 use crate::kernel::{BLOCK, Block, Norm, Panel, Step, dispatch};
 

@@ -1,6 +1,6 @@
 use super::*;
-use crate::kernel::sketch::{BlockTerms, Frame, Precision};
 use crate::kernel::{BLOCK, Norm, Panel, at_every_level, dispatch};
+use crate::quantize::{BlockTerms, Precision, Quantizer};
 use crate::rng::Rng;
 
 const NORMS: [Norm; 3] = [Norm::Squared, Norm::Sum, Norm::Largest];
@@ -75,10 +75,10 @@ fn split_keys_add_the_corrections() {
 fn a_scan_stops_at_the_block_in_reach() {
     at_every_level(|| {
         for &precision in Precision::ladder(5) {
-            let frame = Frame { precision, center: vec![0.0; 5], zoom: 1.0 };
+            let frame = Quantizer { precision, origin: vec![0.0; 5], scale: 1.0 };
             let round = |x: f64| {
                 let mut words = vec![0; precision.words(5)];
-                (frame.round(&mut [x, 1.0, 0.0, 0.0, 0.0], &mut words), words)
+                (frame.encode(&mut [x, 1.0, 0.0, 0.0, 0.0], &mut words), words)
             };
             let mut panel = Panel::zeros(3 * BLOCK, precision.words(5));
             let mut blocks =

@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use super::shortlist::Shortlist;
 use super::{Goal, Link, Query};
-use crate::kernel::sketch::{Frame, Precision, Terms};
 use crate::kernel::spanning::Sightings;
 use crate::kernel::{BLOCK, Norm, Panel, at_most};
 use crate::metric::{Geometry, Packed, Space, all};
-use crate::neighbors::{SketchPanel, Sketches};
+use crate::quantize::{Precision, Quantizer, Terms};
+use crate::quantize::{QuantizedPanel, QuantizedRows};
 use crate::rng::Rng;
 use crate::run::{Run, blocks};
 use crate::{Result, bits};
@@ -43,8 +43,8 @@ enum Source<'s> {
 }
 
 struct Filter {
-    frame: Frame,
-    panel: SketchPanel,
+    frame: Quantizer,
+    panel: QuantizedPanel,
     /// The length of the frame's unit.
     unit: f64,
     /// The share of two stored norms by which a bound can fall short of the truth.
@@ -55,7 +55,7 @@ impl Filter {
     /// The least and the greatest key that a bound on two sketches allows.
     #[inline(always)]
     fn keys(&self, bound: f32, row: &Terms, (norm, slack): (f32, f32)) -> (f64, f64) {
-        let (bound, slack) = (f64::from(bound), f64::from(row.slack) + f64::from(slack));
+        let (bound, slack) = (f64::from(bound), f64::from(row.error) + f64::from(slack));
         let shortfall = self.shortfall * (f64::from(row.norm) + f64::from(norm));
         let near = (bound.max(0.0).sqrt() * (1.0 - MARGIN) - slack).max(0.0) * self.unit;
         let far = ((bound + shortfall).max(0.0).sqrt() + slack) * (1.0 + MARGIN) * self.unit;
@@ -99,10 +99,10 @@ impl<'s> Scan<'s> {
         let is_worth_trying =
             |step: &&Precision| **step != Precision::Int7 || space.n_points() >= COARSEST_FROM;
         for &precision in Precision::ladder(geometry.points.dims()).iter().filter(is_worth_trying) {
-            let frame = geometry.points.frame(precision);
-            let panel = SketchPanel::new(&frame, &geometry.points, &scan.points, run)?;
+            let frame = Quantizer::fit(&*geometry.points, precision);
+            let panel = QuantizedPanel::new(&frame, &*geometry.points, &scan.points, run)?;
             let error = precision.relative_error(geometry.points.dims());
-            let (unit, shortfall) = (1.0 / frame.zoom, 3.0 * error / (1.0 - error));
+            let (unit, shortfall) = (1.0 / frame.scale, 3.0 * error / (1.0 - error));
             scan.source = Source::Keys(geometry, Some(Filter { frame, panel, unit, shortfall }));
             if precision == Precision::Float32 || scan.is_sharp(k, run)? {
                 break;
@@ -211,7 +211,7 @@ struct Strip<'a> {
     seekers: Vec<Seeker>,
     rows: Vec<u32>,
     filter: Option<(&'a Geometry<'a>, &'a Filter)>,
-    sketches: Sketches,
+    sketches: QuantizedRows,
     radii: Vec<f32>,
     skips: Vec<(u32, u32)>,
     /// Pairs measured alone so far.
@@ -237,7 +237,7 @@ impl<'a> Strip<'a> {
         let (mut filter, mut sketches, mut radii) = Default::default();
         if let Source::Keys(geometry, Some(own)) = &scan.source {
             filter = Some((*geometry, own));
-            Sketches::load(&mut sketches, &own.frame, &geometry.rows, &rows);
+            QuantizedRows::load(&mut sketches, &own.frame, &*geometry.rows, &rows);
             radii = seekers.iter().map(|seeker| own.frame.radius(seeker.limit().sqrt())).collect();
         }
         let skips = seekers.iter().map(|seeker| seeker.query.skip).collect();
@@ -291,7 +291,7 @@ impl<'a> Strip<'a> {
             {
                 let row = rows.start + at;
                 for lane in bits::ones(sightings.masks[at]) {
-                    let theirs = (points.1.norms[lane], points.1.slacks[lane]);
+                    let theirs = (points.1.norms[lane], points.1.errors[lane]);
                     let keys =
                         filter.keys(sightings.bounds[at][lane], &self.sketches.terms[row], theirs);
                     self.seekers[row].sight(self.goal, block * BLOCK + lane, keys);

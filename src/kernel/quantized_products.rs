@@ -1,15 +1,15 @@
-//! Inner products of the rounded rows of [`super::sketch`], by each instruction set's best means.
+//! Inner products of the quantised rows of [`super::quantized`], by each instruction set's best means.
 
 use fearless_simd::prelude::*;
 
 use super::Step;
-use super::sketch::Terms;
+use super::quantized::Terms;
 use super::tile::Dot;
 
-/// Inner products of rounded rows, whose words are float32 bits or packed integers.
+/// Inner products of quantised rows, whose words are float32 bits or packed integers.
 pub(crate) trait Product<S: Simd>: Step<S, S::u32s> {
-    /// Turns a total into the inner product divided by the row's scale.
-    fn finish(&self, total: S::u32s, row: &Terms, scales: S::f32s) -> S::f32s;
+    /// Turns a total into the inner product divided by the row's step.
+    fn finish(&self, total: S::u32s, row: &Terms, steps: S::f32s) -> S::f32s;
 }
 
 pub(crate) struct Floats;
@@ -63,8 +63,8 @@ pub(crate) mod x86 {
 
     impl Product<Avx2> for Shorts {
         #[inline(always)]
-        fn finish(&self, total: u32x8<Avx2>, _: &Terms, scales: f32x8<Avx2>) -> f32x8<Avx2> {
-            total.cast_signed().to_float::<f32x8<Avx2>>() * scales
+        fn finish(&self, total: u32x8<Avx2>, _: &Terms, steps: f32x8<Avx2>) -> f32x8<Avx2> {
+            total.cast_signed().to_float::<f32x8<Avx2>>() * steps
         }
     }
 
@@ -97,9 +97,9 @@ pub(crate) mod x86 {
 
     impl Product<Avx2> for NarrowBytes {
         #[inline(always)]
-        fn finish(&self, total: u32x8<Avx2>, row: &Terms, scales: f32x8<Avx2>) -> f32x8<Avx2> {
+        fn finish(&self, total: u32x8<Avx2>, row: &Terms, steps: f32x8<Avx2>) -> f32x8<Avx2> {
             let product = i32x8::simd_from(self.0, join_halves(self.0, total.into(), row.offset));
-            product.to_float::<f32x8<Avx2>>() * scales
+            product.to_float::<f32x8<Avx2>>() * steps
         }
     }
 
@@ -124,9 +124,9 @@ pub(crate) mod x86 {
 
     impl Product<Avx512> for Bytes {
         #[inline(always)]
-        fn finish(&self, total: Words, row: &Terms, scales: f32x16<Avx512>) -> f32x16<Avx512> {
+        fn finish(&self, total: Words, row: &Terms, steps: f32x16<Avx512>) -> f32x16<Avx512> {
             let product = total.cast_signed() - row.offset;
-            product.to_float::<f32x16<Avx512>>() * scales
+            product.to_float::<f32x16<Avx512>>() * steps
         }
     }
 }
@@ -136,22 +136,22 @@ macro_rules! dispatch_product {
     ($precision:expr, $simd:ident, $product:ident => $body:expr) => {
         match ($precision, $crate::kernel::level()) {
             #[cfg(target_arch = "x86_64")]
-            ($crate::kernel::sketch::Precision::Int8, fearless_simd::Level::Avx512(token)) => {
-                let $product = &$crate::kernel::rounded_products::x86::Bytes(token);
+            ($crate::kernel::quantized::Precision::Int8, fearless_simd::Level::Avx512(token)) => {
+                let $product = &$crate::kernel::quantized_products::x86::Bytes(token);
                 $crate::kernel::dispatch!(@ token, $simd, $body)
             }
             #[cfg(target_arch = "x86_64")]
-            ($crate::kernel::sketch::Precision::Int16, fearless_simd::Level::Avx2(token)) => {
-                let $product = &$crate::kernel::rounded_products::x86::Shorts(token);
+            ($crate::kernel::quantized::Precision::Int16, fearless_simd::Level::Avx2(token)) => {
+                let $product = &$crate::kernel::quantized_products::x86::Shorts(token);
                 $crate::kernel::dispatch!(@ token, $simd, $body)
             }
             #[cfg(target_arch = "x86_64")]
-            ($crate::kernel::sketch::Precision::Int7, fearless_simd::Level::Avx2(token)) => {
-                let $product = &$crate::kernel::rounded_products::x86::NarrowBytes(token);
+            ($crate::kernel::quantized::Precision::Int7, fearless_simd::Level::Avx2(token)) => {
+                let $product = &$crate::kernel::quantized_products::x86::NarrowBytes(token);
                 $crate::kernel::dispatch!(@ token, $simd, $body)
             }
             _ => {
-                let $product = &$crate::kernel::rounded_products::Floats;
+                let $product = &$crate::kernel::quantized_products::Floats;
                 $crate::kernel::dispatch!($simd => $body)
             }
         }
