@@ -2,9 +2,10 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Any, Self
 
-from . import _arguments, _fast_cluster
+from . import _arguments, _threads  # noqa: F401 (registers with threadpoolctl)
 
 _QUIET_SECONDS = 2.0
 
@@ -53,40 +54,37 @@ class Runner:
         return time.monotonic() - self._started >= _QUIET_SECONDS and _is_interactive()
 
 
+class _Stderr:
+    """``sys.stderr``, which may be None, closed or a logger, and whose faults must stop no fit."""
+
+    def __init__(self) -> None:
+        self._stream = sys.stderr
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def _try(self, method: str, *arguments: str) -> object:
+        with suppress(AttributeError, OSError, ValueError):
+            return getattr(self._stream, method)(*arguments)
+        return None
+
+    def write(self, text: str) -> None:
+        self._try("write", text)
+
+    def flush(self) -> None:
+        self._try("flush")
+
+    def isatty(self) -> bool:
+        return bool(self._try("isatty"))
+
+
 def _is_interactive() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return "ipykernel" in sys.modules or _Stderr().isatty()
 
 
 def _open_bar(name: str) -> Any:
     from tqdm import tqdm
 
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    return tqdm(desc=name, file=sys.stderr, bar_format=layout, miniters=0)
-
-
-def _register_with_threadpoolctl() -> None:
-    """Must run at import: a limit applies only to the libraries known when it is set."""
-    try:
-        import threadpoolctl
-    except ImportError:
-        return
-    if not hasattr(threadpoolctl, "register"):
-        return
-
-    class Controller(threadpoolctl.LibController):  # type: ignore[misc]
-        user_api = internal_api = "fast_cluster"
-        filename_prefixes = ("_fast_cluster",)
-
-        def get_num_threads(self) -> int:
-            return _fast_cluster.default_threads()
-
-        def set_num_threads(self, num_threads: int) -> None:
-            _fast_cluster.set_thread_limit(max(num_threads, 0))
-
-        def get_version(self) -> str:
-            return _fast_cluster.__version__
-
-    threadpoolctl.register(Controller)
-
-
-_register_with_threadpoolctl()
+    file: Any = _Stderr()
+    return tqdm(desc=name, file=file, bar_format=layout, miniters=0, dynamic_ncols=True)

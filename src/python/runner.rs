@@ -4,7 +4,7 @@
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyMemoryError;
@@ -12,6 +12,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::run::lock;
 use crate::{Control, Result};
 
 /// How often a running job looks for signals and reports progress.
@@ -28,10 +29,6 @@ static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(0);
 /// the GIL, so no fork finds it held. A forked child has the pools without their threads.
 static IDLE_POOLS: Mutex<(u32, Vec<ThreadPool>)> = Mutex::new((0, Vec::new()));
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The usable cores. Asking reads several files, so the answer is kept for a moment.
 fn n_cores(_: Python) -> usize {
     static LAST: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
@@ -47,9 +44,13 @@ fn default_threads(py: Python) -> usize {
         // OpenMP allows a list, whose first entry is the outermost level.
         std::env::var(name).ok()?.split(',').next()?.trim().parse().ok()
     };
+    let is_the_users = |_: &_| {
+        let ask = py.import("fast_cluster._threads").and_then(|m| m.call_method0("is_limit_dasks"));
+        !ask.and_then(|answer| answer.is_truthy()).unwrap_or(false)
+    };
     NonZero::new(THREAD_LIMIT.load(Relaxed))
         .or_else(|| from_variable("RAYON_NUM_THREADS"))
-        .or_else(|| from_variable("OMP_NUM_THREADS"))
+        .or_else(|| from_variable("OMP_NUM_THREADS").filter(is_the_users))
         .map_or_else(|| n_cores(py), NonZero::get)
 }
 
