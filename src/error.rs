@@ -6,7 +6,7 @@
 pub enum Error {
     /// An argument breaks a rule.
     #[error("{0}")]
-    Invalid(String),
+    Invalid(Invalid),
     /// The job needs more memory than the process can have.
     #[error("{0}")]
     Memory(String),
@@ -15,12 +15,75 @@ pub enum Error {
     Cancelled,
 }
 
+/// The message of an [`Error::Invalid`], and the place of the offending value if it has one.
+///
+/// ```
+/// use fast_cluster::{Error, kmeans, ndarray::array};
+///
+/// let x = array![[0.0, 1.0], [f64::NAN, 2.0]];
+/// let Err(Error::Invalid(fault)) = kmeans(x.view(), 1, &Default::default()) else { panic!() };
+/// assert_eq!((fault.row(), fault.column()), (Some(1), Some(0)));
+/// assert!(fault.contains("at row 1, column 0"));
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Invalid {
+    message: String,
+    pub(crate) place: Option<Box<Place>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub(crate) row: usize,
+    pub(crate) column: Option<usize>,
+    /// The message with `{row}` left open, for a caller whose rows are part of a larger whole.
+    pub(crate) template: String,
+}
+
+impl Invalid {
+    /// The row of the input or of its weights or labels.
+    pub fn row(&self) -> Option<usize> {
+        Some(self.place.as_ref()?.row)
+    }
+
+    /// The column of the input.
+    pub fn column(&self) -> Option<usize> {
+        self.place.as_ref()?.column
+    }
+
+    pub(crate) fn at((row, column): (usize, Option<usize>), template: String) -> Self {
+        let message = template.replacen("{row}", &row.to_string(), 1);
+        Self { message, place: Some(Box::new(Place { row, column, template })) }
+    }
+}
+
+impl From<String> for Invalid {
+    fn from(message: String) -> Self {
+        Self { message, place: None }
+    }
+}
+
+impl std::ops::Deref for Invalid {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.message
+    }
+}
+
 /// A value, or the crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An [`Error::Invalid`] with a formatted message.
 macro_rules! invalid {
-    ($($message:tt)+) => { $crate::Error::Invalid(format!($($message)+)) };
+    ($($message:tt)+) => { $crate::Error::Invalid(format!($($message)+).into()) };
+}
+
+/// An [`Error::Invalid`] at `(row, column)`, where the column is optional. The message has `{row}`.
+macro_rules! invalid_row {
+    ($place:expr, $($message:tt)+) => {
+        $crate::Error::Invalid($crate::Invalid::at($place, format!($($message)+, row = "{row}")))
+    };
 }
 
 /// Returns an [`Error::Invalid`] unless the rule holds. A comparison with NaN never holds.
@@ -33,4 +96,14 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, invalid};
+/// [`ensure`] for a rule about one row, with the arguments of [`invalid_row`].
+macro_rules! ensure_row {
+    ($rule:expr, $($rest:tt)+) => {
+        let holds: bool = $rule;
+        if !holds {
+            return Err($crate::error::invalid_row!($($rest)+).into());
+        }
+    };
+}
+
+pub(crate) use {ensure, ensure_row, invalid, invalid_row};

@@ -18,8 +18,9 @@
 
 mod birch;
 mod bits;
+mod data;
 mod dbscan;
-mod distributed;
+pub mod distributed;
 mod divisive;
 mod error;
 mod float;
@@ -47,15 +48,11 @@ mod weights;
 
 pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};
 pub use dbscan::{Dbscan, DbscanModel, DbscanOptions, dbscan};
-pub use distributed::{
-    Block, BlockOptions, BlockSummary, CellCopies, CellCut, CellLabels, CellReport, CellRows,
-    Cells, Coordinator, Responder, cell_part, join_cells, merge_replies,
-};
 pub use divisive::{
     Association, Branch, Diana, DianaOptions, Monothetic, MonotheticModel, MonotheticOptions,
     Question, diana, monothetic,
 };
-pub use error::{Error, Result};
+pub use error::{Error, Invalid, Result};
 pub use float::Float;
 pub use fuzzy::{Fuzzy, FuzzyModel, FuzzyOptions, fuzzy_cmeans};
 pub use gmm::{Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, Ridge, gmm};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, invalid_row};
 use crate::kernel::largest_magnitude;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Float, Result};
@@ -113,7 +113,10 @@ impl<'a, T: Float> Points<'a, T> {
         } else {
             (format!("{value:e}"), "must be at most 1e100 in magnitude: rescale the data")
         };
-        Err(invalid!("{name} has {found} at row {row}, column {column}, but values {rule}"))
+        Err(invalid_row!(
+            (row, Some(column)),
+            "{name} has {found} at row {row}, column {column}, but values {rule}"
+        ))
     }
 }
 

@@ -1,12 +1,10 @@
 //! Standardising: giving each column unit variance.
 
+use crate::data::column_stats::{Column, ColumnStats};
 use crate::error::ensure;
 use crate::kernel::dispatch;
-use crate::kernel::sums::add;
-use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::weights::weight_of;
-use crate::{Float, Points, Result, Rows, memory};
+use crate::{Points, Result, Rows, memory};
 
 /// What each column was divided by: its weighted standard deviation, or 1 if it is constant.
 ///
@@ -25,7 +23,8 @@ impl Scaling {
         weights: Option<&[f64]>,
         run: &Run,
     ) -> Result<(Rows<'a>, Option<Self>)> {
-        let scaling = standardize.then(|| Self::fit(&x, weights, run)).transpose()?;
+        let stats = standardize.then(|| ColumnStats::of(&x, weights, run)).transpose()?;
+        let scaling = stats.map(|stats| Self::of(&stats));
         Ok((Self::apply_if(scaling.as_ref(), x, run)?, scaling))
     }
 
@@ -53,58 +52,8 @@ impl Scaling {
         Ok(scaled)
     }
 
-    fn fit(x: &Rows, weights: Option<&[f64]>, run: &Run) -> Result<Self> {
-        let total = weights.map_or(x.n_rows() as f64, |weights| weights.iter().sum());
-        // Measured from a row that counts, a constant column has exactly no variance.
-        let anchor = (0..x.n_rows()).find(|&row| weight_of(weights, row) > 0.0).unwrap_or(0);
-        let mut means = vec![0.0; x.n_columns()];
-        x.read(anchor..anchor + 1, &mut means);
-        let sweep = |origin: &[f64], zooms: &[f64]| with_points!(x, x => moments(x, (weights, total), origin, zooms, run));
-        let [offsets, sizes, _] = sweep(&means, &vec![1.0; means.len()])?;
-        means.iter_mut().zip(offsets).for_each(|(mean, offset)| *mean += offset);
-        // Squares of a column in tiny units would vanish. A power of two rounds nothing.
-        let zoom = |&size: &f64| if size < 1e-100 { 2f64.powi(600) } else { 1.0 };
-        let zooms: Vec<f64> = sizes.iter().map(zoom).collect();
-        let [_, _, variances] = sweep(&means, &zooms)?;
-        let scale = |((variance, zoom), mean): ((f64, f64), f64)| {
-            let deviation = variance.sqrt() / zoom;
-            // Values that differ only by rounding, as 0.1 + 0.2 and 0.3 do, are constant too.
-            let varies = deviation > f64::EPSILON * mean.abs() && deviation.is_finite();
-            if varies { deviation } else { 1.0 }
-        };
-        Ok(Self { scales: variances.into_iter().zip(zooms).zip(means).map(scale).collect() })
+    pub(crate) fn of(stats: &ColumnStats) -> Self {
+        let scale = |column: &Column| if column.is_constant() { 1.0 } else { column.deviation };
+        Self { scales: stats.columns.iter().map(scale).collect() }
     }
-}
-
-/// Each column's weighted mean of the zoomed deviations from `origin`, of their magnitudes and of
-/// their squares.
-fn moments<T: Float>(
-    x: &Points<T>,
-    (weights, total): (Option<&[f64]>, f64),
-    origin: &[f64],
-    zooms: &[f64],
-    run: &Run,
-) -> Result<[Vec<f64>; 3]> {
-    let width = origin.len();
-    let zeros = || [(); 3].map(|()| vec![0.0; width]);
-    let sums = run.reduce(
-        blocks(x.n_rows(), rows_per_block(width)),
-        zeros(),
-        |rows| {
-            let mut sums = zeros();
-            let [plain, sizes, squares] = sums.each_mut().map(|sums| &mut sums[..width]);
-            dispatch!(_ => for row in rows.filter(|&row| weight_of(weights, row) > 0.0) {
-                let (weight, values) = (weight_of(weights, row), &x.row(row)[..width]);
-                for (k, zoom) in zooms[..width].iter().enumerate() {
-                    let deviation = (values[k].to_f64() - origin[k]) * zoom;
-                    plain[k] += weight * deviation;
-                    sizes[k] += weight * deviation.abs();
-                    squares[k] += weight * deviation * deviation;
-                }
-            });
-            sums
-        },
-        |totals, sums| totals.iter_mut().zip(sums).for_each(|(totals, sums)| add(totals, &sums)),
-    )?;
-    Ok(sums.map(|sums| sums.into_iter().map(|sum| sum / total).collect()))
 }

@@ -1,7 +1,7 @@
 //! Sample weights.
 
 use crate::Result;
-use crate::error::ensure;
+use crate::error::{ensure, ensure_row};
 
 /// Keeps weighted sums of squares finite.
 const MAX_WEIGHT: f64 = 1e50;
@@ -12,8 +12,9 @@ pub(crate) fn check_chunk_weights(weights: Option<&[f64]>, n_rows: usize) -> Res
     let found = weights.len();
     ensure!(found == n_rows, "sample_weight has {found} values, but X has {n_rows} rows");
     for (row, weight) in weights.iter().enumerate() {
-        ensure!(
+        ensure_row!(
             (0.0..=MAX_WEIGHT).contains(weight),
+            (row, None),
             "sample_weight must be non-negative and finite (at most 1e50), but row {row} has \
              {weight:?}"
         );

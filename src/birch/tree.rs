@@ -6,7 +6,7 @@ use super::feature::{Criterion, Features, Limit, Mass};
 use super::nodes::Nodes;
 use super::rebuild::merge_neighbors;
 use super::regroup::regroup;
-use crate::error::ensure;
+use crate::error::{ensure, ensure_row};
 use crate::points::with_points;
 use crate::run::Run;
 use crate::weights::{check_chunk_weights, weight_of};
@@ -110,6 +110,27 @@ impl BirchTree {
     }
 
     fn update_rows(&mut self, x: Rows, weights: Option<&[f64]>) -> Result<()> {
+        Run::current().check()?;
+        if self.is_short(&x) {
+            return Control::inline(|_| ()).watch(|| self.take_in(x, weights));
+        }
+        *self = self.updated(x, weights)?;
+        Ok(())
+    }
+
+    /// A copy to go back to costs a good part of inserting a row for each subcluster. A chunk too
+    /// short to repay it is inserted in place, and runs to its end.
+    pub(crate) fn is_short(&self, x: &Rows) -> bool {
+        x.n_rows() * (x.n_columns() + 4) < QUICK_WORK || x.n_rows() < self.n_subclusters() / 8
+    }
+
+    /// The tree as it would be after [`Self::update`].
+    pub(crate) fn updated(&self, x: Rows, weights: Option<&[f64]>) -> Result<Self> {
+        let mut updated = self.copy()?;
+        updated.take_in(x, weights).map(|()| updated)
+    }
+
+    fn take_in(&mut self, x: Rows, weights: Option<&[f64]>) -> Result<()> {
         let run = &Run::current();
         x.check_for_predict(self.n_columns().unwrap_or(x.n_columns()), run)?;
         check_chunk_weights(weights, x.n_rows())?;
@@ -118,16 +139,7 @@ impl BirchTree {
         }
         x.check_shape()?;
         let x = Scaling::apply_if(self.scaling.as_ref(), x, run)?;
-        // A copy to go back to costs a good part of inserting a row for each subcluster. A chunk
-        // too short to repay it runs to its end instead.
-        let is_quick = x.n_rows() * (x.n_columns() + 4) < QUICK_WORK;
-        if is_quick || x.n_rows() < self.n_subclusters() / 8 {
-            return self.insert(&x, weights, &Control::inline(|_| ()).watch(Run::current));
-        }
-        let mut updated = self.copy()?;
-        updated.insert(&x, weights, run)?;
-        *self = updated;
-        Ok(())
+        self.insert(&x, weights, run)
     }
 
     fn copy(&self) -> Result<Self> {
@@ -139,8 +151,9 @@ impl BirchTree {
     pub(super) fn insert(&mut self, x: &Rows, weights: Option<&[f64]>, run: &Run) -> Result<()> {
         let weights_to_check = weights.filter(|_| self.options.criterion == Criterion::Diameter);
         for (row, &weight) in weights_to_check.unwrap_or_default().iter().enumerate() {
-            ensure!(
+            ensure_row!(
                 weight == 0.0 || weight >= 1.0,
+                (row, None),
                 "sample_weight must be 0 or at least 1 with criterion=\"diameter\", but row {row} \
                  has {weight:?}: rescale the weights, or use criterion=\"radius\""
             );

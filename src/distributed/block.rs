@@ -2,7 +2,7 @@
 
 use super::messages::{Answer, OwnedShares, Question, Request};
 use super::summary::check_block;
-use super::wire::{seal, unseal};
+use super::wire::{decode, encode, id_of};
 use crate::error::ensure;
 use crate::fuzzy::iterate::FuzzySource;
 use crate::fuzzy::model::assign;
@@ -93,7 +93,7 @@ pub struct Responder<'a> {
 impl<'a> Responder<'a> {
     /// This block's reply to a request.
     pub fn answer(&mut self, request: &[u8]) -> Result<Vec<u8>> {
-        let (Request { n_columns, is_scaled, question }, checksum) = unseal(request)?;
+        let Request { n_columns, is_scaled, question } = decode(request)?;
         self.block.x.check_columns(n_columns)?;
         ensure!(
             is_scaled == self.block.scaled.is_some(),
@@ -103,7 +103,7 @@ impl<'a> Responder<'a> {
         if answer.is_err() {
             self.kmeans = None;
         }
-        Ok(seal(&(answer?, checksum)))
+        Ok(encode(&(answer?, id_of(request))))
     }
 
     /// Whether the last bits of the next reply may depend on the requests so far.

@@ -4,6 +4,8 @@
 //! for angles and great circles). No norm is below the gap in one coordinate, so a row farther from
 //! a cut than the reach of `eps` has no neighbour beyond it.
 
+use serde::{Deserialize, Serialize};
+
 use super::summary::check_block;
 use crate::dbscan::check_eps;
 use crate::error::{ensure, invalid};
@@ -20,7 +22,7 @@ const LARGEST_SIDE: f64 = 0.9;
 const MOST_COPIES: f64 = 1.6;
 
 /// A plane that divides a region.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct CellCut {
     /// The coordinate that it crosses.
     pub axis: u32,
@@ -61,8 +63,7 @@ pub struct CellCopies {
     pub parts: Vec<u8>,
 }
 
-/// The geometry of checked rows, if the metric is one that cells can serve.
-pub(super) fn geometry<'a>(x: Rows<'a>, metric: &Metric, run: &Run) -> Result<Geometry<'a>> {
+pub(super) fn check_metric(metric: &Metric) -> Result<()> {
     use Metric::{Chebyshev, Correlation, Cosine, Euclidean, HaversineKm, Manhattan};
     ensure!(
         [Euclidean, Manhattan, Chebyshev, Cosine, Correlation, HaversineKm].contains(metric),
@@ -70,6 +71,12 @@ pub(super) fn geometry<'a>(x: Rows<'a>, metric: &Metric, run: &Run) -> Result<Ge
          haversine_km, but is {:?}",
         metric.name()
     );
+    Ok(())
+}
+
+/// The geometry of checked rows, if the metric is one that cells can serve.
+pub(super) fn geometry<'a>(x: Rows<'a>, metric: &Metric, run: &Run) -> Result<Geometry<'a>> {
+    check_metric(metric)?;
     Geometry::new(x, None, metric, run)
 }
 

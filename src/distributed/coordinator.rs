@@ -2,7 +2,7 @@
 
 use super::BlockSummary;
 use super::messages::{Answer, OwnedShares, Question, Reply, Request, mismatch};
-use super::wire::{seal, unseal};
+use super::wire::{decode, encode, id_of};
 use crate::error::ensure;
 use crate::fuzzy::iterate::{FuzzySource, Pulls, settle};
 use crate::fuzzy::model::Assigned;
@@ -20,7 +20,8 @@ use crate::{Fuzzy, FuzzyOptions, Gmm, GmmOptions, KMeans, KMeansOptions, Result,
 /// the summary.
 ///
 /// ```
-/// use fast_cluster::{Block, BlockOptions, BlockSummary, Coordinator, merge_replies, ndarray::array};
+/// use fast_cluster::distributed::{Block, BlockOptions, BlockSummary, Coordinator, merge_replies};
+/// use fast_cluster::ndarray::array;
 ///
 /// let (head, tail) = (array![[0.0], [1.0], [9.0]], array![[8.0]]);
 /// let mut summary = BlockSummary::new(head.view(), None, false)?;
@@ -108,9 +109,9 @@ impl Remote<'_, '_> {
     fn ask(&mut self, question: Question) -> Result<Answer> {
         self.run.check()?;
         let n_columns = self.blocks.summary.n_columns;
-        let request = seal(&Request { n_columns, is_scaled: self.is_scaled, question });
-        let (answer, answered) = unseal::<Reply>(&(self.blocks.ask)(&request)?)?.0;
-        if request.ends_with(&answered.to_le_bytes()) { Ok(answer) } else { Err(mismatch()) }
+        let request = encode(&Request { n_columns, is_scaled: self.is_scaled, question });
+        let (answer, answered) = decode::<Reply>(&(self.blocks.ask)(&request)?)?;
+        if answered == id_of(&request) { Ok(answer) } else { Err(mismatch()) }
     }
 
     fn sums<const N: usize>(&mut self, question: Question) -> Result<[f64; N]> {

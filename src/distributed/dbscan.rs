@@ -6,7 +6,9 @@
 //! cells are one if they share a boundary row. Border rows wait until the clusters have their final
 //! numbers, since they join the lowest.
 
-use super::cells::{cell_part, geometry};
+use serde::{Deserialize, Serialize};
+
+use super::cells::{cell_part, check_metric, geometry};
 use super::summary::check_block;
 use crate::dbscan::{check_eps, label};
 use crate::error::ensure;
@@ -14,6 +16,22 @@ use crate::graph::UnionFind;
 use crate::run::Run;
 use crate::weights::Quorum;
 use crate::{DbscanModel, Exemplars, Metric, NOISE, Result, Rows, memory};
+
+/// Refuses bad options before any block is read.
+pub fn check_dbscan_options(
+    metric: &Metric,
+    eps: f64,
+    min_pts: f64,
+    standardize: bool,
+) -> Result<()> {
+    check_eps(eps)?;
+    check_metric(metric)?;
+    ensure!(
+        !(standardize && *metric == Metric::HaversineKm),
+        "standardize has no meaning with the haversine_km metric"
+    );
+    Quorum::new(min_pts, None).map(drop)
+}
 
 /// The copies that one cell received, in any order.
 #[derive(Debug, Clone)]
@@ -38,7 +56,7 @@ pub struct CellLabels {
 }
 
 /// What a cell tells the coordinator.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CellReport {
     /// For each of its clusters, the first core row that it owns, or `u64::MAX`.
     pub first_rows: Vec<u64>,
@@ -137,7 +155,7 @@ impl CellRows<'_> {
 pub fn join_cells(reports: &[CellReport]) -> Result<(Vec<Vec<i32>>, usize)> {
     let run = &Run::current();
     let mut first_rows: Vec<u64> = Vec::new();
-    let mut sightings: Vec<(u64, u32)> = Vec::new();
+    let mut shared_rows: Vec<(u64, u32)> = Vec::new();
     for CellReport { first_rows: own, boundary_rows, boundary_labels } in reports {
         let offset = first_rows.len() as u32;
         first_rows.extend(own);
@@ -147,12 +165,12 @@ pub fn join_cells(reports: &[CellReport]) -> Result<(Vec<Vec<i32>>, usize)> {
                 && boundary_labels.iter().all(|&label| (label as usize) < own.len()),
             "a cell's report needs one of its clusters for each boundary row"
         );
-        let sighting = |(&row, label): (&u64, &u32)| (row, offset + label);
-        sightings.extend(boundary_rows.iter().zip(boundary_labels).map(sighting));
+        let clusters = boundary_labels.iter().map(|label| offset + label);
+        shared_rows.extend(boundary_rows.iter().copied().zip(clusters));
     }
-    run.sort_by(&mut sightings, Ord::cmp)?;
+    run.sort_by(&mut shared_rows, Ord::cmp)?;
     let forest = UnionFind::new(first_rows.len());
-    for pair in sightings.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
+    for pair in shared_rows.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
         forest.union(pair[0].1, pair[1].1);
     }
     let mut owned: Vec<(u64, u32)> = first_rows.into_iter().zip(0..).collect();

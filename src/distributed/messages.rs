@@ -1,21 +1,28 @@
 //! What a coordinator asks of each block, and how the blocks' replies add up.
+//!
+//! A new kind of pass is a [`Question`], an arm of `Responder::work_out`, and an [`Answer`] with its
+//! arm in [`merge_replies`].
 
-use super::wire::{seal, unseal, wire_enum, wire_struct};
+use serde::{Deserialize, Serialize};
+
+use super::wire::{decode, encode};
 use crate::Result;
 use crate::error::{ensure, invalid};
 use crate::fuzzy::iterate::Pulls;
-use crate::gmm::density::{Density, Precision};
+use crate::gmm::density::Density;
 use crate::gmm::source::Moments;
 use crate::gmm::tasks::add_each;
-use crate::kmeans::{Draw, Drawn, Pick, Statistics};
+use crate::kmeans::{Draw, Drawn, Statistics};
 
 /// A question, and the rows that it is meant for.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Request {
     pub(super) n_columns: usize,
     pub(super) is_scaled: bool,
     pub(super) question: Question,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Question {
     Statistics {
         centers: Vec<f64>,
@@ -50,12 +57,14 @@ pub(super) enum Question {
 }
 
 /// [`Shares`](crate::gmm::source::Shares) that can travel.
+#[derive(Serialize, Deserialize)]
 pub(super) enum OwnedShares {
     Labels,
     Nearest(Vec<f64>),
     Posterior(Density),
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Answer {
     Statistics(Statistics),
     /// With the most rows that are wanted.
@@ -66,8 +75,8 @@ pub(super) enum Answer {
     Sums(Vec<f64>),
 }
 
-/// An answer, and the checksum of the request that it answers.
-pub(super) type Reply = (Answer, u64);
+/// An answer, and the id of the request that it answers.
+pub(super) type Reply = (Answer, [u8; 4]);
 
 pub(super) fn mismatch() -> crate::Error {
     invalid!("a reply belongs to another request")
@@ -79,9 +88,9 @@ pub(super) fn mismatch() -> crate::Error {
 /// See [`Coordinator`](super::Coordinator) for an example.
 pub fn merge_replies(replies: &[impl AsRef<[u8]>]) -> Result<Vec<u8>> {
     ensure!(!replies.is_empty(), "there must be at least one reply");
-    let (mut total, request) = unseal::<Reply>(replies[0].as_ref())?.0;
+    let (mut total, request) = decode::<Reply>(replies[0].as_ref())?;
     for reply in &replies[1..] {
-        let (answer, answered) = unseal::<Reply>(reply.as_ref())?.0;
+        let (answer, answered) = decode::<Reply>(reply.as_ref())?;
         match (&mut total, answer) {
             _ if answered != request => return Err(mismatch()),
             (Answer::Statistics(total), Answer::Statistics(more)) => total.merge(&more),
@@ -93,38 +102,5 @@ pub fn merge_replies(replies: &[impl AsRef<[u8]>]) -> Result<Vec<u8>> {
             _ => return Err(mismatch()),
         }
     }
-    Ok(seal(&(total, request)))
+    Ok(encode(&(total, request)))
 }
-
-wire_struct!(Request { n_columns, is_scaled, question });
-wire_struct!(Statistics { weights, means, costs, fingerprint });
-wire_struct!(Draw { count, centers, floors, seed });
-wire_struct!(Drawn { values, picks });
-wire_struct!(Pick { priority, index, weight, score, cluster });
-wire_struct!(Pulls { masses, sums, costs });
-wire_struct!(Moments { log_likelihood, masses, sums, products });
-wire_struct!(Density { heights, means, precision });
-wire_enum!(Precision {
-    0: Full { 0: factors },
-    1: Tied { factor: factor, origin: origin },
-    2: Diag { 0: precisions },
-    3: Spherical { 0: precisions },
-});
-wire_enum!(OwnedShares { 0: Labels {}, 1: Nearest { 0: centers }, 2: Posterior { 0: density } });
-wire_enum!(Question {
-    0: Statistics { centers: centers, is_spherical: is_spherical },
-    1: Draw { draw: draw, is_spherical: is_spherical },
-    2: Pulls { centers: centers, m: m },
-    3: Fuzziness { centers: centers, m: m },
-    4: Rows { ranks: ranks },
-    5: Moments { shares: shares, anchors: anchors, full: full },
-    6: Likelihood { density: density },
-});
-wire_enum!(Answer {
-    0: Statistics { 0: statistics },
-    1: Drawn { 0: drawn, 1: count },
-    2: Pulls { 0: pulls },
-    3: Moments { 0: moments },
-    4: Rows { 0: values },
-    5: Sums { 0: sums },
-});

@@ -1,15 +1,17 @@
 //! The first pass over the blocks: checks, counts and the columns' variances.
 
-use super::wire::{seal, unseal, wire_struct};
-use crate::error::ensure;
-use crate::run::{Run, blocks, rows_per_block};
-use crate::weights::{check_chunk_weights, check_weights, weight_of};
+use serde::{Deserialize, Serialize};
+
+use crate::data::column_stats::ColumnStats;
+use crate::error::{ensure, invalid};
+use crate::run::Run;
+use crate::weights::{check_chunk_weights, check_weights};
 use crate::{Points, Result, Rows, Scaling};
 
 /// What a fit must know of some rows before it starts.
 ///
 /// See [`Coordinator`](super::Coordinator) for an example.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BlockSummary {
     pub(super) n_rows: usize,
     pub(super) n_columns: usize,
@@ -18,11 +20,9 @@ pub struct BlockSummary {
     pub(super) weight: f64,
     pub(super) least_weight: f64,
     largest: f64,
-    /// To standardise: each column's mean and summed squared deviation.
-    spreads: Option<Vec<(f64, f64)>>,
+    /// Present to standardise.
+    stats: Option<ColumnStats>,
 }
-
-wire_struct!(BlockSummary { n_rows, n_columns, n_present, weight, least_weight, largest, spreads });
 
 impl BlockSummary {
     /// Checks and sums up a block, which may have no rows and no weight.
@@ -34,73 +34,29 @@ impl BlockSummary {
         let (run, x) = (&Run::current(), x.into());
         let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
         let largest = check_block(&x, sample_weight, run)?;
-        let mut summary = Self::of_no_rows(n_columns, standardize);
-        if sample_weight.is_none() && !standardize {
-            (summary.n_present, summary.weight, summary.least_weight) =
-                (n_rows, n_rows as f64, 1.0);
-        } else {
-            let of_part = |rows: std::ops::Range<usize>| {
-                let (mut part, mut values) =
-                    (Self::of_no_rows(n_columns, standardize), vec![0.0; n_columns]);
-                for row in rows {
-                    x.read(row..row + usize::from(standardize), &mut values);
-                    let weight = weight_of(sample_weight, row);
-                    part.add(1, weight, weight, values.iter().map(|&value| (value, 0.0)));
-                }
-                part
-            };
-            let parts = blocks(n_rows, rows_per_block(n_columns));
-            summary =
-                run.reduce(parts, summary, of_part, |total, part| total.add_summary(&part))?;
-        }
-        Ok(Self { n_rows, largest, ..summary })
-    }
-
-    fn of_no_rows(n_columns: usize, standardize: bool) -> Self {
-        let spreads = standardize.then(|| vec![(0.0, 0.0); n_columns]);
-        let (weight, least_weight, largest) = (0.0, f64::INFINITY, 0.0);
-        Self { n_rows: 0, n_columns, n_present: 0, weight, least_weight, largest, spreads }
-    }
-
-    /// The update of Chan, Golub and LeVeque, under which a constant column has no variance at all.
-    fn add(
-        &mut self,
-        count: usize,
-        weight: f64,
-        least: f64,
-        more: impl Iterator<Item = (f64, f64)>,
-    ) {
-        if weight == 0.0 {
-            return;
-        }
-        let rate = weight / (self.weight + weight);
-        let spreads = self.spreads.as_deref_mut().unwrap_or_default();
-        for ((mean, deviation), (other_mean, other_deviation)) in spreads.iter_mut().zip(more) {
-            let gap = other_mean - *mean;
-            *mean += gap * rate;
-            *deviation += other_deviation + gap * gap * self.weight * rate;
-        }
-        self.n_present += count;
-        self.weight += weight;
-        self.least_weight = self.least_weight.min(least);
-    }
-
-    fn add_summary(&mut self, other: &Self) {
-        let spreads = other.spreads.iter().flatten().copied();
-        self.add(other.n_present, other.weight, other.least_weight, spreads);
-        self.n_rows += other.n_rows;
-        self.largest = self.largest.max(other.largest);
+        let stats = standardize.then(|| ColumnStats::of(&x, sample_weight, run)).transpose()?;
+        let (n_present, weight, least_weight) =
+            sample_weight.map_or((n_rows, n_rows as f64, 1.0), |weights| {
+                let present = || weights.iter().copied().filter(|&weight| weight > 0.0);
+                (present().count(), present().sum(), present().fold(f64::INFINITY, f64::min))
+            });
+        Ok(Self { n_rows, n_columns, n_present, weight, least_weight, largest, stats })
     }
 
     /// Adds the summary of other rows.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         let (own, found) = (self.n_columns, other.n_columns);
         ensure!(own == found, "one block of X has {own} columns, but another has {found}");
-        ensure!(
-            self.spreads.is_some() == other.spreads.is_some(),
-            "standardize must be the same for all blocks"
-        );
-        self.add_summary(other);
+        match (&mut self.stats, &other.stats) {
+            (Some(own), Some(more)) => own.merge(more),
+            (None, None) => {}
+            _ => return Err(invalid!("standardize must be the same for all blocks")),
+        }
+        self.n_rows += other.n_rows;
+        self.n_present += other.n_present;
+        self.weight += other.weight;
+        self.least_weight = self.least_weight.min(other.least_weight);
+        self.largest = self.largest.max(other.largest);
         Ok(())
     }
 
@@ -123,20 +79,7 @@ impl BlockSummary {
 
     /// What gives each column unit variance, if the summary was made to standardise.
     pub fn scaling(&self) -> Option<Scaling> {
-        let scale = |&(_, deviation): &(f64, f64)| {
-            Some((deviation / self.weight).sqrt()).filter(|&scale| scale > 0.0).unwrap_or(1.0)
-        };
-        self.spreads.as_ref().map(|spreads| Scaling { scales: spreads.iter().map(scale).collect() })
-    }
-
-    /// The summary as a message.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        seal(self)
-    }
-
-    /// The summary in a message from the same version of this crate.
-    pub fn from_bytes(message: &[u8]) -> Result<Self> {
-        Ok(unseal(message)?.0)
+        self.stats.as_ref().map(Scaling::of)
     }
 }
 

@@ -5,6 +5,8 @@
 
 use ndarray::ArrayView2;
 
+use serde::{Deserialize, Serialize};
+
 use super::{FuzzyOptions, check_m};
 use crate::error::ensure;
 use crate::gmm::density::Strip;
@@ -31,7 +33,7 @@ pub(crate) trait FuzzySource: StartSource {
 
 /// For each centre, sums over the rows, each weighted by its weight times its membership to the
 /// power `m`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pulls {
     /// Of 1.
     pub(crate) masses: Vec<f64>,

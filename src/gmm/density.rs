@@ -3,6 +3,8 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::mixture::{Covariance, Mixture};
 use super::tasks::{Tasks, take};
 use crate::kernel::exp::LEAST_EXPONENT;
@@ -23,7 +25,7 @@ const LEAST_VARIANCE: f64 = 1e-300;
 const FAR_APART: f64 = 1e5;
 
 /// What scales the deviations from each mean.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Precision {
     /// Each component's packed inverse Cholesky factor.
     Full(Vec<f64>),
@@ -35,7 +37,7 @@ pub(crate) enum Precision {
     Spherical(Vec<f64>),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Density {
     /// The logarithm of each component's weight times its density at its mean.
     pub(crate) heights: Vec<f64>,

@@ -25,7 +25,7 @@ use self::mixture::{
 };
 pub use self::model::GmmModel;
 use self::source::InMemory;
-use crate::error::ensure;
+use crate::error::{ensure, ensure_row};
 use crate::points::check_k;
 use crate::run::Run;
 use crate::weights::check_weights;
@@ -258,8 +258,9 @@ fn fit(x: Rows, k: usize, options: &GmmOptions) -> Result<Gmm> {
 pub(crate) fn check_labels(labels: &[i32], n_rows: usize, k: usize) -> Result<()> {
     ensure!(labels.len() == n_rows, "init has {} labels, but X has {n_rows} rows", labels.len());
     for (row, &label) in labels.iter().enumerate() {
-        ensure!(
+        ensure_row!(
             (label as usize) < k,
+            (row, None),
             "init's labels must be from 0 to {}, but row {row} has {label}",
             k - 1
         );

@@ -5,6 +5,8 @@
 
 use std::f64::consts::PI;
 
+use serde::{Deserialize, Serialize};
+
 use super::density::{Density, NEGLIGIBLE, Strip};
 use super::tasks::{Tasks, add_each};
 
@@ -77,7 +79,7 @@ pub(crate) struct MomentRequest<'a> {
 }
 
 /// For each component in turn, sums over the rows, weighted by their shares.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Moments {
     /// Zero unless the shares are [`Shares::Posterior`].
     pub(crate) log_likelihood: f64,

@@ -31,7 +31,7 @@ pub(crate) use model::is_spherical;
 use ndarray::Array2;
 pub(crate) use nearest::nearest_centers;
 pub use online::{OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState};
-pub(crate) use source::{Draw, Drawn, Pick, Source, Statistics};
+pub(crate) use source::{Draw, Drawn, Source, Statistics};
 pub use start::Init;
 pub(crate) use start::Start;
 

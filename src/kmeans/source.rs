@@ -3,6 +3,8 @@
 //! Requests and replies are plain data. A source in several parts sends the request to a
 //! [`Local`] on each part, and merges the replies in the parts' order.
 
+use serde::{Deserialize, Serialize};
+
 use super::Local;
 use crate::Result;
 use crate::run::Run;
@@ -29,7 +31,7 @@ pub(crate) trait Source<'a> {
 }
 
 /// The clusters that some centres make.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Statistics {
     /// Each cluster's weight.
     pub(crate) weights: Vec<f64>,
@@ -70,7 +72,7 @@ impl Statistics {
 
 /// A request for rows. A row's *score* is `floors[its cluster]` plus its squared distance to its
 /// centre, or 1 if there are no centres. Rows without weight or score are never drawn.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Draw {
     /// The most rows to return.
     pub(crate) count: usize,
@@ -83,7 +85,7 @@ pub(crate) struct Draw {
 }
 
 /// The reply to a [`Draw`], by falling priority and then rising index.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Drawn {
     /// Row-major.
     pub(crate) values: Vec<f64>,
@@ -91,7 +93,7 @@ pub(crate) struct Drawn {
 }
 
 /// What is known of a drawn row besides its values.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pick {
     pub(crate) priority: f64,
     /// The row's index in the whole source.

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Metric, Packed, Space};
-use crate::error::ensure;
+use crate::error::{ensure, ensure_row};
 use crate::kernel::metrics::arc::half_angle;
 use crate::kernel::{BLOCK, Norm, Panel, dispatch, largest_magnitude, put_all};
 use crate::points::with_points;
@@ -133,8 +133,9 @@ fn normalizers(rows: &Rows, name: &str, centered: bool, run: &Run) -> Result<Vec
                 let largest = largest_magnitude(values);
                 let (kind, metric) =
                     if centered { ("constant", "correlation") } else { ("all zero", "cosine") };
-                ensure!(
+                ensure_row!(
                     largest >= f64::MIN_POSITIVE,
+                    (row, None),
                     "row {row} of {name} is {kind}, so its {metric} distances are undefined"
                 );
                 // A power of two keeps tiny rows' squares from vanishing, and rounds nothing.
@@ -170,13 +171,15 @@ fn on_unit_sphere(rows: &Rows, name: &str, run: &Run) -> Result<Rows<'static>> {
         |(), (out, part)| {
             for (out, row) in out.chunks_exact_mut(3).zip(part) {
                 let (latitude, longitude) = (rows.get(row, 0), rows.get(row, 1));
-                ensure!(
+                ensure_row!(
                     latitude.abs() <= 90.0,
+                    (row, Some(0)),
                     "haversine_km needs latitudes (column 0) from -90 to 90 degrees, but row {row} \
                      has {latitude:?} in {name}"
                 );
-                ensure!(
+                ensure_row!(
                     longitude.abs() <= 360.0,
+                    (row, Some(1)),
                     "haversine_km needs longitudes (column 1) from -360 to 360 degrees, but row \
                      {row} has {longitude:?} in {name}"
                 );

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Coordinates, Packed, Space};
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, ensure_row, invalid};
 use crate::kernel::Panel;
 use crate::kernel::metrics::gower::{self, Term};
 use crate::points::with_points;
@@ -118,8 +118,9 @@ impl Gower {
                 }
                 _ => (value.abs() <= Self::LARGEST, "values must be finite and at most 1e100"),
             };
-            ensure!(
+            ensure_row!(
                 holds || value.is_nan(),
+                (row, Some(column)),
                 "{name} has {value:?} at row {row}, column {column}, but {rule}"
             );
         }

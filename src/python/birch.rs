@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
 use super::runner::Runner;
-use crate::{BirchOptions, BirchState, BirchTree, BirchTreeOptions, KMeansModel};
+use crate::{BirchOptions, BirchState, BirchTree, BirchTreeOptions, Control, KMeansModel};
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
@@ -87,15 +87,24 @@ impl CfTree {
         Self(self.0.clone())
     }
 
-    fn update(
-        &mut self,
+    /// The tree after a chunk. A short one is inserted in place under the GIL, and a long one in a
+    /// copy, so that no signal handler or fork sees half of an update.
+    fn updated<'py>(
+        this: Bound<'py, Self>,
         x: Matrix,
         sample_weight: Option<Vector<f64>>,
         runner: Runner,
-    ) -> PyResult<()> {
+    ) -> PyResult<Bound<'py, Self>> {
         let ((n, d), rows, weights) = (x.size(), x.rows(), optional_slice(&sample_weight)?);
-        // Threads help only once a chunk is long enough to route ahead.
-        runner.run(8.0 * n * (d + 4.0), || self.0.update(rows, weights))
+        if let Some(mut tree) = this.try_borrow_mut().ok().filter(|tree| tree.0.is_short(&rows)) {
+            Control::inline(|_| ()).watch(|| tree.0.update(rows, weights))?;
+            return Ok(this.clone());
+        }
+        let tree = &this.borrow().0;
+        Bound::new(
+            this.py(),
+            Self(runner.run(8.0 * n * (d + 4.0), || tree.updated(rows, weights))?),
+        )
     }
 
     fn merge(&mut self, other: &Self, runner: Runner) -> PyResult<()> {

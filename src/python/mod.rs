@@ -21,12 +21,18 @@ mod scores;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::Error;
+use crate::{Error, Invalid};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
-            Error::Invalid(message) => PyValueError::new_err(message),
+            Error::Invalid(Invalid { place: Some(place), .. }) => Python::attach(|py| {
+                let arguments = (place.template, place.row, place.column);
+                (py.import("fast_cluster._errors"))
+                    .and_then(|errors| errors.call_method1("row_error", arguments))
+                    .map_or_else(|failure| failure, PyErr::from_value)
+            }),
+            Error::Invalid(fault) => PyValueError::new_err(fault.to_string()),
             Error::Memory(message) => PyMemoryError::new_err(message),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
         }

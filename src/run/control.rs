@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rayon::ThreadPool;
+
 thread_local! {
     static CURRENT: RefCell<Option<Control>> = const { RefCell::new(None) };
 }
@@ -34,6 +36,7 @@ struct Shared {
 
 /// How far a call is through its current phase.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Progress {
     /// What the call is doing.
     pub phase: &'static str,
@@ -57,14 +60,26 @@ impl Control {
     }
 
     /// Runs `job` with the calls that it makes on this thread under this control.
+    ///
+    /// [`ThreadPool::install`] moves its job to another thread, so on a pool of your own use
+    /// [`Self::watch_in`].
     pub fn watch<R>(&self, job: impl FnOnce() -> R) -> R {
+        Self::with_current(Some(self.clone()), job)
+    }
+
+    /// Runs `job` on a pool, with the calls that it makes under this control.
+    pub fn watch_in<R: Send>(&self, pool: &ThreadPool, job: impl FnOnce() -> R + Send) -> R {
+        pool.install(|| self.watch(job))
+    }
+
+    pub(super) fn with_current<R>(control: Option<Self>, job: impl FnOnce() -> R) -> R {
         struct Restore(Option<Control>);
         impl Drop for Restore {
             fn drop(&mut self) {
                 CURRENT.set(self.0.take());
             }
         }
-        let _restore = Restore(CURRENT.replace(Some(self.clone())));
+        let _restore = Restore(CURRENT.replace(control));
         job()
     }
 

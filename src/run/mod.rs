@@ -56,6 +56,10 @@ impl Run {
         Self { control, n_threads: if is_inline { 1 } else { rayon::current_num_threads() } }
     }
 
+    pub(crate) fn n_threads(&self) -> usize {
+        self.n_threads
+    }
+
     /// Fails once the call is cancelled. No thread should go 100 ms without asking.
     pub(crate) fn check(&self) -> Result<()> {
         self.control.iter().for_each(Control::poll);
@@ -94,7 +98,7 @@ impl Run {
         if worthwhile {
             self.check()?;
         }
-        let (a, b) = if worthwhile && self.n_threads > 1 { rayon::join(a, b) } else { (a(), b()) };
+        let (a, b) = if worthwhile && self.n_threads > 1 { fork(a, b) } else { (a(), b()) };
         Ok((a?, b?))
     }
 
@@ -201,12 +205,17 @@ impl Run {
         order: impl Fn(&T, &T) -> Ordering + Sync,
     ) -> Result<()> {
         if self.n_threads > 1 {
-            values.par_sort_unstable_by(order);
+            Control::with_current(None, || values.par_sort_unstable_by(order));
         } else {
             values.sort_unstable_by(order);
         }
         self.check()
     }
+}
+
+/// A thread that waits for the other half runs strangers' jobs, which must not find its control.
+fn fork<A: Send, B: Send>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B + Send) -> (A, B) {
+    Control::with_current(None, || rayon::join(a, b))
 }
 
 /// Not generic, so that rayon's machinery is compiled once.
@@ -215,5 +224,5 @@ fn on_threads(n_workers: usize, work: &(dyn Fn() + Sync)) {
         return work();
     }
     let half = n_workers / 2;
-    rayon::join(|| on_threads(half, work), || on_threads(n_workers - half, work));
+    fork(|| on_threads(half, work), || on_threads(n_workers - half, work));
 }

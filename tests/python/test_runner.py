@@ -91,3 +91,102 @@ def test_a_slow_call_shows_a_bar_only_in_a_terminal(monkeypatch, is_terminal):
         monkeypatch.setattr(_runner, "_QUIET_SECONDS", 0)
         runner.report("linking", 1, 4)
     assert ("fit: linking" in stream.getvalue()) == is_terminal
+
+
+class Logger:
+    def __init__(self):
+        self.text = ""
+
+    def write(self, text):
+        self.text += text
+
+    def flush(self):
+        pass
+
+
+class BrokenPipe(Logger):
+    def isatty(self):
+        return True
+
+    def write(self, text):
+        raise BrokenPipeError
+
+
+def closed():
+    with io.TextIOWrapper(io.BytesIO()) as stream:
+        return stream
+
+
+@pytest.mark.parametrize("progress", [None, True])
+@pytest.mark.parametrize("make", [lambda: None, closed, Logger, BrokenPipe, object])
+def test_no_state_of_stderr_stops_a_call(monkeypatch, make, progress):
+    stream = make()
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(_runner, "_QUIET_SECONDS", 0)
+    with _runner.Runner("fit", None, progress) as runner:
+        runner.report("linking", 1, 4)
+    assert fc.kmeans([0, 1, 9], 2, progress=progress).n_clusters == 2
+    if make is Logger:
+        assert ("fit: linking" in stream.text) == bool(progress)
+
+
+def test_an_error_gives_its_row_and_column():
+    with pytest.raises(ValueError, match="row 1, column 0") as caught:
+        fc.kmeans([[0, 1], [float("nan"), 2]], 1)
+    assert (caught.value.row, caught.value.column) == (1, 0)
+
+
+# `during` runs where a signal handler would, at the first look for signals of a long update.
+STREAM_IN_USE = """
+import os, signal, threading, numpy as np, fast_cluster as fc
+from fast_cluster._runner import Runner
+X = np.random.default_rng(0).random((100_000, 16))
+stream = fc.{}.update(X[:5000])
+
+def update_with(during):
+    pending = [during]
+    Runner.report = lambda *_: pending and pending.pop()()
+    rows = X
+    while pending:
+        global n_before
+        n_before = stream.n_seen
+        stream.update(rows)
+        rows = np.r_[rows, rows]
+"""
+STREAMS = pytest.mark.parametrize("stream", ["BirchTree()", "OnlineKMeans(100)"])
+
+
+@needs_posix
+@STREAMS
+def test_a_signal_handler_saves_the_stream_as_it_was_before_the_update(stream, tmp_path):
+    code = f"""
+def handler(*_):
+    stream.save({str(tmp_path / "stream")!r})
+    try:
+        stream.update(X[:1])
+    except RuntimeError as error:
+        print(error)
+signal.signal(signal.SIGTERM, handler)
+update_with(lambda: signal.raise_signal(signal.SIGTERM))
+print(fc.load({str(tmp_path / "stream")!r}).n_seen == n_before < stream.n_seen)
+"""
+    refusal, is_right = run_python(STREAM_IN_USE.format(stream) + code).splitlines()
+    assert "may read or save it, but not change it" in refusal
+    assert is_right == "True"
+
+
+@needs_posix
+@STREAMS
+def test_a_child_forked_during_an_update_can_go_on(stream):
+    code = """
+turns = threading.Barrier(2)
+thread = threading.Thread(target=update_with, args=(lambda: (turns.wait(), turns.wait()),))
+thread.start()
+turns.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(stream.update(X[:9]).update(X[:9000]).n_seen != n_before + 9009)
+turns.wait()
+print(os.wait()[1])
+"""
+    assert run_python(STREAM_IN_USE.format(stream) + code) == "0\n"

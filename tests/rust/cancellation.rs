@@ -67,6 +67,16 @@ fn pairwise_methods(x: ArrayView2<f64>) {
 }
 
 #[test]
+fn a_control_reaches_into_a_pool() {
+    let (x, control) = (rows(50, 2), Control::new());
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    control.cancel();
+    let fit = || dbscan(x.view(), 1.0, 5, &Default::default()).map(drop);
+    assert_eq!(control.watch_in(&pool, fit), Err(Error::Cancelled));
+    assert_eq!(pool.install(fit), Ok(()));
+}
+
+#[test]
 fn methods_on_pairs_of_narrow_rows() {
     pairwise_methods(rows(1100, 2).view());
 }

@@ -1,8 +1,6 @@
+use fast_cluster::distributed::*;
 use fast_cluster::ndarray::{Array2, Axis, array};
-use fast_cluster::{
-    Block, BlockOptions, BlockSummary, CellRows, Cells, Coordinator, Init, KMeansOptions, Metric,
-    Result, cell_part, dbscan, join_cells, kmeans, merge_replies,
-};
+use fast_cluster::{Init, KMeansOptions, Metric, Result, dbscan, kmeans};
 use proptest::prelude::*;
 
 use crate::support::{matrices, on_grid, seeded};
@@ -15,8 +13,7 @@ fn over_blocks<T>(x: &Array2<f64>, fit: impl FnOnce(Coordinator) -> Result<T>) -
         let (n_rows_before, n_present_before) = (summary.n_rows(), summary.n_present());
         let options = BlockOptions { n_rows_before, n_present_before, ..Default::default() };
         blocks.push(Block::new(rows, options)?);
-        summary
-            .merge(&BlockSummary::from_bytes(&BlockSummary::new(rows, None, false)?.to_bytes())?)?;
+        summary.merge(&decode(&encode(&BlockSummary::new(rows, None, false)?))?)?;
     }
     let mut responders: Vec<_> = blocks.iter().map(Block::responder).collect();
     let ask = &mut |request: &[u8]| {

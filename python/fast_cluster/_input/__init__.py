@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _arguments
+from .._errors import row_error
 from .._types import Data, Floats, Matrix, State
 from . import gower as _gower
 from .arrays import GOWER_HINT, as_cells, as_matrix, frame_as_floats, split_columns
@@ -213,13 +214,15 @@ def _read_frame(name: str, frame: Frame, positions: Sequence[int]) -> Matrix:
     # Rust would find a bad cell too, but knows only its column's number.
     if fault := first_non_finite(matrix):
         row, at = fault
-        place = f"at row {row}, column {frame.name_of(positions[at])!r}"
+        place = f"at row {{row}}, column {frame.name_of(positions[at])!r}"
         if np.isinf(matrix[row, at]):
-            raise ValueError(f"{name} has infinity {place}, but values must be finite")
+            raise row_error(f"{name} has infinity {place}, but values must be finite", row, at)
         advice = "" if name == "init" else f", or {GOWER_HINT}"
-        raise ValueError(
+        raise row_error(
             f"{name} has a missing value (NaN) {place}, but values must be finite: drop or fill "
-            f"it first{advice}"
+            f"it first{advice}",
+            row,
+            at,
         )
     return matrix
 

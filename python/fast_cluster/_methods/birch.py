@@ -147,12 +147,13 @@ class BirchTree(Stream, kind="birch_tree"):
         # Holding one lock at a time lets two trees merge each other from two threads.
         with other._lock:
             native, schema = other._native.copy(), other._schema
-        with self._lock, Runner("merge", n_threads, progress) as runner:
+        with self._changing(), Runner("merge", n_threads, progress) as runner:
             own, found = (each and each.columns for each in (self._schema, schema))
             if own and found and own != found:
                 raise ValueError(f"other has the columns {found}, but this tree has {own}")
-            self._native.merge(native, runner)
-            self._schema = self._schema or schema
+            merged = self._native.copy()
+            merged.merge(native, runner)
+            self._native, self._schema = merged, self._schema or schema
         return self
 
     def cluster(
@@ -173,7 +174,7 @@ class BirchTree(Stream, kind="birch_tree"):
         return SubclusterResult(state, schema)
 
     def _update(self, matrix: Matrix, weights: Floats | None, runner: Runner) -> None:
-        self._native.update(matrix, weights, runner)
+        self._native = self._native.updated(matrix, weights, runner)
 
     def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
         return self._native.predict(matrix, runner)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
+from .._errors import row_error
 from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
 from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix
@@ -162,9 +163,10 @@ def read_start(init: str | Data, schema: _input.Schema) -> dict[str, Any]:
     with np.errstate(invalid="ignore"):
         labels = values.astype(np.int32, order="C")
     if (wrong := np.flatnonzero(labels != values)).size:
-        raise ValueError(
-            f"init's labels must be whole numbers below k, but row {wrong[0]} has "
-            f"{values[wrong[0]]}: means need shape (k, d)"
+        raise row_error(
+            "init's labels must be whole numbers below k, but row {row} has "
+            f"{values[wrong[0]]}: means need shape (k, d)",
+            wrong[0],
         )
     return {"init_labels": labels}
 

@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from .. import _input
@@ -14,10 +16,11 @@ class Stream:
     """A model that is updated in place. A subclass names its kind: ``class A(Stream, kind="a")``.
 
     Calls from several threads take turns: a subclass holds ``_lock`` around every other use of
-    its state. Its ``_update`` must change nothing if it fails.
+    its state. Its ``_update`` must change nothing if it fails, and nothing while Python code can
+    run: a signal handler or a forked child sees the stream as it was before the update.
     """
 
-    __slots__ = ("_lock", "_schema")
+    __slots__ = ("_changed_by", "_locks", "_schema")
     _kind: ClassVar[str]
     _classes: ClassVar[dict[str, type["Stream"]]] = {}
 
@@ -27,9 +30,30 @@ class Stream:
             Stream._classes[kind] = cls
 
     def __init__(self, schema: Schema | None = None) -> None:
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
+        #: The process that is in the middle of a change.
+        self._changed_by: int | None = None
         #: Set by the first accepted chunk that has rows.
         self._schema = schema
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """Each process has its own, since a fork copies a lock without the thread that holds it."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            if self._changed_by == os.getpid():
+                raise RuntimeError(
+                    "the stream is in the middle of a change: a signal handler may read or save "
+                    "it, but not change it"
+                )
+            try:
+                self._changed_by = os.getpid()
+                yield
+            finally:
+                self._changed_by = None
 
     def update(
         self,
@@ -45,7 +69,7 @@ class Stream:
         interrupted chunk leaves the stream as it was.
         """
         weights = _input.read_weights(sample_weight)
-        with self._lock, Runner("update", n_threads, progress) as runner:
+        with self._changing(), Runner("update", n_threads, progress) as runner:
             if (schema := self._schema) is None:
                 matrix, schema, _ = _input.read(X)
             else:

@@ -18,8 +18,7 @@ from ._result import DaskResult
 
 def _grow_tree(block: Block, options: State) -> State:
     tree = _fast_cluster.CfTree(options)
-    tree.update(block.matrix(), block.weights, block.place.runner())
-    return tree.to_state()
+    return tree.updated(block.matrix(), block.weights, block.place.runner()).to_state()
 
 
 def _merged(states: list[State], runner: Runner) -> _fast_cluster.CfTree:

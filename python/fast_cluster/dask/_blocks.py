@@ -1,7 +1,6 @@
 """A Dask collection as blocks of rows, each with its weights and its place in the whole."""
 
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from .. import _arguments, _fast_cluster, _input
+from .._errors import in_block
 from .._runner import Runner
 from .._types import Data, Floats, Matrix
 from ._graph import Graph, Scheduler, aligned
@@ -39,17 +39,6 @@ class Place:
     def runner(self) -> Runner:
         return Runner("block", self.n_threads, False)
 
-    def relocate(self, error: ValueError) -> ValueError:
-        """The same error, with its row counted from the start of the whole."""
-        before = self.n_rows_before
-
-        def shift(found: re.Match[str]) -> str:
-            if before is None:
-                return f"{found[0]} of block {self.index}"
-            return f"row {int(found[1]) + before}"
-
-        return ValueError(re.sub(r"\brow (\d+)", shift, str(error), count=1))
-
 
 @dataclass(frozen=True)
 class Block:
@@ -70,7 +59,7 @@ def on_block(function: Callable[..., T], block: Block, *arguments: Any) -> T:
     try:
         return function(block, *arguments)
     except ValueError as error:
-        raise block.place.relocate(error) from None
+        raise in_block(error, place.index, place.n_rows_before) from None
 
 
 def is_dask(X: Data) -> bool:
@@ -179,7 +168,7 @@ class Blocks:
         starts = starts_of(self.sizes)
         for place, start, (_, outcome) in zip(self.places, starts, found, strict=False):
             if isinstance(outcome, ValueError):
-                raise replace(place, n_rows_before=start).relocate(outcome)
+                raise in_block(outcome, place.index, start)
         summaries, n_present, samples = zip(*(outcome for _, outcome in found), strict=True)
         self.summary, self.scales = _fast_cluster.merge_summaries(
             summaries[0], summaries[1:], self.runner

@@ -35,8 +35,6 @@ ROW_BITS = 32
 OWNED = 1
 #: Square input up to this size is loaded, to refuse a distance matrix as the fit in memory does.
 MOST_SQUARE = 4096
-#: A row that every metric accepts.
-_VALID_ROW = np.array([[1.0, 2.0]])
 
 
 def _scaled(x: Matrix, scales: Floats | None) -> Matrix:
@@ -55,7 +53,7 @@ def _send_to_cells(block: Block, cells: State, with_halo: bool) -> Records:
     }
 
 
-def _label_cell(cell: Records, cells: State, min_pts: float, n_threads: int) -> tuple[State, State]:
+def _label_cell(cell: Records, cells: State, min_pts: float, n_threads: int) -> tuple[State, bytes]:
     found, report = _fast_cluster.label_cell(cells, cell, min_pts, Runner("", n_threads, False))
     return {name: cell[name] for name in ("rows", "ids", "parts")} | found, report
 
@@ -89,6 +87,11 @@ def _in_row_order(records: Records) -> Records:
 
 def _owned_cores(model: State) -> tuple[NDArray[np.uint64], Matrix]:
     return model["owned_ids"], model["exemplar_rows"][model["is_owned"]]
+
+
+def _without_cores(model: State) -> State:
+    small = {name: model[name] for name in model.keys() - {"is_owned", "owned_ids"}}
+    return small | {name: small[name][:0].copy() for name in ("exemplar_rows", "core_labels")}
 
 
 def _column(graph: Graph, blocks: list[TaskRef], sizes: Sequence[float], name: str) -> da.Array:
@@ -146,7 +149,6 @@ class DaskDbscanResult(DaskResult):
         state = self._blank._state | {
             "labels": labels,
             "is_core": is_core,
-            "n_clusters": self.n_clusters,
             "exemplar_rows": rows[ids.argsort()],
             "core_labels": labels[is_core],
         }
@@ -157,22 +159,21 @@ class DaskDbscanResult(DaskResult):
         return Clustering._describe(self) | shown
 
 
-def _plan(blocks: Blocks, samples: list[Matrix], metric: str, eps: float) -> State:
+def _plan(blocks: Blocks, samples: list[Matrix], whole: State) -> State:
+    whole = whole | {"scales": blocks.scales}
     sizes, runner = blocks.sizes, blocks.runner
     shares = [size / max(len(sample), 1) for size, sample in zip(sizes, samples, strict=True)]
     multiplicities = np.repeat(shares, [len(sample) for sample in samples])
     sample = _scaled(np.concatenate(samples), blocks.scales)
     most_rows = CELL_SIZE * sum(sizes) / np.count_nonzero(sizes)
     try:
-        cells = _fast_cluster.plan_cells(sample, multiplicities, metric, eps, most_rows, runner)
+        return whole | _fast_cluster.plan_cells(whole, sample, multiplicities, most_rows, runner)
     except ValueError:
         # A row that the metric refuses must be named by its place in X, not in the sample.
-        uncut = _fast_cluster.plan_cells(_VALID_ROW, np.ones(1), metric, eps, 1, runner)
         graph = blocks.graph()
-        sent = blocks.map(graph, _send_to_cells, uncut | {"scales": blocks.scales}, False)
+        sent = blocks.map(graph, _send_to_cells, whole, False)
         blocks.scheduler.run(graph, [graph.add(len, each) for each in sent])
         raise
-    return cells | {"scales": blocks.scales}
 
 
 def dbscan(
@@ -202,16 +203,16 @@ def dbscan(
     name = "gower" if isinstance(metric, Gower) else metric
     name = "euclidean" if name is None else _arguments.text("metric", name)
     eps, min_pts = _arguments.real("eps", eps), _arguments.real("min_pts", min_pts)
+    whole = _fast_cluster.single_cell(
+        name, eps, min_pts, _arguments.flag("standardize", standardize)
+    )
     with Runner("dbscan", n_threads, progress) as runner, Blocks(X, runner) as blocks:
-        # These check the arguments before any block is read.
-        _fast_cluster.plan_cells(_VALID_ROW, np.ones(1), name, eps, 1, runner)
-        trial = _dbscan.dbscan(_VALID_ROW, eps, min_pts, metric=name, standardize=standardize)
         n_sampled = max(SAMPLED_PER_BLOCK, SAMPLED_IN_ALL // len(blocks))
         samples = blocks.survey(standardize, {"sample_weight": sample_weight}, n_sampled)
         if metric is None and sum(blocks.sizes) == blocks.schema.n_columns <= MOST_SQUARE:
             _dbscan.dbscan(X.compute(), eps, min_pts)
-        cells, scheduler = _plan(blocks, samples, name, eps), blocks.scheduler
-        n_cells = len(cells["axes"]) + 1
+        cells, scheduler = _plan(blocks, samples, whole), blocks.scheduler
+        n_cells = cells["n_cells"]
         n_threads = scheduler.threads_per_task(n_cells)
 
         runner.report("labelling cells", 0, 0)
@@ -227,16 +228,15 @@ def dbscan(
         settled = [graph.add(_settle_cell, cell, cells, own, n_threads) for cell, own in pairs]
         sent, models = ([graph.add(getitem, each, at) for each in settled] for at in (0, 1))
         homes = [graph.add(_in_row_order, each) for each in exchange(graph, sent, len(blocks))]
-        held = scheduler.run(graph, [graph.add(len, each) for each in homes], [*homes, *models])[1]
+        fetch = [graph.add(_without_cores, models[0]), *(graph.add(len, each) for each in homes)]
+        (small, *_), held = scheduler.run(graph, fetch, [*homes, *models])
 
     graph = Graph({home.key: held[home.key] for home in homes})
     state = {name: _column(graph, homes, blocks.sizes, name) for name in ("labels", "is_core")}
-    no_cores = {
-        "exemplar_rows": np.empty((0, blocks.schema.n_columns)),
-        "core_labels": trial.labels[:0],
-    }
+    small |= {"labels": np.empty(0, np.int32), "is_core": np.empty(0, np.bool_)}
+    small |= {"n_clusters": n_clusters, "min_pts": min_pts}
     scales = {} if blocks.scales is None else {"scales": blocks.scales}
-    blank = _dbscan.DbscanResult(trial._state | no_cores | scales, blocks.schema)
+    blank = _dbscan.DbscanResult(small | scales, blocks.schema)
     models_held = {model.key: held[model.key] for model in models}
     rest = {"n_clusters": n_clusters, "cells": cells, "models": models_held, "model": blank}
     return DaskDbscanResult(state | rest, blocks.schema)

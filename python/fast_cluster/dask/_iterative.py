@@ -46,11 +46,9 @@ def _step(block: Block, request: bytes, last: Progress | None) -> Progress:
     try:
         responder = last.states.pop()
     except IndexError:
-        labels = block.labels
+        start = {} if block.labels is None else read_start(block.labels, place.schema)
         responder = _fast_cluster.BlockResponder(
-            block.matrix(),
-            block.weights,
-            None if labels is None else read_start(labels, place.schema)["init_labels"],
+            (block.matrix(), block.weights, start.get("init_labels")),
             place.scales,
             (place.n_rows_before or 0, place.n_present_before),
             runner,

@@ -1,14 +1,22 @@
 //! The steps of DBSCAN over cells. What passes between them is states.
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
+use crate::Metric;
+use crate::distributed::{self, CellCut, CellLabels, CellRows, Cells, decode, encode};
 use crate::python::arrays::{Matrix, State, Vector, optional_slice};
 use crate::python::runner::Runner;
-use crate::{CellCut, CellLabels, CellReport, CellRows, Cells, Metric};
 
 impl State<'_> {
     fn get_radius(&self) -> PyResult<(Metric, f64)> {
         Ok((self.get::<String>("metric")?.parse()?, self.get("eps")?))
+    }
+
+    fn set_cuts(self, cuts: &[CellCut]) -> PyResult<Self> {
+        self.set("n_cells", cuts.len() + 1)?;
+        self.set("cuts", encode(&cuts))?;
+        Ok(self)
     }
 
     /// Runs `job` on the copies that a cell received.
@@ -26,25 +34,35 @@ impl State<'_> {
     }
 }
 
+/// Checks the options, and returns the cells of undivided space.
 #[pyfunction]
-fn plan_cells<'py>(
-    sample: Matrix<'py>,
-    multiplicities: Vector<'py, f64>,
+fn single_cell<'py>(
+    py: Python<'py>,
     metric: &str,
     eps: f64,
+    min_pts: f64,
+    standardize: bool,
+) -> PyResult<State<'py>> {
+    distributed::check_dbscan_options(&metric.parse()?, eps, min_pts, standardize)?;
+    let state = State::new(py);
+    state.set("metric", metric)?;
+    state.set("eps", eps)?;
+    state.set_cuts(&[])
+}
+
+/// The entries of `cells` that change when space is divided.
+#[pyfunction]
+fn plan_cells<'py>(
+    cells: State<'py>,
+    sample: Matrix<'py>,
+    multiplicities: Vector<'py, f64>,
     most_rows: f64,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
-    let (rows, multiplicities, metric) =
-        (sample.rows(), multiplicities.as_slice()?, metric.parse()?);
+    let (metric, eps) = cells.get_radius()?;
+    let (rows, multiplicities) = (sample.rows(), multiplicities.as_slice()?);
     let cells = runner.run(0.0, || Cells::new(rows, multiplicities, metric, eps, most_rows))?;
-    let state = State::new(runner.py());
-    state.set("metric", cells.metric.name())?;
-    state.set("eps", eps)?;
-    state.set_array("axes", Vec::from_iter(cells.cuts.iter().map(|cut| cut.axis)))?;
-    state.set_array("values", Vec::from_iter(cells.cuts.iter().map(|cut| cut.value)))?;
-    state.set_array("n_below", Vec::from_iter(cells.cuts.iter().map(|cut| cut.n_below)))?;
-    Ok(state)
+    State::new(runner.py()).set_cuts(&cells.cuts)
 }
 
 #[pyfunction]
@@ -55,9 +73,7 @@ fn cell_copies<'py>(
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
     let (metric, eps) = cells.get_radius()?;
-    let cuts = cells.get_vec("axes")?.into_iter().zip(cells.get_vec("values")?);
-    let cuts = cuts.zip(cells.get_vec("n_below")?);
-    let cuts = cuts.map(|((axis, value), n_below)| CellCut { axis, value, n_below }).collect();
+    let cuts = decode(&cells.get::<PyBackedBytes>("cuts")?)?;
     let ((n, d), rows, cells) = (x.size(), x.rows(), Cells { metric, eps, cuts });
     let copies = runner.run(n * (d + 16.0), || cells.copies(rows, with_halo))?;
     let state = State::new(runner.py());
@@ -74,35 +90,27 @@ fn label_cell<'py>(
     cell: State<'py>,
     min_pts: f64,
     runner: Runner<'py>,
-) -> PyResult<(State<'py>, State<'py>)> {
+) -> PyResult<(State<'py>, Vec<u8>)> {
     let (metric, eps) = cells.get_radius()?;
     let (found, report) = cell.use_cell(&runner, |cell| cell.label(&metric, eps, min_pts))?;
-    let (kept, sent) = (State::new(runner.py()), State::new(runner.py()));
+    let kept = State::new(runner.py());
     kept.set_array("labels", found.labels)?;
     kept.set_array("is_core", found.is_core)?;
-    sent.set_array("first_rows", report.first_rows)?;
-    sent.set_array("boundary_rows", report.boundary_rows)?;
-    sent.set_array("boundary_labels", report.boundary_labels)?;
-    Ok((kept, sent))
+    Ok((kept, encode(&report)))
 }
 
 type Numbers<'py> = Bound<'py, numpy::PyArray1<i32>>;
 
 #[pyfunction]
 fn join_cells<'py>(
-    reports: Vec<State<'py>>,
+    reports: Vec<PyBackedBytes>,
     runner: Runner<'py>,
 ) -> PyResult<(Vec<Numbers<'py>>, usize)> {
-    let read = |report: &State| {
-        Ok(CellReport {
-            first_rows: report.get_vec("first_rows")?,
-            boundary_rows: report.get_vec("boundary_rows")?,
-            boundary_labels: report.get_vec("boundary_labels")?,
-        })
-    };
-    let reports = reports.iter().map(read).collect::<PyResult<Vec<_>>>()?;
-    let work = reports.iter().map(|report| 16.0 * report.boundary_rows.len() as f64).sum();
-    let (numbers, n_clusters) = runner.run(work, || crate::join_cells(&reports))?;
+    let work = reports.iter().map(|report| 2.0 * report.len() as f64).sum();
+    let (numbers, n_clusters) = runner.run(work, || {
+        let reports = reports.iter().map(|report| decode(report));
+        distributed::join_cells(&reports.collect::<Result<Vec<_>, _>>()?)
+    })?;
     Ok((
         numbers.into_iter().map(|own| numpy::PyArray1::from_vec(runner.py(), own)).collect(),
         n_clusters,
@@ -129,6 +137,7 @@ fn settle_cell<'py>(
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(single_cell, module)?)?;
     module.add_function(wrap_pyfunction!(plan_cells, module)?)?;
     module.add_function(wrap_pyfunction!(cell_copies, module)?)?;
     module.add_function(wrap_pyfunction!(label_cell, module)?)?;

@@ -3,11 +3,12 @@
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use crate::distributed::{Coordinator, decode};
 use crate::python::arrays::State;
 use crate::python::gmm::Settings;
 use crate::python::kmeans::InitSpec;
 use crate::python::runner::Runner;
-use crate::{BlockSummary, Coordinator, Error, FuzzyOptions, KMeansOptions, Result};
+use crate::{Error, FuzzyOptions, KMeansOptions, Result};
 
 /// The Python layer's `Source`.
 #[derive(FromPyObject)]
@@ -23,7 +24,7 @@ impl Source {
         runner: &Runner,
         fit: impl FnOnce(Coordinator) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let (summary, mut raised) = (BlockSummary::from_bytes(&self.summary)?, None);
+        let (summary, mut raised) = (decode(&self.summary)?, None);
         // With no work declared the fit stays on this thread, where Dask can see Ctrl-C.
         let outcome = runner.run(0.0, || {
             let ask = &mut |request: &[u8]| {

@@ -10,7 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use super::arrays::{Matrix, Vector, optional_slice};
 use super::runner::Runner;
-use crate::BlockSummary;
+use crate::distributed::{self, BlockSummary, decode, encode};
 
 /// A block's summary as a message, and its number of rows with weight.
 #[pyfunction]
@@ -22,7 +22,7 @@ fn summarize_block(
 ) -> PyResult<(Vec<u8>, usize)> {
     let ((n, d), rows, weights) = (x.size(), x.rows(), optional_slice(&sample_weight)?);
     let summary = runner.run(n * d, || BlockSummary::new(rows, weights, standardize))?;
-    Ok((summary.to_bytes(), summary.n_present()))
+    Ok((encode(&summary), summary.n_present()))
 }
 
 type Scales<'py> = Option<Bound<'py, PyArray1<f64>>>;
@@ -35,16 +35,16 @@ fn merge_summaries<'py>(
     runner: Runner<'py>,
 ) -> PyResult<(Vec<u8>, Scales<'py>)> {
     let total = runner.run(0.0, || {
-        let mut total = BlockSummary::from_bytes(first)?;
-        others.iter().try_for_each(|other| total.merge(&BlockSummary::from_bytes(other)?))?;
+        let mut total: BlockSummary = decode(first)?;
+        others.iter().try_for_each(|other| total.merge(&decode(other)?))?;
         total.check_for_fit().map(|()| total)
     })?;
-    Ok((total.to_bytes(), total.scaling().map(|scaling| scaling.scales.into_pyarray(runner.py()))))
+    Ok((encode(&total), total.scaling().map(|scaling| scaling.scales.into_pyarray(runner.py()))))
 }
 
 #[pyfunction]
 fn merge_replies(py: Python, replies: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
-    Ok(py.detach(|| crate::merge_replies(&replies))?)
+    Ok(py.detach(|| distributed::merge_replies(&replies))?)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

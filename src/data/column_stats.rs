@@ -1,0 +1,173 @@
+//! Each column's weighted mean and standard deviation, in one pass and in any units.
+//!
+//! A block of rows gets the corrected two-pass algorithm while it is in the cache, and blocks merge
+//! by the update of Chan, Golub and LeVeque (1979). So threads and machines use the same code.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::dispatch;
+use crate::points::with_points;
+use crate::run::{Run, blocks, rows_per_block};
+use crate::weights::weight_of;
+use crate::{Float, Points, Result, Rows, memory};
+
+/// Fewer rows in a block would not hide the cost of merging it.
+const LEAST_BLOCK: usize = 128;
+
+/// The statistics of the rows with weight.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ColumnStats {
+    pub(crate) weight: f64,
+    pub(crate) columns: Vec<Column>,
+}
+
+/// The mean is kept as a sum, so that its rounding adds no variance far from the origin.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Column {
+    origin: f64,
+    offset: f64,
+    /// The standard deviation. Unlike the variance, it does not vanish in tiny units.
+    pub(crate) deviation: f64,
+}
+
+impl Column {
+    pub(crate) fn mean(&self) -> f64 {
+        self.origin + self.offset
+    }
+
+    /// Values that differ only by rounding, as 0.1 + 0.2 and 0.3 do, count as equal.
+    pub(crate) fn is_constant(&self) -> bool {
+        self.deviation <= f64::EPSILON * self.mean().abs()
+    }
+
+    /// Takes in other rows, which have `share` of the joint weight.
+    fn absorb(&mut self, other: &Self, share: f64) {
+        let gap = (other.origin - self.origin) + (other.offset - self.offset);
+        let scale = scale_for(gap.abs().max(self.deviation).max(other.deviation));
+        let [own, others, between] =
+            [self.deviation, other.deviation, gap].map(|spread| (spread * scale).powi(2));
+        self.offset += share * gap;
+        self.deviation = ((1.0 - share) * (own + share * between) + share * others).sqrt() / scale;
+    }
+}
+
+/// A factor that keeps the squares of values up to `size` from vanishing, and rounds nothing.
+fn scale_for(size: f64) -> f64 {
+    if size < 1e-100 { 2f64.powi(600) } else { 1.0 }
+}
+
+impl ColumnStats {
+    /// Of checked rows and weights. There may be no rows, and no weight.
+    pub(crate) fn of(x: &Rows, weights: Option<&[f64]>, run: &Run) -> Result<Self> {
+        let width = x.n_columns();
+        let parts = blocks(x.n_rows(), rows_per_block(width).max(LEAST_BLOCK));
+        let n_held = parts.len().min(run.n_threads()) + 1;
+        memory::require(64.0 * n_held as f64 * width as f64, "the statistics of X's columns")?;
+        let empty = Self { weight: 0.0, columns: vec![Column::default(); width] };
+        let of_part = |rows| with_points!(x, x => Self::of_block(x, weights, rows));
+        run.reduce(parts, empty, of_part, |total, part| total.merge(&part))
+    }
+
+    fn of_block<T: Float>(x: &Points<T>, weights: Option<&[f64]>, rows: Range<usize>) -> Self {
+        let present = || rows.clone().filter(|&row| weight_of(weights, row) > 0.0);
+        let Some(first) = present().next() else { return Self { weight: 0.0, columns: vec![] } };
+        let weight: f64 = present().map(|row| weight_of(weights, row)).sum();
+        let share_of = |row: usize| weight_of(weights, row) / weight;
+        // Measured from one of its values, a constant column has exactly no variance.
+        let mut origins: Vec<f64> = x.row(first).iter().map(|value| value.to_f64()).collect();
+        let width = origins.len();
+        let mut sums = [(); 3].map(|()| vec![0.0; width]);
+        let [offsets, scales, squares] = sums.each_mut().map(|sums| &mut sums[..width]);
+        dispatch!(_ => {
+            for row in present() {
+                let (share, values) = (share_of(row), &x.row(row)[..width]);
+                for k in 0..width {
+                    let gap = values[k].to_f64() - origins[k];
+                    offsets[k] += share * gap;
+                    scales[k] += gap.abs();
+                }
+            }
+            for k in 0..width {
+                origins[k] += std::mem::take(&mut offsets[k]);
+                scales[k] = scale_for(scales[k]);
+            }
+            for row in present() {
+                let (share, values) = (share_of(row), &x.row(row)[..width]);
+                for k in 0..width {
+                    let gap = (values[k].to_f64() - origins[k]) * scales[k];
+                    offsets[k] += share * gap;
+                    squares[k] += share * gap * gap;
+                }
+            }
+        });
+        let column = |k: usize| Column {
+            origin: origins[k],
+            offset: offsets[k] / scales[k],
+            deviation: (squares[k] - offsets[k] * offsets[k]).max(0.0).sqrt() / scales[k],
+        };
+        Self { weight, columns: (0..width).map(column).collect() }
+    }
+
+    /// Adds the statistics of other rows with the same columns.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        if other.weight == 0.0 {
+            return;
+        }
+        let share = self.weight.min(other.weight) / (self.weight + other.weight);
+        for (own, other_column) in self.columns.iter_mut().zip(&other.columns) {
+            // Stepping from the heavier mean loses least.
+            let lighter = if other.weight > self.weight {
+                std::mem::replace(own, *other_column)
+            } else {
+                *other_column
+            };
+            if share > 0.0 {
+                own.absorb(&lighter, share);
+            }
+        }
+        self.weight += other.weight;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn stats(values: &[f64], weights: &[f64]) -> ColumnStats {
+        let x = Points::new(values, values.len(), 1).into();
+        ColumnStats::of(&x, Some(weights), &Run::current()).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(0),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        /// The oracle adds integers, and both the origin and the unit are exact.
+        #[test]
+        fn any_split_gives_the_exact_deviation(
+            rows in prop::collection::vec((0..50_i64, 0..4_i64), 1..60),
+            origin in prop::sample::select(vec![0.0, 1.7e9, -4e15]),
+            exponent in -900..250,
+            size in 1..20_usize,
+        ) {
+            let unit = 2f64.powi(exponent);
+            let (values, weights): (Vec<f64>, Vec<f64>) =
+                rows.iter().map(|&(x, w)| ((origin + x as f64) * unit, w as f64)).unzip();
+            let mut total = stats(&[], &[]);
+            for (values, weights) in values.chunks(size).zip(weights.chunks(size)) {
+                total.merge(&stats(values, weights));
+            }
+            let [n, sum, squares] = [0, 1, 2].map(|p| rows.iter().map(|(x, w)| w * x.pow(p)).sum::<i64>());
+            let expected = ((n * squares - sum * sum) as f64).sqrt() / n.max(1) as f64;
+            prop_assert_eq!(total.weight, n as f64);
+            prop_assert!((total.columns[0].deviation / unit - expected).abs() <= 1e-13 * expected);
+        }
+    }
+}
