@@ -44,6 +44,7 @@ mod rng;
 mod run;
 mod scaling;
 mod scores;
+mod soft;
 mod weights;
 
 pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};

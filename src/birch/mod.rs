@@ -7,6 +7,7 @@
 
 mod feature;
 mod insertion;
+mod means;
 mod nodes;
 mod rebuild;
 mod regroup;

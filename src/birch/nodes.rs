@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::feature::{Features, Limit, Mass};
-use crate::kernel::birch::Means;
+use super::means::Means;
 use crate::kernel::dispatch;
 use crate::{Float, Points};
 

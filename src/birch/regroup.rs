@@ -4,8 +4,8 @@
 //! rows miss them and they cannot merge. Regrouping m subclusters takes O(m B d log m / log B).
 
 use super::feature::Features;
+use super::means::Means;
 use super::nodes::{Node, Nodes};
-use crate::kernel::birch::Means;
 use crate::kernel::dispatch;
 use crate::rng::Rng;
 use crate::run::Run;

@@ -1,6 +1,6 @@
 //! A worker's side of the iterative fits: the in-memory sources, each over one block.
 
-use super::messages::{Answer, OwnedShares, Question, Request};
+use super::messages::{Answer, OwnedResponsibilities, Question, Request};
 use super::summary::check_block;
 use super::wire::{decode, encode, id_of};
 use crate::error::ensure;
@@ -8,11 +8,12 @@ use crate::fuzzy::iterate::FuzzySource;
 use crate::fuzzy::model::assign;
 use crate::gmm::check_labels;
 use crate::gmm::density::Outputs;
-use crate::gmm::source::{InMemory, MixtureSource, MomentRequest, Shares};
-use crate::gmm::tasks::add_each;
+use crate::gmm::source::{MixtureSource, MomentRequest, Responsibilities};
+use crate::kernel::sums::add;
 use crate::kmeans::{Local, Source};
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
+use crate::soft::InMemory;
 use crate::weights::weight_of;
 use crate::{Points, Result, Rows, Scaling};
 
@@ -65,7 +66,7 @@ impl<'a> Block<'a> {
         for rows in blocks(self.x.n_rows(), 8 * rows_per_block(centers.len() / d)) {
             let weights = self.options.sample_weight.map(|weights| &weights[rows.clone()]);
             let part = with_points!(self.rows(), x => Points::new(x.rows(rows.clone()), rows.len(), d).into());
-            add_each(&mut totals, &assign(&part, weights, (centers, m), true, run)?.totals);
+            add(&mut totals, &assign(&part, weights, (centers, m), true, run)?.totals);
         }
         Ok(totals)
     }
@@ -136,20 +137,24 @@ impl<'a> Responder<'a> {
             Question::Draw { draw, is_spherical } => {
                 Answer::Drawn(self.kmeans(is_spherical, run)?.draw(&draw, run)?, draw.count)
             }
-            Question::Pulls { centers, m } => Answer::Pulls(source.pulls(&centers, m)?),
+            Question::WeightedSums { centers, m } => {
+                Answer::WeightedSums(source.weighted_sums(&centers, m)?)
+            }
             Question::Fuzziness { centers, m } => Answer::Sums(block.fuzziness(&centers, m, run)?),
             Question::Rows { ranks } => Answer::Rows(block.rows_at(&ranks)),
-            Question::Moments { shares, anchors, full } => {
-                let shares = match &shares {
-                    OwnedShares::Labels => {
+            Question::Moments { responsibilities, anchors, full } => {
+                let responsibilities = match &responsibilities {
+                    OwnedResponsibilities::Labels => {
                         check_labels(labels, x.n_rows(), anchors.len() / x.n_columns())?;
-                        Shares::Labels
+                        Responsibilities::Labels
                     }
-                    OwnedShares::Nearest(centers) => Shares::Nearest(centers),
-                    OwnedShares::Posterior(density) => Shares::Posterior(density),
+                    OwnedResponsibilities::Nearest(centers) => Responsibilities::Nearest(centers),
+                    OwnedResponsibilities::Posterior(density) => {
+                        Responsibilities::Posterior(density)
+                    }
                 };
                 Answer::Moments(source.moments(&MomentRequest {
-                    shares,
+                    responsibilities,
                     anchors: &anchors,
                     full,
                 })?)

@@ -1,16 +1,17 @@
 //! The loops of the in-memory fits, over a source that passes each request on to the blocks.
 
 use super::BlockSummary;
-use super::messages::{Answer, OwnedShares, Question, Reply, Request, mismatch};
+use super::messages::{Answer, OwnedResponsibilities, Question, Reply, Request, mismatch};
 use super::wire::{decode, encode, id_of};
 use crate::error::ensure;
-use crate::fuzzy::iterate::{FuzzySource, Pulls, settle};
+use crate::fuzzy::iterate::{FuzzySource, WeightedSums, settle};
 use crate::fuzzy::model::Assigned;
 use crate::gmm::em::{Plan, fit_mixture};
-use crate::gmm::source::{MixtureSource, MomentRequest, Moments, Shares, StartSource, Survey};
+use crate::gmm::source::{MixtureSource, MomentRequest, Moments, Responsibilities, Survey};
 use crate::kmeans::{Draw, Drawn, Source, Statistics, is_spherical, solve};
 use crate::rng::Rng;
 use crate::run::Run;
+use crate::soft::StartSource;
 use crate::{Fuzzy, FuzzyOptions, Gmm, GmmOptions, KMeans, KMeansOptions, Result, Scaling};
 
 /// Runs iterative fits on rows that it never holds.
@@ -155,8 +156,8 @@ impl StartSource for Remote<'_, '_> {
 }
 
 impl FuzzySource for Remote<'_, '_> {
-    fn pulls(&mut self, centers: &[f64], m: f64) -> Result<Pulls> {
-        ask!(self, Question::Pulls { centers: centers.to_vec(), m }, Pulls)
+    fn weighted_sums(&mut self, centers: &[f64], m: f64) -> Result<WeightedSums> {
+        ask!(self, Question::WeightedSums { centers: centers.to_vec(), m }, WeightedSums)
     }
 }
 
@@ -171,12 +172,14 @@ impl MixtureSource for Remote<'_, '_> {
     }
 
     fn moments(&mut self, request: &MomentRequest) -> Result<Moments> {
-        let shares = match request.shares {
-            Shares::Labels => OwnedShares::Labels,
-            Shares::Nearest(centers) => OwnedShares::Nearest(centers.to_vec()),
-            Shares::Posterior(density) => OwnedShares::Posterior(density.clone()),
+        let responsibilities = match request.responsibilities {
+            Responsibilities::Labels => OwnedResponsibilities::Labels,
+            Responsibilities::Nearest(centers) => OwnedResponsibilities::Nearest(centers.to_vec()),
+            Responsibilities::Posterior(density) => {
+                OwnedResponsibilities::Posterior(density.clone())
+            }
         };
         let (anchors, full) = (request.anchors.to_vec(), request.full);
-        ask!(self, Question::Moments { shares, anchors, full }, Moments)
+        ask!(self, Question::Moments { responsibilities, anchors, full }, Moments)
     }
 }

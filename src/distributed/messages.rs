@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::wire::{decode, encode};
 use crate::Result;
 use crate::error::{ensure, invalid};
-use crate::fuzzy::iterate::Pulls;
+use crate::fuzzy::iterate::WeightedSums;
 use crate::gmm::density::Density;
 use crate::gmm::source::Moments;
-use crate::gmm::tasks::add_each;
+use crate::kernel::sums::add;
 use crate::kmeans::{Draw, Drawn, Statistics};
 
 /// A question, and the rows that it is meant for.
@@ -32,7 +32,7 @@ pub(super) enum Question {
         draw: Draw,
         is_spherical: bool,
     },
-    Pulls {
+    WeightedSums {
         centers: Vec<f64>,
         m: f64,
     },
@@ -46,7 +46,7 @@ pub(super) enum Question {
         ranks: Vec<usize>,
     },
     Moments {
-        shares: OwnedShares,
+        responsibilities: OwnedResponsibilities,
         anchors: Vec<f64>,
         full: bool,
     },
@@ -56,9 +56,9 @@ pub(super) enum Question {
     },
 }
 
-/// [`Shares`](crate::gmm::source::Shares) that can travel.
+/// [`Responsibilities`](crate::gmm::source::Responsibilities) that can travel.
 #[derive(Serialize, Deserialize)]
-pub(super) enum OwnedShares {
+pub(super) enum OwnedResponsibilities {
     Labels,
     Nearest(Vec<f64>),
     Posterior(Density),
@@ -69,7 +69,7 @@ pub(super) enum Answer {
     Statistics(Statistics),
     /// With the most rows that are wanted.
     Drawn(Drawn, usize),
-    Pulls(Pulls),
+    WeightedSums(WeightedSums),
     Moments(Moments),
     Rows(Vec<f64>),
     Sums(Vec<f64>),
@@ -95,10 +95,10 @@ pub fn merge_replies(replies: &[impl AsRef<[u8]>]) -> Result<Vec<u8>> {
             _ if answered != request => return Err(mismatch()),
             (Answer::Statistics(total), Answer::Statistics(more)) => total.merge(&more),
             (Answer::Drawn(total, count), Answer::Drawn(more, _)) => total.merge(&more, *count),
-            (Answer::Pulls(total), Answer::Pulls(more)) => total.add(more),
+            (Answer::WeightedSums(total), Answer::WeightedSums(more)) => total.add(more),
             (Answer::Moments(total), Answer::Moments(more)) => total.add(more),
             (Answer::Rows(total), Answer::Rows(more)) => total.extend(more),
-            (Answer::Sums(total), Answer::Sums(more)) => add_each(total, &more),
+            (Answer::Sums(total), Answer::Sums(more)) => add(total, &more),
             _ => return Err(mismatch()),
         }
     }

@@ -4,20 +4,18 @@
 //! A step is one pass of O(n k d) time that keeps nothing for a row.
 
 use ndarray::ArrayView2;
-
 use serde::{Deserialize, Serialize};
 
+use super::kernels::{add_deviations, powered_memberships};
 use super::{FuzzyOptions, check_m};
 use crate::error::ensure;
-use crate::gmm::density::Strip;
-use crate::gmm::source::{InMemory, StartSource};
-use crate::gmm::tasks::{Tasks, add_each};
 use crate::kernel::centers::squared_distance;
-use crate::kernel::fuzzy::pulls;
-use crate::kernel::mixture::{add_deviations, lines};
+use crate::kernel::strip::lines;
+use crate::kernel::sums::add;
 use crate::kmeans::Start;
 use crate::points::check_k;
 use crate::run::{Run, blocks};
+use crate::soft::{InMemory, StartSource, Strip, Tasks};
 use crate::{Init, KMeansOptions, Result, Scaling, memory};
 
 /// Centres closer than this fraction of their clusters' radius count as one. Centres that share out
@@ -28,13 +26,13 @@ const MERGED: f64 = 0.05;
 /// blocks can answer by building an [`InMemory`] on each.
 pub(crate) trait FuzzySource: StartSource {
     /// One pass over the rows. Centres are row-major.
-    fn pulls(&mut self, centers: &[f64], m: f64) -> Result<Pulls>;
+    fn weighted_sums(&mut self, centers: &[f64], m: f64) -> Result<WeightedSums>;
 }
 
 /// For each centre, sums over the rows, each weighted by its weight times its membership to the
 /// power `m`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pulls {
+pub(crate) struct WeightedSums {
     /// Of 1.
     pub(crate) masses: Vec<f64>,
     /// Of the deviations from the centre.
@@ -43,40 +41,47 @@ pub(crate) struct Pulls {
     pub(crate) costs: Vec<f64>,
 }
 
-impl Pulls {
+impl WeightedSums {
     pub(crate) fn zeros(k: usize, d: usize) -> Self {
         Self { masses: vec![0.0; k], sums: vec![0.0; k * d], costs: vec![0.0; k] }
     }
 
     pub(crate) fn add(&mut self, other: Self) {
-        add_each(&mut self.masses, &other.masses);
-        add_each(&mut self.sums, &other.sums);
-        add_each(&mut self.costs, &other.costs);
+        add(&mut self.masses, &other.masses);
+        add(&mut self.sums, &other.sums);
+        add(&mut self.costs, &other.costs);
     }
 }
 
 impl FuzzySource for InMemory<'_> {
-    fn pulls(&mut self, centers: &[f64], m: f64) -> Result<Pulls> {
+    fn weighted_sums(&mut self, centers: &[f64], m: f64) -> Result<WeightedSums> {
         let (x, d) = (&self.x, self.n_columns());
         let k = centers.len() / d;
         let tasks = Tasks::new(k, 2 * d);
         self.run.try_reduce(
             blocks(x.n_rows(), tasks.size),
-            Pulls::zeros(k, d),
+            WeightedSums::zeros(k, d),
             || (Strip::new(k, d), lines(k)),
             |(strip, spare), rows| {
                 let (mut sums, mut lanes) = (vec![0.0; k * d], vec![[[0.0; 8]; 2]; k]);
                 for rows in tasks.strips(rows, self.run) {
                     strip.read(x, self.weights, rows?);
                     strip.measure(centers);
-                    pulls(&mut strip.scores, strip.len, &strip.weights, m, spare, &mut lanes);
+                    powered_memberships(
+                        &mut strip.scores,
+                        strip.len,
+                        &strip.weights,
+                        m,
+                        spare,
+                        &mut lanes,
+                    );
                     add_deviations(&strip.columns, strip.len, &strip.scores, centers, &mut sums);
                 }
                 let total =
                     |which: usize| lanes.iter().map(|two| two[which].iter().sum()).collect();
-                Ok(Pulls { masses: total(0), sums, costs: total(1) })
+                Ok(WeightedSums { masses: total(0), sums, costs: total(1) })
             },
-            Pulls::add,
+            WeightedSums::add,
         )
     }
 }
@@ -115,7 +120,7 @@ pub(crate) fn settle(
     let mut squared_radii = vec![0.0; centers.len() / d];
     let (mut n_iter, mut converged) = (0, false);
     while !converged && n_iter < max_iter {
-        let Pulls { masses, sums, costs } = source.pulls(&centers, m)?;
+        let WeightedSums { masses, sums, costs } = source.weighted_sums(&centers, m)?;
         converged = tol > 0.0;
         if masses.contains(&0.0) && costs.iter().any(|&cost| cost > 0.0) {
             converged &= !refill(source, &mut centers, &masses)?;
@@ -138,7 +143,7 @@ pub(crate) fn settle(
     Ok(Settled { centers, n_distinct, n_iter, converged })
 }
 
-/// With `m` near 1 a centre may have no pull at all. It then takes the row that a step of k-means
+/// With `m` near 1 a centre may have no weight at all. It then takes the row that a step of k-means
 /// would give it. Returns whether any moved.
 fn refill(source: &mut dyn FuzzySource, centers: &mut [f64], masses: &[f64]) -> Result<bool> {
     let (k, d) = (masses.len(), source.n_columns());

@@ -5,6 +5,7 @@
 //! centre, the lowest if they tie.
 
 pub(crate) mod iterate;
+mod kernels;
 pub(crate) mod model;
 
 use ndarray::Array2;
@@ -13,11 +14,9 @@ use self::iterate::{Settled, settle};
 pub use self::model::FuzzyModel;
 use self::model::{Assigned, assign, require_memberships};
 use crate::error::ensure;
-use crate::gmm::mixture::rescale_means;
-use crate::gmm::model::matrix;
-use crate::gmm::source::InMemory;
 use crate::points::check_k;
 use crate::run::Run;
+use crate::soft::{InMemory, matrix, rescale_means};
 use crate::weights::check_weights;
 use crate::{Init, Result, Rows, Scaling};
 

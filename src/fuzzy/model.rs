@@ -3,14 +3,14 @@
 use ndarray::{Array2, CowArray, Ix2};
 
 use super::check_m;
+use super::kernels::memberships;
 use crate::error::ensure;
-use crate::gmm::density::Strip;
-use crate::gmm::model::matrix;
-use crate::gmm::tasks::{Tasks, add_each, take};
-use crate::kernel::fuzzy::memberships;
 use crate::kernel::largest_magnitude;
-use crate::kernel::mixture::{highest, lines, write_rows};
+use crate::kernel::strip::{lines, write_rows};
+use crate::kernel::sums::add;
 use crate::run::{Run, blocks};
+use crate::soft::kernels::highest;
+use crate::soft::{Strip, Tasks, matrix, take};
 use crate::{Result, Rows, Scaling, memory};
 
 /// Centres that give memberships to new rows.
@@ -99,7 +99,7 @@ pub(crate) fn assign(
                 strip.measure(centers);
                 highest(&strip.scores, -1.0, take(&mut labels, strip.len));
                 if with_memberships {
-                    add_each(
+                    add(
                         &mut totals,
                         &memberships(&mut strip.scores, strip.len, &strip.weights, m, spare),
                     );
@@ -108,7 +108,7 @@ pub(crate) fn assign(
             }
             Ok(totals)
         },
-        |totals, more| add_each(totals, &more),
+        |totals, more| add(totals, &more),
     )?;
     Ok(Assigned { labels, memberships: values, totals })
 }

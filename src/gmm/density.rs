@@ -1,19 +1,19 @@
 //! A mixture in the form that the kernels evaluate: covariances inverted and constants folded.
 
 use std::f64::consts::TAU;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::mixture::{Covariance, Mixture};
-use super::tasks::{Tasks, take};
-use crate::kernel::exp::LEAST_EXPONENT;
-use crate::kernel::fuzzy::squares_to_centers;
-use crate::kernel::mixture::{
-    Ahead, Columns, Line, Peaks, cholesky_row, diagonal_scores, dot, full_scores, highest,
-    inverse_row, lines, pack_factor, posterior, read_rows, spherical_scores, whiten, write_rows,
+use super::kernels::{
+    Peaks, cholesky_row, diagonal_scores, dot, full_scores, inverse_row, pack_factor, posterior,
+    spherical_scores, whiten,
 };
+use super::mixture::{Covariance, Mixture};
+use crate::kernel::exp::LEAST_EXPONENT;
+use crate::kernel::strip::{Columns, Line, write_rows};
 use crate::run::{Run, blocks};
+use crate::soft::kernels::highest;
+use crate::soft::{Strip, Tasks, take};
 use crate::{Result, Rows, memory};
 
 /// A probability below the exponential of this, relative to the row's best, is lost in rounding.
@@ -149,7 +149,7 @@ impl Density {
 
     /// Fills the strip's scores from its columns.
     pub(super) fn score(&self, strip: &mut Strip) {
-        let Strip { len, ahead, ref columns, ref mut white, ref mut scores, .. } = *strip;
+        let Strip { len, ahead, ref columns, spare: ref mut white, ref mut scores, .. } = *strip;
         let columns = Columns { lines: columns, len, ahead };
         let peaks = Peaks { means: &self.means, heights: &self.heights };
         match &self.precision {
@@ -183,8 +183,8 @@ impl Density {
         run.try_reduce(
             blocks(x.n_rows(), tasks.size).map(|rows| (outputs.take(rows.len(), k), rows)),
             0.0,
-            || Strip::new(k, x.n_columns()),
-            |strip, (mut outputs, rows)| {
+            || (Strip::new(k, x.n_columns()), Line::default()),
+            |(strip, densities), (mut outputs, rows)| {
                 let mut likelihood = 0.0;
                 for rows in tasks.strips(rows, run) {
                     strip.read(x, weights, rows?);
@@ -192,8 +192,14 @@ impl Density {
                     self.score(strip);
                     highest(&strip.scores, 1.0, out.labels);
                     if !labels_suffice {
-                        likelihood += strip.share_out(floor);
-                        out.densities.copy_from_slice(&strip.densities[..out.densities.len()]);
+                        likelihood += posterior(
+                            &mut strip.scores,
+                            strip.len,
+                            &strip.weights,
+                            floor,
+                            densities,
+                        );
+                        out.densities.copy_from_slice(&densities[..out.densities.len()]);
                         write_rows(&strip.scores, out.probabilities);
                     }
                 }
@@ -230,40 +236,5 @@ impl Outputs<'_> {
             densities: take(&mut self.densities, n_rows),
             probabilities: take(&mut self.probabilities, n_rows * k),
         }
-    }
-}
-
-/// One thread's working space: a strip of rows and a value for each of them and each cluster.
-#[derive(Default)]
-pub(crate) struct Strip {
-    pub(crate) len: usize,
-    pub(crate) columns: Vec<Line>,
-    pub(crate) weights: Line,
-    pub(crate) scores: Vec<Line>,
-    ahead: Ahead,
-    white: Vec<Line>,
-    densities: Line,
-}
-
-impl Strip {
-    pub(crate) fn new(k: usize, d: usize) -> Self {
-        Self { columns: lines(d), scores: lines(k), ..Default::default() }
-    }
-
-    pub(crate) fn read(&mut self, x: &Rows, weights: Option<&[f64]>, rows: Range<usize>) {
-        self.len = rows.len();
-        self.weights.set_weights(weights, rows.clone());
-        self.ahead = read_rows(x, rows, &mut self.columns);
-    }
-
-    /// Fills the scores with squared distances.
-    pub(crate) fn measure(&mut self, centers: &[f64]) {
-        let columns = Columns { lines: &self.columns, len: self.len, ahead: self.ahead };
-        squares_to_centers(columns, centers, &mut self.scores);
-    }
-
-    /// Replaces scores by each component's share of the row's weight. Returns the log-likelihood.
-    pub(super) fn share_out(&mut self, floor: f64) -> f64 {
-        posterior(&mut self.scores, self.len, &self.weights, floor, &mut self.densities)
     }
 }

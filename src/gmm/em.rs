@@ -10,7 +10,7 @@ use super::estimate::Estimate;
 use super::mixture::{Covariance, Mixture};
 use super::repair::Support;
 use super::ridge::{SAMPLE_ROWS, column_scales};
-use super::source::{MixtureSource, MomentRequest, Shares, Survey};
+use super::source::{MixtureSource, MomentRequest, Responsibilities, Survey};
 use crate::error::{ensure, invalid};
 
 use crate::run::Run;
@@ -25,7 +25,7 @@ const MAX_PASSES: usize = 16;
 /// A tied covariance is the overall one less that of the means, while that loses at most 3 digits.
 const MOST_OVERALL_TO_WITHIN: f64 = 1e3;
 
-/// Where the first M-step gets its shares.
+/// Where the first M-step gets its responsibilities.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Start {
     KMeans,
@@ -84,7 +84,7 @@ pub(crate) fn fit_mixture(
             em.run_once(plan.seed.wrapping_add(restart.wrapping_mul(0x9e37_79b9_7f4a_7c15)))?;
         let density = em.density(&mut outcome.mixture)?;
         let request = MomentRequest {
-            shares: Shares::Posterior(&density),
+            responsibilities: Responsibilities::Posterior(&density),
             anchors: &outcome.mixture.means,
             full: false,
         };
@@ -111,7 +111,7 @@ struct Em<'a> {
 
 /// The state of one run.
 #[derive(Default)]
-struct Course {
+struct RunState {
     history: Vec<f64>,
     repairs: usize,
     /// Whether a tied covariance has proved to need each component's products.
@@ -125,27 +125,28 @@ struct Course {
 impl Em<'_> {
     fn run_once(&mut self, seed: u64) -> Result<Outcome> {
         let Plan { covariance, max_iter, tol, reg, .. } = *self.plan;
-        let mut course = Course::default();
-        let mut mixture = self.start(seed, &mut course)?;
+        let mut state = RunState::default();
+        let mut mixture = self.start(seed, &mut state)?;
         self.run.phase("EM", max_iter);
         let (mut previous, mut converged) = (f64::NEG_INFINITY, false);
-        while !converged && course.history.len() < max_iter {
+        while !converged && state.history.len() < max_iter {
             let density = self.density(&mut mixture)?;
-            mixture = self.step(Shares::Posterior(&density), mixture.means, &mut course)?;
-            let likelihood = course.history[course.history.len() - 1];
-            converged = (likelihood - previous).abs() < tol && !course.was_repaired;
-            previous = if course.was_repaired { f64::NEG_INFINITY } else { likelihood };
+            mixture =
+                self.step(Responsibilities::Posterior(&density), mixture.means, &mut state)?;
+            let likelihood = state.history[state.history.len() - 1];
+            converged = (likelihood - previous).abs() < tol && !state.was_repaired;
+            previous = if state.was_repaired { f64::NEG_INFINITY } else { likelihood };
             self.run.advance(1);
         }
-        if let Some(estimate) = &mut course.estimate
+        if let Some(estimate) = &mut state.estimate
             && reg.repairs()
             && covariance != Covariance::Tied
-            && self.support(estimate).widen(estimate, &course.collapsed)
+            && self.support(estimate).widen(estimate, &state.collapsed)
         {
             mixture = estimate.mixture(covariance, &[], &self.ridge);
         }
         self.density(&mut mixture)?;
-        let Course { history, collapsed, .. } = course;
+        let RunState { history, collapsed, .. } = state;
         Ok(Outcome {
             mixture,
             history,
@@ -155,7 +156,7 @@ impl Em<'_> {
         })
     }
 
-    fn start(&mut self, seed: u64, course: &mut Course) -> Result<Mixture> {
+    fn start(&mut self, seed: u64, state: &mut RunState) -> Result<Mixture> {
         let (Plan { k, covariance, start, given, .. }, d) = (self.plan, self.source.n_columns());
         if let [Some(weights), Some(means), Some(covariances)] = given.clone() {
             return Ok(Mixture { covariance: *covariance, weights, means, covariances });
@@ -170,38 +171,43 @@ impl Em<'_> {
                 if given.iter().any(Option::is_some) {
                     centers = centers.iter().cycle().take(k * d).copied().collect();
                 }
-                self.step(Shares::Nearest(&centers), centers.clone(), course)?
+                self.step(Responsibilities::Nearest(&centers), centers.clone(), state)?
             }
-            None => self.step(Shares::Labels, vec![0.0; k * d], course)?,
+            None => self.step(Responsibilities::Labels, vec![0.0; k * d], state)?,
         };
         let parts = [&mut mixture.weights, &mut mixture.means, &mut mixture.covariances];
         for (part, given) in parts.into_iter().zip(given) {
             if let Some(given) = given {
                 part.clone_from(given);
-                course.estimate = None;
+                state.estimate = None;
             }
         }
         Ok(mixture)
     }
 
-    /// Shares out the rows, and makes an M-step.
-    fn step(&mut self, shares: Shares, anchors: Vec<f64>, course: &mut Course) -> Result<Mixture> {
+    /// An E-step and an M-step.
+    fn step(
+        &mut self,
+        responsibilities: Responsibilities,
+        anchors: Vec<f64>,
+        state: &mut RunState,
+    ) -> Result<Mixture> {
         let Plan { covariance, reg, max_iter, .. } = *self.plan;
         let is_tied = covariance == Covariance::Tied;
         // With few columns, products cost hardly more than squares.
-        let subtracts = is_tied && self.source.n_columns() > 3 && !course.needs_products;
+        let subtracts = is_tied && self.source.n_columns() > 3 && !state.needs_products;
         let (mut estimate, likelihood) =
-            self.estimate(shares, anchors, covariance.has_matrices() && !subtracts)?;
+            self.estimate(responsibilities, anchors, covariance.has_matrices() && !subtracts)?;
         let mut tied = if subtracts { self.tied_by_subtraction(&estimate)? } else { None };
         if subtracts && tied.is_none() {
-            course.needs_products = true;
-            estimate = self.estimate(shares, estimate.means(), true)?.0;
+            state.needs_products = true;
+            estimate = self.estimate(responsibilities, estimate.means(), true)?.0;
         }
         if is_tied && tied.is_none() {
             tied = Some(estimate.within());
         }
-        if matches!(shares, Shares::Posterior(_)) {
-            course.history.push(likelihood / self.survey.total_weight);
+        if matches!(responsibilities, Responsibilities::Posterior(_)) {
+            state.history.push(likelihood / self.survey.total_weight);
         }
         if self.ridge.is_empty() {
             self.choose_ridge(&estimate);
@@ -213,29 +219,32 @@ impl Em<'_> {
             );
         }
         let support = self.support(&estimate);
-        course.collapsed = support.collapsed(&estimate, &self.scales);
-        course.was_repaired = reg.repairs()
-            && !course.collapsed.is_empty()
-            && course.repairs < MAX_REPAIRS
-            && course.history.len() < max_iter
-            && support.repair(&mut estimate, &course.collapsed, &self.scales, course.repairs);
-        course.repairs += usize::from(course.was_repaired);
+        state.collapsed = support.collapsed(&estimate, &self.scales);
+        state.was_repaired = reg.repairs()
+            && !state.collapsed.is_empty()
+            && state.repairs < MAX_REPAIRS
+            && state.history.len() < max_iter
+            && support.repair(&mut estimate, &state.collapsed, &self.scales, state.repairs);
+        state.repairs += usize::from(state.was_repaired);
         let mixture = estimate.mixture(covariance, &tied.unwrap_or_default(), &self.ridge);
-        course.estimate = Some(estimate);
+        state.estimate = Some(estimate);
         Ok(mixture)
     }
 
     /// The estimate and the log-likelihood, in one pass unless the anchors prove too far off.
     fn estimate(
         &mut self,
-        shares: Shares,
+        responsibilities: Responsibilities,
         mut anchors: Vec<f64>,
         full: bool,
     ) -> Result<(Estimate, f64)> {
         let mut passes = 0;
         loop {
-            let moments =
-                self.source.moments(&MomentRequest { shares, anchors: &anchors, full })?;
+            let moments = self.source.moments(&MomentRequest {
+                responsibilities,
+                anchors: &anchors,
+                full,
+            })?;
             let estimate = Estimate::new(&moments, anchors, full);
             passes += 1;
             if passes == MAX_PASSES || !estimate.has_cancelled(&self.ridge) {
@@ -257,8 +266,9 @@ impl Em<'_> {
         }
         if self.overall.is_none() {
             let center = &estimate.means()[..d];
-            self.overall =
-                Some(self.estimate(Shares::Nearest(center), center.to_vec(), true)?.0.spreads);
+            self.overall = Some(
+                self.estimate(Responsibilities::Nearest(center), center.to_vec(), true)?.0.spreads,
+            );
         }
         let subtract =
             |all: &Vec<f64>| all.iter().zip(estimate.between(true)).map(|(a, b)| a - b).collect();

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use ndarray::{ArrayView2, ArrayViewD};
 
 use crate::error::{ensure, invalid};
+use crate::soft::rescale_means;
 use crate::{Error, Result};
 
 /// The form of a mixture's covariances, for `k` components in `d` columns.
@@ -94,10 +95,6 @@ impl Mixture {
         rescale_covariances(&mut self.covariances, self.covariance, scales);
         self
     }
-}
-
-pub(crate) fn rescale_means(means: &mut [f64], scales: &[f64]) {
-    means.iter_mut().zip(scales.iter().cycle()).for_each(|(mean, scale)| *mean *= scale);
 }
 
 /// For any form but the spherical.

@@ -7,12 +7,12 @@
 pub(crate) mod density;
 pub(crate) mod em;
 mod estimate;
-pub(crate) mod mixture;
-pub(crate) mod model;
+mod kernels;
+mod mixture;
+mod model;
 mod repair;
 mod ridge;
 pub(crate) mod source;
-pub(crate) mod tasks;
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
 
@@ -21,13 +21,12 @@ use self::em::{Outcome, Plan, Start, fit_mixture};
 pub use self::mixture::Covariance;
 use self::mixture::{
     Mixture, checked_covariances, checked_means, checked_weights, rescale_covariances,
-    rescale_means,
 };
 pub use self::model::GmmModel;
-use self::source::InMemory;
 use crate::error::{ensure, ensure_row};
 use crate::points::check_k;
 use crate::run::Run;
+use crate::soft::{InMemory, matrix, rescale_means};
 use crate::weights::check_weights;
 use crate::{Result, Rows, Scaling, memory};
 
@@ -200,7 +199,7 @@ impl Gmm {
             labels,
             n_clusters: k,
             weights,
-            means: model::matrix(means, d),
+            means: matrix(means, d),
             covariances: ArrayD::from_shape_vec(covariance.shape(k, d), covariances)
                 .expect("the form gives the length"),
             log_likelihood,

@@ -5,11 +5,12 @@ use std::f64::consts::TAU;
 use ndarray::{Array2, ArrayView2, ArrayViewD};
 
 use super::density::{Density, Outputs, cholesky};
+use super::kernels::dot;
 use super::mixture::{Covariance, Mixture, checked_covariances, checked_means, checked_weights};
 use crate::error::{ensure, invalid};
-use crate::kernel::mixture::dot;
 use crate::rng::Rng;
 use crate::run::Run;
+use crate::soft::matrix;
 use crate::{Result, Rows, memory};
 
 /// A Gaussian mixture with its covariances factorised, ready to score rows.
@@ -150,9 +151,4 @@ fn fill_normal(values: &mut [f64], rng: &mut Rng) {
         let (sine, cosine) = (TAU * rng.uniform()).sin_cos();
         (pair[0], pair[1]) = (radius * cosine, radius * sine);
     }
-}
-
-/// Rows of `width` values as an array.
-pub(crate) fn matrix(values: Vec<f64>, width: usize) -> Array2<f64> {
-    Array2::from_shape_vec((values.len() / width, width), values).expect("the rows are whole")
 }

@@ -5,9 +5,9 @@
 //! split, as in split-and-merge EM (Ueda, Nakano, Ghahramani and Hinton, 2000).
 
 use super::estimate::Estimate;
+use super::kernels::dot;
 use super::mixture::Covariance;
 use super::source::Survey;
-use crate::kernel::mixture::dot;
 
 /// With no row to spare, a few rows in a line still make a spike. A larger margin would give up
 /// small true groups.
@@ -42,7 +42,7 @@ impl Support {
         let light = LIGHT * survey.total_weight / k as f64;
         let least = if form == Covariance::Full { d as f64 + 1.0 } else { 2.0 };
         let rows = (light / one_row).clamp(least, least + if is_strict { SPARE_ROWS } else { 0.0 });
-        // Shares are fractions, so a count is rounded.
+        // Responsibilities are fractions, so a count is rounded.
         Self { needed: (rows - 0.5) * one_row, light, is_strict }
     }
 

@@ -3,41 +3,17 @@
 //! Requests and replies are plain data, and replies for separate rows add up. So a source over many
 //! blocks can answer each request by building an [`InMemory`] on each block.
 
-use std::f64::consts::PI;
-
 use serde::{Deserialize, Serialize};
 
-use super::density::{Density, NEGLIGIBLE, Strip};
-use super::tasks::{Tasks, add_each};
-
-use crate::kernel::mixture::{STRIP, Tally, highest};
-use crate::kmeans::{Local, solve};
+use super::density::{Density, NEGLIGIBLE};
+use super::kernels::{MomentSums, posterior};
+use crate::Result;
+use crate::kernel::strip::{Line, STRIP};
+use crate::kernel::sums::add;
 use crate::rng::Rng;
-use crate::run::{Run, blocks};
-use crate::{Init, KMeansOptions, Result, Rows};
-
-/// Rows on which k-means can find a start.
-pub(crate) trait StartSource {
-    fn n_columns(&self) -> usize;
-
-    /// The centres that [`solve`] finds with no scaling, row after row.
-    fn kmeans(&mut self, k: usize, options: &KMeansOptions) -> Result<Vec<f64>>;
-
-    /// Centres to start from, which need not settle since other steps follow. Rounding can change the
-    /// order in which k-means finds them, so they are sorted along a slanted line.
-    fn start(&mut self, k: usize, init: Init, seed: u64) -> Result<Vec<f64>> {
-        let found =
-            self.kmeans(k, &KMeansOptions { init, seed, tol: 1e-3, ..Default::default() })?;
-        let position = |center: &[f64]| {
-            let offsets = center.iter().zip(&found).map(|(value, first)| value - first);
-            offsets.enumerate().map(|(j, offset)| offset / (1.0 + PI * j as f64)).sum::<f64>()
-        };
-        let mut centers: Vec<_> =
-            found.chunks(self.n_columns()).map(|c| (position(c), c)).collect();
-        centers.sort_by(|a, b| a.0.total_cmp(&b.0));
-        Ok(centers.into_iter().flat_map(|(_, center)| center).copied().collect())
-    }
-}
+use crate::run::blocks;
+use crate::soft::kernels::highest;
+use crate::soft::{InMemory, StartSource, Strip, Tasks};
 
 /// The rows that a mixture is fitted to.
 pub(crate) trait MixtureSource: StartSource {
@@ -60,7 +36,7 @@ pub(crate) struct Survey {
 
 /// How each row's weight is shared between the components.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Shares<'a> {
+pub(crate) enum Responsibilities<'a> {
     /// All to the component of the label that the source holds for the row.
     Labels,
     /// All to the nearest of these centres.
@@ -71,17 +47,17 @@ pub(crate) enum Shares<'a> {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct MomentRequest<'a> {
-    pub(crate) shares: Shares<'a>,
+    pub(crate) responsibilities: Responsibilities<'a>,
     /// For each component, the point from which deviations are measured.
     pub(crate) anchors: &'a [f64],
     /// Whether products of different columns are needed.
     pub(crate) full: bool,
 }
 
-/// For each component in turn, sums over the rows, weighted by their shares.
+/// For each component in turn, sums over the rows, weighted by their responsibilities.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Moments {
-    /// Zero unless the shares are [`Shares::Posterior`].
+    /// Zero unless the responsibilities are [`Responsibilities::Posterior`].
     pub(crate) log_likelihood: f64,
     /// Of 1.
     pub(crate) masses: Vec<f64>,
@@ -99,29 +75,9 @@ impl Moments {
 
     pub(crate) fn add(&mut self, other: Self) {
         self.log_likelihood += other.log_likelihood;
-        add_each(&mut self.masses, &other.masses);
-        add_each(&mut self.sums, &other.sums);
-        add_each(&mut self.products, &other.products);
-    }
-}
-
-/// Checked rows, with their checked weights and starting labels.
-pub(crate) struct InMemory<'a> {
-    pub(crate) x: Rows<'a>,
-    pub(crate) weights: Option<&'a [f64]>,
-    /// Empty unless the start is from labels.
-    pub(crate) labels: &'a [i32],
-    pub(crate) run: &'a Run,
-}
-
-impl StartSource for InMemory<'_> {
-    fn n_columns(&self) -> usize {
-        self.x.n_columns()
-    }
-
-    fn kmeans(&mut self, k: usize, options: &KMeansOptions) -> Result<Vec<f64>> {
-        let rows = &mut Local::new(&self.x, self.weights, false, self.run)?;
-        Ok(solve(rows, k, options, None, self.run)?.centers)
+        add(&mut self.masses, &other.masses);
+        add(&mut self.sums, &other.sums);
+        add(&mut self.products, &other.products);
     }
 }
 
@@ -153,36 +109,42 @@ impl MixtureSource for InMemory<'_> {
     fn moments(&mut self, request: &MomentRequest) -> Result<Moments> {
         let (x, d) = (&self.x, self.n_columns());
         let k = request.anchors.len() / d;
-        let work = match request.shares {
-            Shares::Posterior(density) => density.work(),
+        let work = match request.responsibilities {
+            Responsibilities::Posterior(density) => density.work(),
             _ => d,
         };
         let tasks = Tasks::new(k, work + if request.full { d * d / (2 * k) } else { 0 });
         self.run.try_reduce(
             blocks(x.n_rows(), tasks.size),
             Moments::zeros(k, d, request.full),
-            || (Strip::new(k, d), Tally::new(x, request.anchors, request.full)),
-            |(strip, tally), rows| {
-                let mut log_likelihood = 0.0;
+            || (Strip::new(k, d), MomentSums::new(x, request.anchors, request.full)),
+            |(strip, moments), rows| {
+                let (mut log_likelihood, densities) = (0.0, &mut Line::default());
                 for rows in tasks.strips(rows, self.run) {
                     let rows = rows?;
                     strip.read(x, self.weights, rows.clone());
-                    match request.shares {
-                        Shares::Labels => give_whole(strip, &self.labels[rows.clone()]),
-                        Shares::Nearest(centers) => {
+                    match request.responsibilities {
+                        Responsibilities::Labels => give_whole(strip, &self.labels[rows.clone()]),
+                        Responsibilities::Nearest(centers) => {
                             let labels = &mut [0; STRIP][..strip.len];
                             strip.measure(centers);
                             highest(&strip.scores, -1.0, labels);
                             give_whole(strip, labels);
                         }
-                        Shares::Posterior(density) => {
+                        Responsibilities::Posterior(density) => {
                             density.score(strip);
-                            log_likelihood += strip.share_out(NEGLIGIBLE);
+                            log_likelihood += posterior(
+                                &mut strip.scores,
+                                strip.len,
+                                &strip.weights,
+                                NEGLIGIBLE,
+                                densities,
+                            );
                         }
                     }
-                    tally.add(&strip.columns, (rows.start, strip.len), &strip.scores);
+                    moments.add(&strip.columns, (rows.start, strip.len), &strip.scores);
                 }
-                let [masses, sums, products] = tally.take();
+                let [masses, sums, products] = moments.take();
                 Ok(Moments { log_likelihood, masses, sums, products })
             },
             Moments::add,

@@ -2,16 +2,13 @@
 
 #![allow(unsafe_code)]
 
-pub(crate) mod birch;
 pub(crate) mod bit_columns;
 pub(crate) mod centers;
 mod dispatch;
 pub(crate) mod exp;
-pub(crate) mod fuzzy;
 pub(crate) mod linkage;
 pub(crate) mod medoids;
 pub(crate) mod metrics;
-pub(crate) mod mixture;
 pub(crate) mod norm;
 mod panel;
 pub(crate) mod products;
@@ -20,6 +17,7 @@ pub(crate) mod quantized_products;
 pub(crate) mod slices;
 pub(crate) mod spanning;
 pub(crate) mod splinter;
+pub(crate) mod strip;
 pub(crate) mod sums;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::kernel::mixture::STRIP;
+use crate::kernel::strip::STRIP;
 use crate::run::{Run, blocks};
 
 /// The shape of a pass, which depends only on the work that a row takes.
@@ -42,9 +42,4 @@ impl Tasks {
 /// Splits off the first `count` values of an output, which is empty if it is not wanted.
 pub(crate) fn take<'a, T>(output: &mut &'a mut [T], count: usize) -> &'a mut [T] {
     output.split_off_mut(..count).unwrap_or_default()
-}
-
-/// Adds `values` to `totals`, entry by entry.
-pub(crate) fn add_each(totals: &mut [f64], values: &[f64]) {
-    totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
 }

@@ -1,33 +1,33 @@
 //! Each component's moments, added up strip by strip.
 //!
-//! A component that many of a strip's rows have a share in takes all of them, several rows to a
+//! A component that many of a strip's rows have weight in takes all of them, several rows to a
 //! vector. Otherwise it lists its rows, and takes them when they are enough.
 
 use fearless_simd::prelude::*;
 
-use super::moments::{FEW_COLUMNS, Sums, add_dense};
-use super::scatter::{Gathered, Share};
-use super::{Line, STRIP, padded};
+use super::dense_moments::{FEW_COLUMNS, Sums, add_dense};
+use super::listed_moments::Gathered;
 use crate::Rows;
+use crate::kernel::strip::{Line, ListedRow, STRIP, append_rows, padded};
 use crate::kernel::tile::load;
 use crate::kernel::{Aligned, dispatch};
 
 /// Sums over rows for each component, in the layout of [`Sums`], and the rows still to be added.
-pub(crate) struct Tally<'a> {
+pub(crate) struct MomentSums<'a> {
     x: &'a Rows<'a>,
     anchors: &'a [f64],
     full: bool,
     /// The masses, deviations and products.
     sums: [Vec<f64>; 3],
-    /// The number of shares in a strip from which taking all its rows is faster than listing.
+    /// The number of such rows in a strip from which taking all its rows is faster than listing.
     dense_from: usize,
-    lists: Vec<Vec<Share>>,
+    lists: Vec<Vec<ListedRow>>,
     gathered: Gathered,
     /// The sums of the listed rows, padded to whole vectors.
     listed: Aligned<f64>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> MomentSums<'a> {
     /// Measures the rows of `x` from each component's anchor, with all products if `full`.
     pub(crate) fn new(x: &'a Rows, anchors: &'a [f64], full: bool) -> Self {
         let (d, gathered) = (x.n_columns(), Gathered::new(x.n_columns(), full));
@@ -45,14 +45,14 @@ impl<'a> Tally<'a> {
         Self { x, anchors, full, sums, dense_from, lists: vec![Vec::new(); k], gathered, listed }
     }
 
-    /// Adds a strip of `len` rows from row `first`, given its columns and each component's shares.
-    pub(crate) fn add(&mut self, columns: &[Line], (first, len): (usize, usize), shares: &[Line]) {
+    /// Adds a strip of `len` rows from row `first`, given its columns and their responsibilities.
+    pub(crate) fn add(&mut self, columns: &[Line], (first, len): (usize, usize), weights: &[Line]) {
         let Self { anchors, full, dense_from, .. } = *self;
         let [masses, deviations, products] = &mut self.sums;
-        let (d, n_products) = (columns.len(), products.len() / shares.len());
-        // Each row has a share in some component, so counting may be known not to pay.
-        let is_all_dense = dense_from <= STRIP / shares.len();
-        dispatch!(simd => for (c, (line, list)) in shares.iter().zip(&mut self.lists).enumerate() {
+        let (d, n_products) = (columns.len(), products.len() / weights.len());
+        // Each row has weight in some component, so counting may be known not to pay.
+        let is_all_dense = dense_from <= STRIP / weights.len();
+        dispatch!(simd => for (c, (line, list)) in weights.iter().zip(&mut self.lists).enumerate() {
             let mask = if is_all_dense { u128::MAX } else { positive(simd, line, len) };
             if mask.count_ones() as usize >= dense_from {
                 let sums = &mut Sums {
@@ -62,7 +62,7 @@ impl<'a> Tally<'a> {
                 };
                 add_dense(simd, columns, len, (line, &anchors[c * d..]), full, sums);
             } else {
-                append(list, mask, line, (first, d));
+                append_rows(list, mask, line, (first, d));
             }
         });
         if !is_all_dense {
@@ -103,7 +103,7 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// The rows whose share is positive.
+/// The rows whose weight is positive.
 #[inline(always)]
 fn positive<S: Simd>(simd: S, line: &Line, len: usize) -> u128 {
     let mut halves = [0, 0];
@@ -113,28 +113,4 @@ fn positive<S: Simd>(simd: S, line: &Line, len: usize) -> u128 {
             load::<S, S::f64s>(simd, &line[at..]).simd_gt(0.0).to_bitmask() << (at % 64);
     }
     (u128::from(halves[1]) << 64 | u128::from(halves[0])) & u128::MAX >> (STRIP - padded(len))
-}
-
-#[inline(always)]
-fn append(list: &mut Vec<Share>, mask: u128, line: &Line, (first, d): (usize, usize)) {
-    for (offset, mut mask) in [(0, mask as u64), (64, (mask >> 64) as u64)] {
-        let count = mask.count_ones() as usize;
-        list.reserve(count + 4);
-        // Whole batches make the loop's end easier to predict. What they overrun is not kept.
-        for batch in list
-            .spare_capacity_mut()
-            .as_chunks_mut::<4>()
-            .0
-            .iter_mut()
-            .take(count.div_ceil(4).max(1))
-        {
-            for slot in batch {
-                let at = offset + mask.trailing_zeros() as usize % 64;
-                slot.write(Share { start: (first + at) * d, weight: line[at] });
-                mask &= mask.wrapping_sub(1);
-            }
-        }
-        // SAFETY: there was room for the batches, which wrote at least `count` entries.
-        unsafe { list.set_len(list.len() + count) };
-    }
 }

@@ -4,10 +4,11 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Ahead, Columns, Line, by_groups, load_group, padded, store_group};
 use crate::kernel::exp::each;
+use crate::kernel::strip::{Columns, Line, by_groups, load_group, padded, store_group};
+use crate::soft::kernels::squared_distances;
 
-/// Rows of a triangular factor, or components, that share each load of the data.
+/// Rows of a triangular factor that share each load of the data.
 const TILE: usize = 4;
 /// Squared distances stop here, so that differences and weighted sums of scores are finite.
 const FARTHEST: f64 = 1e240;
@@ -235,61 +236,4 @@ pub(crate) fn spherical_scores(
         );
     }
     by_groups!(kernel(strip, peaks, precisions, scores))
-}
-
-/// Calls `sink(centre, at, squares)` for each centre and group of rows. If `SCALED`, each squared
-/// difference is multiplied by its entry of `scales`, which has the shape of `centers`.
-#[inline(always)]
-pub(crate) fn squared_distances<S: Simd, const N: usize, const SCALED: bool>(
-    simd: S,
-    strip: Columns,
-    (centers, scales): (&[f64], &[f64]),
-    mut sink: impl FnMut(usize, usize, [S::f64s; N]),
-) {
-    let k = centers.len() / strip.lines.len();
-    let (whole, ahead) = (k / TILE * TILE, &mut strip.ahead.in_parts::<S, N>(k));
-    for first in (0..whole).step_by(TILE) {
-        distance_tile::<S, N, SCALED, TILE>(
-            simd,
-            strip,
-            (centers, scales),
-            first,
-            ahead,
-            &mut sink,
-        );
-    }
-    for single in whole..k {
-        distance_tile::<S, N, SCALED, 1>(simd, strip, (centers, scales), single, ahead, &mut sink);
-    }
-}
-
-#[inline(always)]
-fn distance_tile<S: Simd, const N: usize, const SCALED: bool, const R: usize>(
-    simd: S,
-    Columns { lines: columns, len, .. }: Columns,
-    (centers, scales): (&[f64], &[f64]),
-    first: usize,
-    ahead: &mut Ahead,
-    sink: &mut impl FnMut(usize, usize, [S::f64s; N]),
-) {
-    let d = columns.len();
-    let centers = each!([centers; R], c => &centers[(first + c) * d..][..d]);
-    let scales = each!([scales; R], c => &scales[(first + c) * d..][..d]);
-    for at in (0..padded(len)).step_by(N * S::f64s::LEN) {
-        let mut totals = [[S::f64s::splat(simd, 0.0); N]; R];
-        for (j, column) in columns.iter().enumerate() {
-            let values = load_group::<S, N>(simd, column, at);
-            for c in 0..R {
-                totals[c] = each!(values, v => {
-                    let deviation = values[v] - centers[c][j];
-                    let scaled = if SCALED { deviation * scales[c][j] } else { deviation };
-                    scaled.mul_add(deviation, totals[c][v])
-                });
-            }
-        }
-        for (c, total) in totals.into_iter().enumerate() {
-            sink(first + c, at, total);
-            ahead.fetch_part();
-        }
-    }
 }

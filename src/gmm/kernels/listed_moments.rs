@@ -1,22 +1,14 @@
-//! A component's moments from a list of the rows that have a share in it. A vector here holds several
+//! A component's moments from a list of the rows that have weight in it. A vector here holds several
 //! columns of one row.
 
 use fearless_simd::prelude::*;
 
-use super::strip::widened;
-
 use crate::kernel::exp::each;
+use crate::kernel::strip::{ListedRow, widened};
 use crate::kernel::tile::load;
 use crate::kernel::{Aligned, dispatch};
 use crate::points::with_points;
 use crate::{Float, Rows};
-
-/// Where a row starts among all values, and its weight in a component.
-#[derive(Clone, Copy)]
-pub(super) struct Share {
-    pub(super) start: usize,
-    pub(super) weight: f64,
-}
 
 /// Working space for adding listed rows to moments.
 pub(super) struct Gathered {
@@ -43,24 +35,24 @@ impl Gathered {
     pub(super) fn add(
         &mut self,
         x: &Rows,
-        shares: &[Share],
+        listed: &[ListedRow],
         anchor: &[f64],
         totals: &mut [f64],
     ) -> f64 {
         self.anchor[..anchor.len()].copy_from_slice(anchor);
         let d = anchor.len();
-        for shares in shares.chunks(Self::ROWS) {
+        for listed in listed.chunks(Self::ROWS) {
             if self.weighted.is_empty() {
-                with_points!(x, x => dispatch!(simd => self.gather::<_, _, false>(simd, x.values(), d, shares, totals)));
+                with_points!(x, x => dispatch!(simd => self.gather::<_, _, false>(simd, x.values(), d, listed, totals)));
             } else {
-                with_points!(x, x => dispatch!(simd => self.gather::<_, _, true>(simd, x.values(), d, shares, totals)));
-                dispatch!(simd => self.add_products(simd, d, shares.len(), &mut totals[self.width..]));
+                with_points!(x, x => dispatch!(simd => self.gather::<_, _, true>(simd, x.values(), d, listed, totals)));
+                dispatch!(simd => self.add_products(simd, d, listed.len(), &mut totals[self.width..]));
             }
         }
-        let (fours, rest) = shares.as_chunks::<4>();
+        let (fours, rest) = listed.as_chunks::<4>();
         let parts =
             fours.iter().fold([0.0; 4], |parts, four| each!(parts, i => parts[i] + four[i].weight));
-        parts.into_iter().chain(rest.iter().map(|share| share.weight)).sum()
+        parts.into_iter().chain(rest.iter().map(|entry| entry.weight)).sum()
     }
 
     /// Spaces the gathered rows by an odd number of cache lines, which spreads them over the sets.
@@ -75,15 +67,15 @@ impl Gathered {
         simd: S,
         values: &[T],
         d: usize,
-        shares: &[Share],
+        listed: &[ListedRow],
         totals: &mut [f64],
     ) {
         let mut column = 0;
         while column < d {
             column += match (d - column).div_ceil(S::f64s::LEN) {
-                1 => self.gather_part::<S, T, FULL, 1>(simd, values, column, shares, totals),
-                2 | 3 => self.gather_part::<S, T, FULL, 2>(simd, values, column, shares, totals),
-                _ => self.gather_part::<S, T, FULL, 4>(simd, values, column, shares, totals),
+                1 => self.gather_part::<S, T, FULL, 1>(simd, values, column, listed, totals),
+                2 | 3 => self.gather_part::<S, T, FULL, 2>(simd, values, column, listed, totals),
+                _ => self.gather_part::<S, T, FULL, 4>(simd, values, column, listed, totals),
             };
         }
     }
@@ -94,17 +86,17 @@ impl Gathered {
         simd: S,
         values: &[T],
         column: usize,
-        shares: &[Share],
+        listed: &[ListedRow],
         totals: &mut [f64],
     ) -> usize {
         let (lanes, stride, zeros) = (S::f64s::LEN, self.stride(), [S::f64s::splat(simd, 0.0); N]);
         let anchor = each!(zeros, v => load(simd, &self.anchor[column + v * lanes..]));
         let (all_deviations, all_weighted) = (&mut *self.deviations, &mut *self.weighted);
         let (mut sums, mut squares) = (zeros, zeros);
-        for (row, share) in shares.iter().enumerate() {
-            let row_values = widened::<S, T, N>(simd, values, share.start + column, lanes);
+        for (row, entry) in listed.iter().enumerate() {
+            let row_values = widened::<S, T, N>(simd, values, entry.start + column, lanes);
             let deviations = each!(zeros, v => row_values[v] - anchor[v]);
-            let weighted = each!(zeros, v => deviations[v] * share.weight);
+            let weighted = each!(zeros, v => deviations[v] * entry.weight);
             sums = each!(sums, v => sums[v] + weighted[v]);
             if FULL {
                 store::<S, N>(deviations, &mut all_deviations[row * stride + column..]);

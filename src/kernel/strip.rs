@@ -1,4 +1,5 @@
-//! A strip of rows, stored as one [`Line`] for each column or cluster.
+//! A strip of rows, stored as one [`Line`] for each column or cluster, so that a vector holds one
+//! value of several rows, always in double precision.
 
 use std::ops::{Deref, DerefMut, Range};
 
@@ -103,7 +104,7 @@ pub(crate) fn store_group<S: Simd, const N: usize>(
 
 /// `N` vectors in double precision, which start `step` apart from `start`, with zeros past the end.
 #[inline(always)]
-pub(super) fn widened<S: Simd, T: Float, const N: usize>(
+pub(crate) fn widened<S: Simd, T: Float, const N: usize>(
     simd: S,
     values: &[T],
     start: usize,
@@ -144,12 +145,12 @@ pub(crate) struct Ahead {
 impl Ahead {
     /// The share of one of `k` clusters and one group of `N` vectors.
     #[inline(always)]
-    pub(super) fn in_parts<S: Simd, const N: usize>(self, k: usize) -> Self {
+    pub(crate) fn in_parts<S: Simd, const N: usize>(self, k: usize) -> Self {
         Self { cache_lines: self.cache_lines.div_ceil(k * STRIP / (N * S::f64s::LEN)), ..self }
     }
 
     #[inline(always)]
-    pub(super) fn fetch_part(&mut self) {
+    pub(crate) fn fetch_part(&mut self) {
         let end = self.address.wrapping_add(64 * self.cache_lines);
         while self.address < end {
             #[cfg(target_arch = "x86_64")]
@@ -226,5 +227,42 @@ pub(crate) fn write_rows(lines: &[Line], out: &mut [f64]) {
         for (out, line) in row.iter_mut().zip(lines) {
             *out = line[at];
         }
+    }
+}
+
+/// Where a row starts among all values, and its weight in a component.
+#[derive(Clone, Copy)]
+pub(crate) struct ListedRow {
+    pub(crate) start: usize,
+    pub(crate) weight: f64,
+}
+
+/// Lists the rows in `mask` with their weights in `line`. The strip starts at row `first`.
+#[inline(always)]
+pub(crate) fn append_rows(
+    list: &mut Vec<ListedRow>,
+    mask: u128,
+    line: &Line,
+    (first, d): (usize, usize),
+) {
+    for (offset, mut mask) in [(0, mask as u64), (64, (mask >> 64) as u64)] {
+        let count = mask.count_ones() as usize;
+        list.reserve(count + 4);
+        // Whole batches make the loop's end easier to predict. What they overrun is not kept.
+        for batch in list
+            .spare_capacity_mut()
+            .as_chunks_mut::<4>()
+            .0
+            .iter_mut()
+            .take(count.div_ceil(4).max(1))
+        {
+            for slot in batch {
+                let at = offset + mask.trailing_zeros() as usize % 64;
+                slot.write(ListedRow { start: (first + at) * d, weight: line[at] });
+                mask &= mask.wrapping_sub(1);
+            }
+        }
+        // SAFETY: there was room for the batches, which wrote at least `count` entries.
+        unsafe { list.set_len(list.len() + count) };
     }
 }

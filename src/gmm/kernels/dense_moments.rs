@@ -1,48 +1,21 @@
-//! A cluster's weighted sums over all the rows of a strip, for when most rows have a share in it.
+//! A cluster's weighted sums over all the rows of a strip, for when most rows have weight in it.
 
 use fearless_simd::prelude::*;
 
-use super::{Line, padded};
-use crate::kernel::dispatch;
 use crate::kernel::exp::each;
+use crate::kernel::strip::{Line, padded};
 use crate::kernel::tile::load;
+use crate::soft::kernels::{add_all, sum_each};
 
 /// The most columns whose products [`add_dense`] takes. They must fit in a few sets of registers.
 pub(super) const FEW_COLUMNS: usize = 8;
 
-/// One cluster's sums: of its shares, of its weighted deviations, and of their squares or their
+/// One cluster's sums: of its responsibilities, of its weighted deviations, and of their squares or their
 /// products (the lower triangle, row by row).
 pub(super) struct Sums<'a> {
     pub(super) mass: &'a mut f64,
     pub(super) deviations: &'a mut [f64],
     pub(super) products: &'a mut [f64],
-}
-
-/// The sum of the lanes of each of the first `count` vectors. Sharing the shuffles between eight is
-/// three times faster than taking them one by one.
-#[inline(always)]
-fn sum_each<S: Simd, const N: usize>(vectors: [S::f64s; N], count: usize) -> [f64; N] {
-    let (lanes, mut sums) = (S::f64s::LEN, [0.0; N]);
-    for part in 0..count.div_ceil(8) {
-        let mut eight = each!([vectors[0]; 8], i => vectors[8 * part + i]);
-        for round in 1..=lanes.ilog2() {
-            for i in 0..8 >> round {
-                let (even, odd) = eight[2 * i].deinterleave(eight[2 * i + 1]);
-                eight[i] = even + odd;
-            }
-        }
-        for i in 0..8 / lanes {
-            eight[i].store_slice(&mut sums[8 * part + i * lanes..][..lanes]);
-        }
-    }
-    sums
-}
-
-#[inline(always)]
-fn add_all(totals: &mut [f64], sums: &[f64]) {
-    for (total, sum) in totals[..sums.len()].iter_mut().zip(sums) {
-        *total += sum;
-    }
 }
 
 /// Adds a strip to one cluster's sums, with all products if `full`.
@@ -51,7 +24,7 @@ pub(super) fn add_dense<S: Simd>(
     simd: S,
     columns: &[Line],
     len: usize,
-    (shares, anchor): (&Line, &[f64]),
+    (weights, anchor): (&Line, &[f64]),
     full: bool,
     sums: &mut Sums,
 ) {
@@ -61,7 +34,7 @@ pub(super) fn add_dense<S: Simd>(
             add_band::<S, $first, $end, $full>(
                 simd,
                 (columns, len),
-                (shares, anchor),
+                (weights, anchor),
                 $skipped,
                 sums,
             )
@@ -100,7 +73,7 @@ pub(super) fn add_dense<S: Simd>(
 fn add_band<S: Simd, const FIRST: usize, const END: usize, const FULL: bool>(
     simd: S,
     (columns, len): (&[Line], usize),
-    (shares, anchor): (&Line, &[f64]),
+    (weights, anchor): (&Line, &[f64]),
     skipped: usize,
     out: &mut Sums,
 ) {
@@ -112,14 +85,14 @@ fn add_band<S: Simd, const FIRST: usize, const END: usize, const FULL: bool>(
     let mut sums = [zero; 24];
     for vector in 0..padded(len) / S::f64s::LEN {
         let at = vector * S::f64s::LEN;
-        let share: S::f64s = load(simd, &shares[at..]);
+        let weight: S::f64s = load(simd, &weights[at..]);
         let deviations =
             each!([zero; END], j => load::<S, S::f64s>(simd, &columns[j][at..]) - anchor[j]);
         if FIRST == 0 {
-            sums[width + n_products] += share;
+            sums[width + n_products] += weight;
         }
         for i in FIRST..END {
-            let weighted = share * deviations[i];
+            let weighted = weight * deviations[i];
             sums[i - FIRST] += weighted;
             // A loop of constant length is sure to be unrolled.
             for (j, &deviation) in deviations.iter().enumerate() {
@@ -137,48 +110,4 @@ fn add_band<S: Simd, const FIRST: usize, const END: usize, const FULL: bool>(
     if has_mass {
         *out.mass += sums[width + n_products];
     }
-}
-
-/// For each line of `shares`, adds the weighted deviations from its anchor to its row of `totals`.
-pub(crate) fn add_deviations(
-    columns: &[Line],
-    len: usize,
-    shares: &[Line],
-    anchors: &[f64],
-    totals: &mut [f64],
-) {
-    #[inline(always)]
-    fn kernel<S: Simd, const D: usize>(
-        simd: S,
-        (columns, len): (&[Line], usize),
-        first: usize,
-        (shares, anchors): (&[Line], &[f64]),
-        totals: &mut [f64],
-    ) -> usize {
-        let (d, columns) = (columns.len(), &columns[first..][..D]);
-        for (c, shares) in shares.iter().enumerate() {
-            let anchor = &anchors[c * d + first..][..D];
-            let mut sums = [S::f64s::splat(simd, 0.0); 8];
-            for vector in 0..padded(len) / S::f64s::LEN {
-                let at = vector * S::f64s::LEN;
-                let share: S::f64s = load(simd, &shares[at..]);
-                for j in 0..D {
-                    let values: S::f64s = load(simd, &columns[j][at..]);
-                    sums[j] = (values - anchor[j]).mul_add(share, sums[j]);
-                }
-            }
-            add_all(&mut totals[c * d + first..], &sum_each::<S, 8>(sums, D)[..D]);
-        }
-        D
-    }
-    let (strip, clusters, mut done) = ((columns, len), (shares, anchors), 0);
-    dispatch!(simd => while done < columns.len() {
-        done += match columns.len() - done {
-            1 => kernel::<_, 1>(simd, strip, done, clusters, totals),
-            2 => kernel::<_, 2>(simd, strip, done, clusters, totals),
-            3 => kernel::<_, 3>(simd, strip, done, clusters, totals),
-            4..8 => kernel::<_, 4>(simd, strip, done, clusters, totals),
-            _ => kernel::<_, 8>(simd, strip, done, clusters, totals),
-        };
-    })
 }

@@ -1,10 +1,10 @@
-//! From scores to probabilities and labels.
+//! From scores to responsibilities.
 
 use fearless_simd::prelude::*;
 
-use super::{Line, by_groups, load_group, padded, store_group};
 use crate::kernel::dispatch;
 use crate::kernel::exp::{each, exp, ln};
+use crate::kernel::strip::{Line, load_group, padded, store_group};
 
 /// Replaces each score by the row's weight times the component's probability, and writes the rows'
 /// log densities. Scores more than `-floor` below a row's best count for nothing. Returns the
@@ -62,29 +62,4 @@ pub(crate) fn posterior(
     }
     // The exponential is one long chain, which only four vectors at once can hide.
     dispatch!(simd => kernel::<_, 4>(simd, scores, len, weights, floor, densities))
-}
-
-/// For each row, the first line whose value times `sign` is highest.
-pub(crate) fn highest(scores: &[Line], sign: f64, labels: &mut [i32]) {
-    #[inline(always)]
-    fn kernel<S: Simd, const N: usize>(simd: S, scores: &[Line], sign: f64, labels: &mut [i32]) {
-        let mut found = Line::default();
-        for at in (0..padded(labels.len())).step_by(N * S::f64s::LEN) {
-            let mut best = [S::f64s::splat(simd, f64::NEG_INFINITY); N];
-            let mut winners = [S::f64s::splat(simd, 0.0); N];
-            for (line, c) in scores.iter().zip(0i32..) {
-                let (score, c) =
-                    (load_group::<S, N>(simd, line, at), S::f64s::splat(simd, c.into()));
-                winners =
-                    each!(best, v => (score[v] * sign).simd_gt(best[v]).select(c, winners[v]));
-                best = each!(best, v => best[v].max(score[v] * sign));
-            }
-            store_group::<S, N>(winners, &mut found, at);
-        }
-        // Adding 2^52 leaves the whole number in the low bits, and vectorises where a cast does not.
-        for (label, found) in labels.iter_mut().zip(*found) {
-            *label = (found + (1u64 << 52) as f64).to_bits() as i32;
-        }
-    }
-    by_groups!(kernel(scores, sign, labels))
 }

@@ -7,34 +7,14 @@
 
 use fearless_simd::prelude::*;
 
-use super::dispatch;
-use super::exp::{each, exp, ln};
-use super::mixture::{
-    Columns, Line, by_groups, load_group, padded, squared_distances, store_group,
-};
+use crate::kernel::dispatch;
+use crate::kernel::exp::{each, exp, ln};
+use crate::kernel::strip::{Line, by_groups, load_group, padded, store_group};
+use crate::kernel::tile::load;
+use crate::soft::kernels::{add_all, sum_each};
 
 /// Closenesses below the exponential of this are zero, which keeps their products normal.
 const FLOOR: f64 = -340.0;
-
-/// Writes each row's squared distance to each centre.
-pub(crate) fn squares_to_centers(strip: Columns, centers: &[f64], squares: &mut [Line]) {
-    #[inline(always)]
-    fn kernel<S: Simd, const N: usize>(
-        simd: S,
-        strip: Columns,
-        centers: &[f64],
-        squares: &mut [Line],
-    ) {
-        squared_distances::<S, N, false>(
-            simd,
-            strip,
-            (centers, centers),
-            #[inline(always)]
-            |c, at, group| store_group::<S, N>(group, &mut squares[c], at),
-        );
-    }
-    by_groups!(kernel(strip, centers, squares))
-}
 
 /// For a group of rows, writes the closenesses to the start of `spare`, and replaces the squares by
 /// closeness times ratio. Returns the nearest squares and the summed closenesses.
@@ -89,11 +69,11 @@ fn inverse_power<S: Simd, const N: usize>(
     exp(simd, each!(logs, v => logs[v].mul_add(-power, boost).min(50.0)), 2.0 * FLOOR)
 }
 
-/// Replaces squared distances by *pulls*: the row's weight times its membership to the power `m`.
-/// Adds each centre's pulls and its pulls times squares to the lanes of its two `totals`.
+/// Replaces squared distances by the row's weight times its membership to the power `m`. Adds
+/// these, and these times the squares, for each centre to the lanes of its two `totals`.
 ///
-/// For a huge `m` all pulls would underflow, so they then share an arbitrary factor.
-pub(crate) fn pulls(
+/// For a huge `m` all powers would underflow, so they then share an arbitrary factor.
+pub(crate) fn powered_memberships(
     squares: &mut [Line],
     len: usize,
     weights: &Line,
@@ -126,15 +106,15 @@ pub(crate) fn pulls(
             for ((line, spare), [masses, costs]) in
                 squares.iter_mut().zip(&*spare).zip(&mut *totals)
             {
-                let (pull, closeness) =
+                let (powered, closeness) =
                     (load_group::<S, N>(simd, line, at), load_group::<S, N>(simd, spare, 0));
-                let pull = each!(pull, v => pull[v] * scale[v]);
-                store_group::<S, N>(pull, line, at);
+                let powered = each!(powered, v => powered[v] * scale[v]);
+                store_group::<S, N>(powered, line, at);
                 let (masses, costs) = (&mut masses[..lanes], &mut costs[..lanes]);
                 let (mut mass, mut cost) =
                     (S::f64s::from_slice(simd, masses), S::f64s::from_slice(simd, costs));
                 for v in 0..N {
-                    mass += pull[v];
+                    mass += powered[v];
                     cost = closeness[v].mul_add(cost_scale[v], cost);
                 }
                 mass.store_slice(masses);
@@ -173,9 +153,10 @@ pub(crate) fn memberships(
             let mut squared = [S::f64s::splat(simd, 0.0); N];
             for (line, spare) in squares.iter_mut().zip(&*spare) {
                 let closeness = load_group::<S, N>(simd, spare, 0);
-                let shares = each!(scale, v => closeness[v] * scale[v]);
-                squared = each!(shares, v => shares[v].mul_add(shares[v], squared[v]));
-                store_group::<S, N>(shares, line, at);
+                let memberships = each!(scale, v => closeness[v] * scale[v]);
+                squared =
+                    each!(memberships, v => memberships[v].mul_add(memberships[v], squared[v]));
+                store_group::<S, N>(memberships, line, at);
             }
             for v in 0..N {
                 objective = (nearest[v] * discount[v]).mul_add(weight[v], objective);
@@ -185,4 +166,88 @@ pub(crate) fn memberships(
         [objective.reduce_sum(), crispness.reduce_sum()]
     }
     by_groups!(kernel(squares, len, weights, m, spare))
+}
+
+/// For each line of `weights`, adds the weighted deviations from its anchor to its row of `totals`.
+pub(crate) fn add_deviations(
+    columns: &[Line],
+    len: usize,
+    weights: &[Line],
+    anchors: &[f64],
+    totals: &mut [f64],
+) {
+    #[inline(always)]
+    fn kernel<S: Simd, const D: usize>(
+        simd: S,
+        (columns, len): (&[Line], usize),
+        first: usize,
+        (weights, anchors): (&[Line], &[f64]),
+        totals: &mut [f64],
+    ) -> usize {
+        let (d, columns) = (columns.len(), &columns[first..][..D]);
+        for (c, weights) in weights.iter().enumerate() {
+            let anchor = &anchors[c * d + first..][..D];
+            let mut sums = [S::f64s::splat(simd, 0.0); 8];
+            for vector in 0..padded(len) / S::f64s::LEN {
+                let at = vector * S::f64s::LEN;
+                let weight: S::f64s = load(simd, &weights[at..]);
+                for j in 0..D {
+                    let values: S::f64s = load(simd, &columns[j][at..]);
+                    sums[j] = (values - anchor[j]).mul_add(weight, sums[j]);
+                }
+            }
+            add_all(&mut totals[c * d + first..], &sum_each::<S, 8>(sums, D)[..D]);
+        }
+        D
+    }
+    let (strip, clusters, mut done) = ((columns, len), (weights, anchors), 0);
+    dispatch!(simd => while done < columns.len() {
+        done += match columns.len() - done {
+            1 => kernel::<_, 1>(simd, strip, done, clusters, totals),
+            2 => kernel::<_, 2>(simd, strip, done, clusters, totals),
+            3 => kernel::<_, 3>(simd, strip, done, clusters, totals),
+            4..8 => kernel::<_, 4>(simd, strip, done, clusters, totals),
+            _ => kernel::<_, 8>(simd, strip, done, clusters, totals),
+        };
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::strip::lines;
+    use crate::soft::tests::{assert_close, each_case, sum};
+
+    #[test]
+    fn memberships_and_sums_match_scalar_loops() {
+        each_case(|case| {
+            let ((n, d, k), squares, weights) = (case.shape, case.measure(), case.weights.clone());
+            for m in [1.3, 2.0] {
+                let closeness = |row: usize, c: usize| squares[c][row].powf(1.0 / (1.0 - m));
+                let membership = |row, c| closeness(row, c) / sum(k, |c| closeness(row, c));
+                let powered = |row: usize, c| weights[row] * membership(row, c).powf(m);
+                let cost = |c: usize| sum(n, |row| powered(row, c) * squares[c][row]);
+                case.out = squares.clone();
+                assert_close(
+                    memberships(&mut case.out, n, &weights, m, &mut lines(k))[0],
+                    sum(k, cost),
+                );
+                case.assert_lines(membership);
+                case.out = squares.clone();
+                let mut totals = vec![[[0.0; 8]; 2]; k];
+                powered_memberships(&mut case.out, n, &weights, m, &mut lines(k), &mut totals);
+                case.assert_lines(powered);
+                assert_close(totals[0][0].iter().sum(), sum(n, |row| powered(row, 0)));
+                assert_close(totals[0][1].iter().sum(), cost(0));
+                let mut sums = vec![0.0; k * d];
+                add_deviations(&case.columns, n, &case.out, &case.centers, &mut sums);
+                for (c, j) in (0..k * d).map(|at| (at / d, at % d)) {
+                    assert_close(
+                        sums[c * d + j],
+                        sum(n, |row| powered(row, c) * case.deviation(row, c, j)),
+                    );
+                }
+            }
+        });
+    }
 }
