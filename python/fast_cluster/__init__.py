@@ -19,9 +19,13 @@ from ._methods.hierarchy import linkage
 from ._methods.kmeans import KMeansResult, OnlineKMeans, kmeans
 from ._methods.kmedoids import KMedoidsResult, kmedoids
 from ._methods.scores import distances, silhouette, silhouette_samples
+from ._pickles import register_old_modules
 from ._results.base import Clustering, ConvergenceWarning, Model, Result
 from ._results.dendrogram import Cut, Dendrogram
 from ._results.table import Table
+
+register_old_modules()
+del register_old_modules
 
 __all__ = [
     "BirchResult",

@@ -1,7 +1,14 @@
 """Opening what was saved. The format is imported only when it is needed."""
 
 import os
+from collections.abc import Callable
 from typing import Any
+
+from ._input import Schema
+from ._results.base import Result
+from ._results.checks import check_result
+from ._results.stream import Stream
+from ._types import State
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -21,4 +28,23 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     from . import _storage
 
-    return _storage.load(path)
+    return _storage.read(path, _build)
+
+
+def _build(
+    role: str, kind: str, contents: Callable[[], tuple[State, Schema | None]]
+) -> Result | Stream:
+    from ._storage.container import UnreadableError
+
+    if kind not in (Stream._classes if role == "stream" else Result._classes):
+        raise UnreadableError(
+            f"holds a {kind!r}, which this fast_cluster does not know: it may need a newer one"
+        )
+    state, schema = contents()
+    if role == "stream":
+        return Stream._classes[kind]._from_state(state, schema)
+    if schema is None:
+        raise ValueError("its result has no schema")
+    result = Result._classes[kind](state, schema)
+    check_result(result)
+    return result

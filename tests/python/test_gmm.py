@@ -11,7 +11,8 @@ from sklearn.mixture import GaussianMixture
 from support import benchmark, blobs, reference, run_python
 
 import fast_cluster as fc
-from fast_cluster import _gmm, _input
+from fast_cluster import _input
+from fast_cluster._methods.gmm import Settings, fit_mixture
 from fast_cluster._runner import Runner
 
 FORMS = ["full", "tied", "diag", "spherical"]
@@ -72,10 +73,10 @@ def test_follows_scikit_learn_step_for_step(form, d):
         )
         theirs.fit(X.astype(float))
         given = {"weights": weights, "means": means, "covariances": 2 * unit}
-        settings = _gmm.Settings(
+        settings = Settings(
             form, n_init=1, reg=0.01, reg_is_absolute=True, seed=0, **given, **shared
         )
-        ours = _gmm.fit_mixture(*_input.read(X)[:2], k, settings, Runner("gmm", None, False))
+        ours = fit_mixture(*_input.read(X)[:2], k, settings, Runner("gmm", None, False))
         assert (ours.n_iter, ours.converged) == (theirs.n_iter_, theirs.converged_)
         assert ours.history[-1] == pytest.approx(theirs.lower_bound_, rel=1e-11)
         for name in ("weights", "means", "covariances"):

@@ -159,7 +159,7 @@ def test_truncated_foreign_and_newer_files(fit, path):
         b"": "is empty",
         b"x,y\n1,2\n": "is not a file saved by fast_cluster",
         pickle.dumps(fit): "is not a file saved by fast_cluster",
-        whole[:8] + b"\x02" + whole[9:]: "version 2, which is newer",
+        whole[:8] + b"\x7f" + whole[9:]: "version 127, which is newer",
         whole + b"\n": "is damaged",
         whole.replace(b'"eps": 1', b'"eps": 2'): "is damaged: its checksum",
     }

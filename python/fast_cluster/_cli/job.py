@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _storage
+from .._load import load
 from .._results.base import Clustering, Model
 from .._results.stream import Stream
 from .._storage.atomic import replacing
@@ -77,7 +78,7 @@ def _refuse_clashes(options: Namespace) -> None:
 
 
 def _load_model(options: Namespace) -> Model | Stream:
-    model = _storage.load(options.model)
+    model = load(options.model)
     model = getattr(model, "best", model)
     if not isinstance(model, (Model, Stream)):
         raise ValueError(f"{options.model} holds a {type(model).__name__}, which cannot predict")

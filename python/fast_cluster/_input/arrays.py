@@ -6,22 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._types import Data, Matrix
+from .._errors import row_error
+from .._types import Data, Floats, Matrix
 from .columns import Column, from_array
-from .frames import Frame, as_frame
-from .layout import float_type, side_by_side
+from .frames import Frame, Widths, as_frame, feature_names, is_lazy, widths_of
+from .layout import first_non_finite, float_type, is_real, join
+from .vectors import Vectors
 
-GOWER_HINT = 'use metric="gower" (Gower\'s distance) with a method that takes a metric'
+GOWER_HINT = 'use metric="gower" (Gower\'s distance) with kmedoids, linkage, dbscan or hdbscan'
 
 
 def as_floats(name: str, values: Data) -> NDArray[Any]:
     """Any real array as native float32 or float64 in any layout, with NaN for missing cells."""
     if frame := as_frame(name, values):
-        matrix = frame_as_floats(name, frame, range(frame.n_columns))
-        return matrix[:, 0] if frame.is_series else matrix
+        matrix, widths = _frame_as_floats(name, frame, range(frame.n_columns))
+        return matrix[:, 0] if frame.is_series and widths is None else matrix
     array = values if type(values) is np.ndarray else _as_array(name, values, None)
     mask = _mask_of(values)
-    if array.dtype.kind not in "fiub":
+    if not is_real(array.dtype):
         array = _objects_as_floats(name, values, array)
     elif array.dtype != (dtype := float_type(array.dtype)):
         # A long double that overflows becomes infinity, which Rust reports with its position.
@@ -30,12 +32,48 @@ def as_floats(name: str, values: Data) -> NDArray[Any]:
     return array if mask is None else np.where(mask, np.nan, array)
 
 
-def frame_as_floats(name: str, frame: Frame, positions: Sequence[int]) -> NDArray[Any]:
-    """Some columns of a table as floats in any layout, with NaN for missing cells."""
+def read_weights(sample_weight: Data) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = as_floats("sample_weight", sample_weight)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be one-dimensional, but has shape {weights.shape}")
+    return np.require(weights, np.float64, ["C", "A"])
+
+
+def frame_as_matrix(name: str, frame: Frame, positions: Sequence[int]) -> tuple[Matrix, Widths]:
+    """Some columns of a table as the native module takes them."""
+    floats, widths = _frame_as_floats(name, frame, positions)
+    matrix = as_matrix(floats)
+    # Rust would find a bad cell too, but knows only its column's number.
+    if fault := first_non_finite(matrix):
+        row, at = fault
+        column = feature_names([*map(frame.name_of, positions)], widths)[at]
+        place = f"at row {{row}}, column {column!r}"
+        if np.isinf(matrix[row, at]):
+            raise row_error(f"{name} has infinity {place}, but values must be finite", row, at)
+        advice = "" if name == "init" else f", or {GOWER_HINT}"
+        raise row_error(
+            f"{name} has a missing value (NaN) {place}, but values must be finite: drop or fill "
+            f"it first{advice}",
+            row,
+            at,
+        )
+    return matrix, widths
+
+
+def _frame_as_floats(
+    name: str, frame: Frame, positions: Sequence[int]
+) -> tuple[NDArray[Any], Widths]:
+    """Floats in any layout, with NaN for missing cells."""
     numbers = frame.uniform_numbers(positions)
     if numbers is not None:
-        return as_floats(name, numbers)
-    return _stack_numbers(name, frame.columns(positions), frame.n_rows)
+        return as_floats(name, numbers), None
+    parts = frame.parts(positions, with_tuples=True)
+    if len(parts) == 1 and isinstance(parts[0], Vectors):
+        return as_floats(name, parts[0].data), widths_of(parts)
+    n_rows = len(parts[0].data) if parts else frame.n_rows
+    return _stack_numbers(name, parts, n_rows), widths_of(parts)
 
 
 def as_matrix(array: NDArray[Any], name: str = "X") -> Matrix:
@@ -82,7 +120,7 @@ def _mask_of(values: Data) -> NDArray[np.bool_] | None:
 
 
 def _as_array(name: str, values: Data, dtype: type | None) -> NDArray[Any]:
-    if hasattr(values, "__dask_graph__"):
+    if is_lazy(values):
         raise TypeError(
             f"{name} is a Dask collection: use the functions of fast_cluster.dask, or load it "
             "into memory with .compute()"
@@ -110,9 +148,12 @@ def _objects_as_floats(name: str, values: Data, array: NDArray[Any]) -> NDArray[
     return _stack_numbers(name, columns, len(array)).reshape(array.shape)
 
 
-def _stack_numbers(name: str, columns: Sequence[Column], n_rows: int) -> Matrix:
+def _stack_numbers(name: str, columns: Sequence[Column | Vectors], n_rows: int) -> Matrix:
     arrays = []
     for column in columns:
+        if isinstance(column, Vectors):
+            arrays.append(column.data)
+            continue
         is_numeric = column.kind in ("number", "boolean")
         if not is_numeric and not column.missing().all():
             advice = f": leave it out, or {GOWER_HINT}" if name in ("X", "Y") else ""
@@ -121,4 +162,4 @@ def _stack_numbers(name: str, columns: Sequence[Column], n_rows: int) -> Matrix:
                 f"{column.describe()}{advice}"
             )
         arrays.append(column.data if is_numeric and column.mask is None else column.floats())
-    return side_by_side(arrays, n_rows, float_type(*(array.dtype for array in arrays)))
+    return join(arrays, n_rows, float_type(*(array.dtype for array in arrays)))

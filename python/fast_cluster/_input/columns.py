@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Flags, Floats
+from .layout import is_real
 from .values import plain
 
 Kind: TypeAlias = Literal["number", "boolean", "datetime", "duration", "nominal", "ordered"]
 Codes: TypeAlias = NDArray[np.intp]
 
+#: Up to here float64 holds every integer.
+LARGEST_EXACT = 2**53
 _KINDS: dict[str, Kind] = {
     "f": "number",
     "i": "number",
@@ -33,7 +36,7 @@ class Column:
     ``name`` is its name in a table, or its index in an array. For a nominal or an ordered column,
     ``data`` holds indices into ``categories``, and -1 where a value is missing. For the others it
     holds the values in a NumPy dtype, possibly the caller's own memory; those that are NaN or NaT,
-    or that ``mask`` marks, are missing.
+    or that ``mask`` marks, are missing. ``vector`` names the column of vectors whose element it is.
     """
 
     name: Hashable
@@ -41,6 +44,7 @@ class Column:
     data: NDArray[Any]
     mask: Flags | None = None
     categories: tuple[Any, ...] = ()
+    vector: Hashable = None
 
     def __len__(self) -> int:
         return len(self.data)
@@ -97,6 +101,8 @@ class Column:
         values = _typed(self.categories)
         if values is None:
             return self
+        if values.dtype.kind == "f" and _merges_integers(values):
+            raise rounding_error(self.name)
         return from_array(self.name, values[self.data], self.data < 0)
 
     def describe(self) -> str:
@@ -107,12 +113,38 @@ class Column:
         return "categories" if text is None else f"text (such as {text[:40]!r})"
 
 
-def from_array(name: Hashable, values: NDArray[Any], mask: Flags | None = None) -> Column:
+def titles_of(columns: Sequence[Column]) -> list[str]:
+    """Columns that have only positions are x0, x1 and so on."""
+    if all(column.name in (at, f"0[{at}]") for at, column in enumerate(columns)):
+        return [f"x{at}" for at in range(len(columns))]
+    return [str(column.name) for column in columns]
+
+
+def check_rows(n_fitted: int, columns: Sequence[Column]) -> None:
+    if columns and len(columns[0]) != n_fitted:
+        raise ValueError(
+            f"X must hold the {n_fitted} rows that were clustered, but has {len(columns[0])}"
+        )
+
+
+def rounding_error(name: Hashable) -> ValueError:
+    return ValueError(
+        f"column {name!r} has integers beyond 2**53 that float64 would round by too much for how "
+        "close they are: subtract an origin, such as the smallest, or convert them to floats to "
+        "accept the rounding"
+    )
+
+
+def from_array(
+    name: Hashable, values: NDArray[Any], mask: Flags | None = None, vector: Hashable = None
+) -> Column:
     """A column of a one-dimensional array of any dtype, less the cells that ``mask`` marks."""
     if mask is not None and not mask.any():
         mask = None
+    if values.dtype.kind == "V" and is_real(values.dtype):
+        values = values.astype(np.float32)
     if values.dtype.kind in _KINDS:
-        return Column(name, _KINDS[values.dtype.kind], values, mask)
+        return Column(name, _KINDS[values.dtype.kind], values, mask, vector=vector)
     if values.dtype.kind not in "OUST":
         raise TypeError(f"column {name!r} has dtype {values.dtype}, which cannot be clustered")
     return from_objects(name, (values if mask is None else np.ma.array(values, mask=mask)).tolist())
@@ -132,7 +164,7 @@ def from_codes(
     name: Hashable, codes: NDArray[Any], values: Sequence[Any], *, ordered: bool = False
 ) -> Column:
     """A categorical column from indices into ``values``, or -1."""
-    kept = [code for code, value in enumerate(values) if not _is_missing(value)]
+    kept = [code for code, value in enumerate(values) if not is_missing(value)]
     if not ordered:
         occurs = np.zeros(len(values) + 1, bool)
         occurs[codes] = True
@@ -153,7 +185,7 @@ def _sorted(codes: list[int], values: Sequence[Any]) -> list[int]:
         return sorted(codes, key=lambda code: (type(values[code]).__name__, str(values[code])))
 
 
-def _is_missing(value: object) -> bool:
+def is_missing(value: object) -> bool:
     if isinstance(value, (float, Decimal, np.generic)):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
@@ -174,11 +206,22 @@ def _typed(values: Sequence[Any]) -> NDArray[Any] | None:
         return np.array(list(map(plain, values)), "M8[us]")
     if all_are(dt.timedelta, np.timedelta64):
         return np.array(list(map(plain, values)), "m8[us]")
-    if all_are(numbers.Integral) and -(2**63) <= min(values) <= max(values) < 2**63:
-        return np.array(values, np.int64)
-    if all_are(numbers.Real, Decimal, np.bool_):
-        return np.array(list(_as_floats(values)))
-    return None
+    if not all_are(numbers.Real, Decimal, np.bool_):
+        return None
+    floats = np.array(list(_as_floats(values)))
+    is_large = LARGEST_EXACT <= np.abs(floats).max() < np.inf and not all_are(float, np.floating)
+    if all_are(numbers.Integral) or (is_large and all(value == int(value) for value in values)):
+        integers = list(map(int, values))
+        for dtype in np.int64, np.uint64:
+            if np.iinfo(dtype).min <= min(integers) <= max(integers) <= np.iinfo(dtype).max:
+                return np.array(integers, dtype)
+    return floats
+
+
+def _merges_integers(floats: Floats) -> bool:
+    """Whether the floats of some distinct numbers repeat where they can no longer count."""
+    large = floats[(np.abs(floats) >= LARGEST_EXACT) & np.isfinite(floats)]
+    return len(np.unique(large)) < len(large)
 
 
 def _as_floats(values: Iterable[Any]) -> Iterable[float]:

@@ -1,14 +1,20 @@
 """Reading tables and series. narwhals is imported only once one arrives."""
 
 import functools
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._types import Data
+from . import vectors
 from .columns import Column, from_array, from_codes, from_objects
+from .values import plain
+from .vectors import Vectors
+
+#: For each column, the length of its vectors or 0. None if no column holds vectors.
+Widths: TypeAlias = tuple[int, ...] | None
 
 _LIBRARIES = frozenset({"pandas", "polars", "pyarrow", "narwhals", "modin", "cudf"})
 
@@ -24,10 +30,37 @@ def _library(value: Any) -> str | None:
     return _library_of(value.__class__)
 
 
+def is_pandas_series(value: Any) -> bool:
+    return _library(value) == "pandas" and hasattr(type(value), "iloc") and value.ndim == 1
+
+
+def is_lazy(values: Data) -> bool:
+    """Whether Dask holds the values. xarray has the method even for values in memory."""
+    return hasattr(values, "__dask_graph__") and (
+        hasattr(values, "npartitions") or values.__dask_graph__() is not None
+    )
+
+
+def widths_of(parts: Sequence[Column | Vectors]) -> Widths:
+    widths = tuple(part.data.shape[1] if isinstance(part, Vectors) else 0 for part in parts)
+    return widths if any(widths) else None
+
+
+def feature_names(names: Sequence[Hashable], widths: Widths) -> Sequence[Hashable]:
+    if widths is None:
+        return names
+    return [
+        vectors.element_name(name, at) if width else name
+        for name, width in zip(names, widths, strict=True)
+        for at in range(width or 1)
+    ]
+
+
 class Frame:
     """Named columns that are converted only when asked for, so that unused ones may hold anything.
 
-    A series is a frame of one column, without ``names`` if it has no name.
+    A series is a frame of one column, without ``names`` if it has no name. A frame can be read
+    any number of times, so it may stand in for an Arrow stream, which cannot.
     """
 
     def __init__(self, source: Any, names: Sequence[Hashable] | None, is_series: bool) -> None:
@@ -35,17 +68,28 @@ class Frame:
         self.names = None if names is None else tuple(names)
         self.is_series = is_series
         self.n_columns = 1 if names is None else len(names)
-        self.n_rows = len(source)
+        self.n_rows = 0 if isinstance(source, Mapping) else len(source)
+
+    @property
+    def plain_names(self) -> tuple[Hashable, ...] | None:
+        return None if self.names is None else tuple(map(plain, self.names))
+
+    @property
+    def index(self) -> Any:
+        """The labels that pandas gives the rows, or None."""
+        return self._source.index if _library(self._source) == "pandas" else None
 
     def name_of(self, position: int) -> Hashable:
         return position if self.names is None else self.names[position]
 
-    def columns(self, positions: Sequence[int]) -> list[Column]:
+    def parts(self, positions: Sequence[int], with_tuples: bool) -> list[Column | Vectors]:
+        """Tuples of numbers are categories, or ``with_tuples`` vectors."""
         source, library = self._source, _library(self._source)
-        if isinstance(source, np.ndarray):
-            return [_field(source, str(self.name_of(at))) for at in positions]
+        every: Any
         if self.is_series:
             every = [source]
+        elif isinstance(source, (np.ndarray, Mapping)):
+            every = {at: source[self.name_of(at)] for at in positions}  # type: ignore[call-overload]
         elif library == "pyarrow":
             every = source.columns
         elif library == "polars":
@@ -53,7 +97,22 @@ class Frame:
         else:
             # By position, since narwhals refuses a frame whose names repeat.
             every = [series for _, series in source.items()]
-        return [_read_series(self.name_of(at), every[at]) for at in positions]
+        parts = [_read_series(self.name_of(at), every[at], with_tuples) for at in positions]
+        for part in parts:
+            if len(part.data) != len(parts[0].data):
+                raise ValueError(
+                    f"columns must be equally long, but {parts[0].name!r} has "
+                    f"{len(parts[0].data)} values and {part.name!r} has {len(part.data)}"
+                )
+        return parts
+
+    def features(
+        self, positions: Sequence[int], with_tuples: bool = False
+    ) -> tuple[list[Column], Widths]:
+        """Some columns, with each vector taken apart."""
+        parts = self.parts(positions, with_tuples)
+        each = (part.elements() if isinstance(part, Vectors) else [part] for part in parts)
+        return [column for columns in each for column in columns], widths_of(parts)
 
     def uniform_numbers(self, positions: Sequence[int]) -> NDArray[Any] | None:
         """The columns as one array, usually a view, if pandas holds them in one numeric dtype."""
@@ -71,12 +130,24 @@ class Frame:
 def as_frame(name: str, values: Data) -> Frame | None:
     """The table that ``values`` is, or None for an array, a list or anything else."""
     if isinstance(values, np.ndarray):
-        has_fields = values.dtype.names is not None and values.ndim == 1
-        return Frame(values, values.dtype.names, False) if has_fields else None
+        if values.ndim != 1:
+            return None
+        if values.dtype == object and vectors.holds_vectors(values, with_tuples=False):
+            return Frame(values, None, True)
+        return None if values.dtype.names is None else Frame(values, values.dtype.names, False)
+    if isinstance(values, Frame):
+        return values
+    if isinstance(values, Mapping) and not is_lazy(values):
+        is_row = not any(map(vectors.is_vector, values.values()))
+        columns = {key: [cell] for key, cell in values.items()} if is_row else values
+        return Frame(columns, list(columns), False)
+    if isinstance(values, list) and values and all(isinstance(row, Mapping) for row in values):
+        keys = list(dict.fromkeys(key for row in values for key in row))
+        return Frame({key: [row.get(key) for row in values] for key in keys}, keys, False)
     library = _library(values)
     if library == "narwhals":
         return as_frame(name, values.to_native())
-    is_stream = hasattr(values, "__arrow_c_stream__") and not hasattr(values, "__dask_graph__")
+    is_stream = hasattr(values, "__arrow_c_stream__") and not is_lazy(values)
     if library is None and not is_stream:
         return None
     if library == "polars" and hasattr(values, "collect"):
@@ -95,6 +166,11 @@ def as_frame(name: str, values: Data) -> Frame | None:
         values = pandas.Series(values)
     has_name = values.name is not None and values.name != ""
     return Frame(values, [values.name] if has_name else None, True)
+
+
+def rereadable(name: str, values: Data) -> Data:
+    """Input for several readings, of which an Arrow stream would bear only one."""
+    return as_frame(name, values) or values
 
 
 def _arrow_frame(name: str, values: Any) -> Frame | None:
@@ -123,26 +199,48 @@ def pandas_index_names(metadata: str | bytes | None) -> list[str]:
     return [entry for entry in entries if isinstance(entry, str)]
 
 
-def _field(records: NDArray[Any], name: str) -> Column:
-    values = records[name]
-    if values.ndim != 1:
-        raise TypeError(f"column {name!r} must hold one plain value a row")
-    return from_array(name, np.asarray(values), np.ma.getmaskarray(values))
+def _read_cells(name: Hashable, cells: Any, with_tuples: bool) -> Column | Vectors:
+    """A column that no table library holds."""
+    if not vectors.is_vector(cells):
+        cells = [cells]
+    if not isinstance(cells, (list, tuple)):
+        array = np.asarray(cells)
+        mask = np.ma.getmaskarray(cells) if hasattr(cells, "_mask") else None
+        if array.ndim > 1:
+            return vectors.of_matrix(name, array if mask is None else np.where(mask, np.nan, array))
+        if array.dtype != object or mask is not None:
+            return from_array(name, array, mask)
+        cells = array.tolist()
+    if vectors.holds_vectors(cells, with_tuples):
+        return vectors.of_objects(name, cells)
+    return from_objects(name, cells)
 
 
-def _read_series(name: Hashable, native: Any) -> Column:
+def _read_series(name: Hashable, native: Any, with_tuples: bool) -> Column | Vectors:
     library = _library(native)
+    if library is None:
+        return _read_cells(name, native, with_tuples)
     if library == "pandas":
-        if isinstance(native.dtype, np.dtype):
-            return from_array(name, native.to_numpy())
+        if isinstance(native.dtype, np.dtype) or not is_pandas_series(native):
+            return _read_cells(name, native.to_numpy(), with_tuples)
         if type(native.dtype).__name__ == "ArrowDtype":
-            return _read_series(name, native.array.__arrow_array__())
+            return _read_series(name, native.array.__arrow_array__(), with_tuples)
         if type(native.dtype).__name__ == "SparseDtype":
             return from_array(name, np.asarray(native))
+    if library == "pyarrow":
+        import pyarrow
+
+        native = pyarrow.chunked_array([native]) if isinstance(native, pyarrow.Array) else native
+        if vectors.is_arrow_list(native.type):
+            return vectors.of_arrow(name, native)
+        if native.type == pyarrow.float16():
+            return from_array(name, native.to_numpy())
     import narwhals as nw
 
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
+    if library == "polars" and dtype in (nw.List, nw.Array):
+        return vectors.of_polars(name, native)
     if dtype.is_nested():
         raise TypeError(f"column {name!r} must hold one plain value a row, but has type {dtype}")
     if dtype.is_float():
@@ -158,7 +256,7 @@ def _read_series(name: Hashable, native: Any) -> Column:
         codes, values = _factorize(series, library)
         return from_codes(name, codes, values, ordered=nw.is_ordered_categorical(series))
     # Decimals come this way too: some libraries' own casts do not give the nearest float.
-    return from_objects(name, series.to_list())
+    return _read_cells(name, series.to_list(), with_tuples)
 
 
 def _factorize(series: Any, library: str | None) -> tuple[NDArray[Any], list[Any]]:

@@ -8,8 +8,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from .. import _arguments
-from .._types import Floats
+from .._types import Data, Floats, Matrix
+from .arrays import as_floats, as_matrix
 from .columns import Column
+from .layout import float_type, is_real, side_by_side
 from .values import from_json, plain, to_json
 
 ColumnType: TypeAlias = Literal["numeric", "ordered", "nominal", "asymmetric_binary"]
@@ -152,11 +154,23 @@ def _kind_of(value: Hashable) -> type:
 
 def plan(gower: Gower, columns: Sequence[Column]) -> tuple[tuple[Encoding, ...], GowerSpec]:
     """Settles each training column's type, weight and categories."""
-    names = [column.name for column in columns]
+    names = [column.name if column.vector is None else column.vector for column in columns]
     types = _per_column("types", gower.types, names, None)
     encodings = tuple(map(_choose_encoding, columns, types))
     weights = _per_column("weights", gower.weights, names, 1.0)
     return encodings, ([encoding.type for encoding in encodings], weights)
+
+
+def encode(X: Data, columns: Sequence[Column], encodings: Sequence[Encoding]) -> Matrix:
+    """The matrix of some columns: ``X`` itself, if that is their array and needs no codes."""
+    are_numbers = all(encoding.unit == "numbers" for encoding in encodings)
+    if are_numbers and isinstance(X, np.ndarray) and is_real(X.dtype) and X.size > 0:
+        return as_matrix(as_floats("X", X))
+    is_narrow = are_numbers and float_type(*(c.data.dtype for c in columns)) is np.float32
+    dtype = np.float32 if is_narrow else np.float64
+    pairs = zip(encodings, columns, strict=True)
+    arrays = [encoding.encode(column).astype(dtype, copy=False) for encoding, column in pairs]
+    return side_by_side(arrays, len(arrays[0]) if arrays else 1, dtype)
 
 
 def _per_column(setting: str, given: Any, names: list[Hashable], default: Any) -> list[Any]:

@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _input
 from .._types import Data, Flags
-from . import Schema
 from .columns import Column
 from .layout import side_by_side
+from .schema import Schema, read_columns
 from .values import plain
 
 #: A column's values in order of appearance; twice the same if it is constant.
@@ -31,7 +30,7 @@ def read(X: Data) -> tuple[NDArray[Any], Schema, Callable[[NDArray[Any]], list[P
             Schema(X.shape[1]),
             lambda found: [*map(tuple, found.astype(X.dtype).tolist())],
         )
-    columns, schema = _input.read_columns(X)
+    columns, schema = read_columns(X)
     flags, pairs = [], []
     for column in columns:
         _check_present(column)

@@ -4,7 +4,8 @@ import warnings
 from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast, overload
 
 from .. import _arguments, _fast_cluster, _input
-from .._results.base import ConvergenceWarning, Field, Model
+from .._input.frames import rereadable
+from .._results.base import Clustering, ConvergenceWarning, Field, Model
 from .._results.stream import Stream
 from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix, State
@@ -68,15 +69,17 @@ class SubclusterResult(KMeansResult, kind="birch_subclusters"):
 
     __slots__ = ()
 
-    def _for_rows(self, X: Data) -> KMeansResult:
-        return KMeansResult(self._state | {"labels": self.predict(X)}, self._schema)
+    def _for_rows(self, X: Data) -> Clustering:
+        return Clustering(self._state | {"labels": self.predict(X)}, self._schema)
 
     def summary(self, X: Data, *, sample_weight: Data = None) -> "Table":
         """Each cluster's size and typical values among any rows, as ``predict`` labels them."""
+        X = rereadable("X", X)
         return self._for_rows(X).summary(X, sample_weight=sample_weight)
 
     def plot(self, X: Data, *, ax: "Axes | None" = None) -> "Axes":
         """Draw any rows, as ``predict`` labels them, and return the axes."""
+        X = rereadable("X", X)
         return self._for_rows(X).plot(X, ax=ax)
 
 

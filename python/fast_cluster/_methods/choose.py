@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from .. import _arguments, _input
+from .._input.frames import rereadable
 from .._results.base import Field, Model, Result
 from .._results.table import Table
 from .._types import Data
@@ -95,7 +96,9 @@ def choose_k(
     function, objective = _METHODS[method]
     if foreign := options.keys() - inspect.signature(function).parameters.keys():
         raise TypeError(f"the method {method} has no option {min(foreign)!r}")
-    candidates = _read_ks(ks)
+    candidates, X = _read_ks(ks), rereadable("X", X)
+    if "sample_weight" in options:
+        options["sample_weight"] = _input.read_weights(options["sample_weight"])
     scores, objectives, winner, silhouette = [], [], None, None
     for k in candidates:
         with warnings.catch_warnings(record=True, action="always") as raised:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
-from .._input import two_valued as _two_valued
+from .._input import two_valued
 from .._input.values import from_json, to_json
 from .._results.base import ConvergenceWarning, Field, Model
 from .._results.dendrogram import Dendrogram
@@ -59,7 +59,9 @@ def diana(
     >>> tree.Z[:, 2], tree.coefficient
     (array([ 1.,  2., 10.]), 0.85)
     """
-    matrix, schema, metric_spec = _input.read(X, metric, allow_one_feature=False)
+    matrix, schema, metric_spec = _input.read(
+        X, metric, standardize=standardize, allow_one_feature=False
+    )
     with Runner("diana", n_threads, progress) as runner:
         state = _fast_cluster.diana(
             matrix, metric_spec, _arguments.flag("standardize", standardize), runner
@@ -79,7 +81,7 @@ class MonotheticResult(Model, kind="monothetic"):
         A column is its name, or its index for an array.
         """
         values = self._values()
-        names = self._schema.columns or range(len(values))
+        names = self._schema.features or range(len(values))
         tests = [
             [(name, value) for value in pair] for name, pair in zip(names, values, strict=True)
         ]
@@ -94,11 +96,11 @@ class MonotheticResult(Model, kind="monothetic"):
         Columns that the rules ask about must hold the values of the fit.
         """
         asked = set(np.unique(np.ravel(self._state.get("questions", ()))[::3]).tolist())
-        answers = _two_valued.read_answers(X, self._schema, self._values(), asked)
+        answers = two_valued.read_answers(X, self._schema, self._values(), asked)
         with Runner("predict", n_threads, progress) as runner:
             return _fast_cluster.monothetic_predict(self._state, answers, runner)
 
-    def _values(self) -> list[_two_valued.Pair]:
+    def _values(self) -> list[two_valued.Pair]:
         stored = self._state.get("values")
         pairs = from_json(stored) if isinstance(stored, list) else ()
         if (
@@ -146,7 +148,7 @@ def monothetic(
     k = None if k is None else _arguments.count("k", k, least=1)
     max_depth = None if max_depth is None else _arguments.count("max_depth", max_depth)
     criterion_name = _arguments.text("criterion", criterion)
-    cells, schema, values = _two_valued.read(X)
+    cells, schema, values = two_valued.read(X)
     with Runner("monothetic", n_threads, progress) as runner:
         state = _fast_cluster.monothetic(cells, k, max_depth, criterion_name, runner)
     state["values"] = to_json(tuple(values(state["values"])))

@@ -254,7 +254,7 @@ def gmm(
     >>> fit.bic < gmm(x, 1).bic
     True
     """
-    matrix, schema, _ = _input.read(X)
+    matrix, schema, _ = _input.read(X, standardize=standardize)
     arrays = read_start(init, schema) | {"sample_weight": _input.read_weights(sample_weight)}
     settings = gmm_settings(covariance, n_init, reg, max_iter, tol, standardize, seed, arrays)
     with Runner("gmm", n_threads, progress) as runner:

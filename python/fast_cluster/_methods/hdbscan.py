@@ -84,7 +84,7 @@ def hdbscan(
     >>> fit.predict([13.0, 1.0])
     array([ 1, -1], dtype=int32)
     """
-    matrix, schema, metric_spec = _input.read(X, metric)
+    matrix, schema, metric_spec = _input.read(X, metric, standardize=standardize)
     with Runner("hdbscan", n_threads, progress) as runner:
         state = _fast_cluster.hdbscan(
             matrix,

@@ -51,7 +51,9 @@ def linkage(
     >>> tree.cut(k=2).labels
     array([0, 0, 1, 1], dtype=int32)
     """
-    matrix, schema, metric_spec = _input.read(X, metric, allow_one_feature=False)
+    matrix, schema, metric_spec = _input.read(
+        X, metric, standardize=standardize, allow_one_feature=False
+    )
     with Runner("linkage", n_threads, progress) as runner:
         state = _fast_cluster.linkage(
             matrix,

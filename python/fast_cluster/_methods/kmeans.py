@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
+from .._input.gower import Gower
 from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
 from .._results.stream import Stream
 from .._runner import Runner
@@ -51,12 +52,24 @@ def read_init(init: str | Data, schema: _input.Schema | None = None) -> str | Fl
     """A name as it is, or centres as a float64 matrix. A table's columns are matched by name."""
     if isinstance(init, str):
         return init
-    if schema is not None and schema.columns and hasattr(init, "columns"):
+    if (
+        schema is not None
+        and schema.columns
+        and (hasattr(init, "columns") or isinstance(init, dict))
+    ):
         init = schema.read(init, "init")
     centers = _input.as_floats("init", init)
     if centers.ndim not in (1, 2):
         raise ValueError(f"init must be centres by columns, but has shape {centers.shape}")
     return np.require(centers[:, None] if centers.ndim == 1 else centers, np.float64, ["C", "A"])
+
+
+def refuse_gower(metric: object) -> None:
+    if isinstance(metric, Gower) or (isinstance(metric, str) and metric == "gower"):
+        raise ValueError(
+            "kmeans averages rows, which has no meaning under Gower's distance: for k clusters of "
+            'a mixed table, use kmedoids(X, k, metric="gower")'
+        )
 
 
 def kmeans_options(
@@ -72,6 +85,7 @@ def kmeans_options(
     seed: int,
 ) -> State:
     """The checked keywords of the native fit, in memory or on Dask."""
+    refuse_gower(metric)
     return {
         "k": _arguments.count("k", k, least=1),
         "init": read_init(init, schema),
@@ -170,6 +184,7 @@ def fit_kmeans(
     progress: bool | None = None,
 ) -> KMeansResult:
     """The fit behind :func:`kmeans`. It never warns. ``shift_tol`` is scikit-learn's ``tol``."""
+    refuse_gower(metric)
     matrix, schema, _ = _input.read(X)
     options = kmeans_options(
         schema, k, init, n_init, refine, max_iter, tol, metric, standardize, seed

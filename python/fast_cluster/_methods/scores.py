@@ -4,9 +4,12 @@ import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
 from .._input.arrays import as_cells, split_columns
-from .._input.frames import as_frame
+from .._input.frames import Frame, as_frame, rereadable
+from .._results.base import Clustering
 from .._runner import Runner
-from .._types import Data, Floats, Labels
+from .._types import Data, Floats, Labels, Matrix
+
+_SCALABLE = (None, "euclidean", "manhattan", "chebyshev", "cosine", "correlation")
 
 
 def distances(
@@ -63,7 +66,7 @@ def silhouette(
     labels: Data,
     *,
     metric: _input.Metric = None,
-    standardize: bool = False,
+    standardize: bool | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> float:
@@ -85,7 +88,7 @@ def silhouette_samples(
     labels: Data,
     *,
     metric: _input.Metric = None,
-    standardize: bool = False,
+    standardize: bool | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> Floats:
@@ -100,8 +103,9 @@ def silhouette_samples(
     X : array or table of shape (n, d), or distances if ``metric="precomputed"``.
     labels : a clustering, or n integers, strings or categories that name at least two clusters.
         A row labelled -1 or missing is noise: it is left out, and scores NaN.
-    metric : a metric's name, or a ``Gower``. None means Euclidean.
-    standardize : give each column unit variance first.
+    metric : a metric's name, or a ``Gower``. None means that of the fit, if ``labels`` is one, and
+        otherwise Euclidean.
+    standardize : give each column unit variance first. None does if the fit did.
     n_threads : the most threads to use. None means all usable cores.
     progress : show a bar always (True), never (False), or once an interactive call is slow.
 
@@ -110,16 +114,51 @@ def silhouette_samples(
     >>> silhouette_samples([0, 1, 5, 99], [0, 0, 1, -1])
     array([0.8 , 0.75, 0.  ,  nan])
     """
-    matrix, _, metric_spec = _input.read(X, metric)
-    codes, standardize = _read_labels(labels), _arguments.flag("standardize", standardize)
+    if standardize is not None:
+        standardize = _arguments.flag("standardize", standardize)
+    if isinstance(labels, Clustering):
+        fit = labels.compute() if hasattr(labels, "compute") else labels
+        X = rereadable("X", X)
+        matrix, metric_spec, standardize = _read_as_fitted(X, fit, metric, standardize)
+        codes = fit._labels_for(X)
+    else:
+        matrix, _, metric_spec = _input.read(X, metric)
+        codes, standardize = _read_labels(labels), bool(standardize)
     with Runner("silhouette", n_threads, progress) as runner:
         return _fast_cluster.silhouette_samples(matrix, codes, metric_spec, standardize, runner)
+
+
+def _read_as_fitted(
+    X: Data, fit: Clustering, metric: _input.Metric, standardize: bool | None
+) -> tuple[Matrix, _input.MetricSpec, bool]:
+    """The rows, the metric and whether to standardise, the fit's wherever the call has none."""
+    state, schema = fit._state, fit._schema
+    fitted = state.get("metric", schema.metric)
+    is_scaled = standardize is None and (schema.standardize or "scales" in state)
+    if metric is None and fitted != "precomputed" and schema.is_found_in(X):
+        matrix, spec = schema.read(X), fitted or "euclidean"
+        if schema.encodings is not None:
+            weights = state.get("gower_weights", schema.gower_weights)
+            spec = [each.type for each in schema.encodings], list(weights)
+        if is_scaled and "scales" in state:
+            return matrix / state["scales"], spec, False
+    else:
+        # A fit on distances can also be scored on the features behind them.
+        if metric is None and (fitted != "precomputed" or _has_shape_of_distances(X, len(fit))):
+            metric = fitted
+        matrix, _, spec = _input.read(X, metric)
+    return matrix, spec, bool(standardize) or (is_scaled and spec in _SCALABLE)
+
+
+def _has_shape_of_distances(X: Data, n: int) -> bool:
+    shape = _input.as_floats("X", X).shape if isinstance(X, Frame) else np.shape(X)
+    return shape in ((n, n), (n * (n - 1) // 2,))
 
 
 def _read_labels(labels: Data) -> Labels:
     """Labels of any kind as cluster numbers, with -1 for noise."""
     if frame := as_frame("labels", labels):
-        columns = frame.columns(range(frame.n_columns))
+        columns = frame.features(range(frame.n_columns))[0]
     else:
         cells = as_cells("labels", labels)
         if cells.ndim == 1 and type(cells) is np.ndarray and cells.dtype == np.int32:

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
-from .._results.base import Clustering
-from .._types import Data, Floats, Labels
+from .._input import Schema
+from .._types import Data, Floats, Labels, State
 from .canvas import COLORS, INK, add_legend, axes_or_new, color_of
 from .view import View, view_of
 
@@ -18,24 +18,26 @@ _BINS = 80
 _STANDARD_DEVIATIONS = 2
 
 
-def clusters(result: Clustering, X: Data, ax: Axes | None = None) -> Axes:
-    view = view_of(result, X)
+def clusters(
+    labels: Labels, k: int, state: State, schema: Schema, X: Data, ax: Axes | None
+) -> Axes:
+    view = view_of(len(labels), state, schema, X)
     ax = axes_or_new(ax)
     shown = np.logical_and.reduce([np.isfinite(values) for values in view.coordinates])
     coordinates = [values[shown] for values in view.coordinates]
     # Clusters that share a colour are drawn together. Noise comes first, and so lies beneath.
-    colors = np.where(result.labels < 0, -1, result.labels % len(COLORS))[shown]
+    colors = np.where(labels < 0, -1, labels % len(COLORS))[shown]
     if len(coordinates) == 1:
         _draw_histogram(ax, coordinates[0], colors)
     else:
         _draw_points(ax, coordinates[0], coordinates[1], colors)
-        _draw_model(ax, result, view)
+        _draw_model(ax, state, view)
     for axis, title, ticks in zip((ax.xaxis, ax.yaxis), view.titles, view.ticks, strict=False):
         axis.set_label_text(title, parse_math=False)
         if 0 < len(ticks) <= _MOST_TICKS:
             axis.set_ticks(range(len(ticks)), [str(tick) for tick in ticks], parse_math=False)
-    k, noise = result.n_clusters, np.count_nonzero(result.labels < 0)
-    title = f"{len(result):,} rows in {k:,} cluster{'s' * (k != 1)}"
+    noise = np.count_nonzero(labels < 0)
+    title = f"{len(labels):,} rows in {k:,} cluster{'s' * (k != 1)}"
     ax.set_title(title + (f", {noise:,} as noise" if noise else ""))
     add_legend(ax, k, bool(noise))
     return ax
@@ -71,8 +73,7 @@ def _cell_along(values: Floats) -> Labels:
     return (shares * (_GRID - 1)).astype(np.int32)
 
 
-def _draw_model(ax: Axes, result: Clustering, view: View) -> None:
-    state = result._state
+def _draw_model(ax: Axes, state: State, view: View) -> None:
     centers = state.get("means", state.get("centers"))
     if view.basis is None or centers is None or len(centers) > _MOST_CENTERS:
         return

@@ -11,9 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from numpy.typing import NDArray
 
-from .._results.base import Clustering
-from .._results.dendrogram import Dendrogram
-from .._types import Counts, Data, Floats, Labels
+from .._types import Counts, Floats, Labels
 from .canvas import INK, add_legend, axes_or_new, color_of
 
 #: A subtree of at most one in this many rows becomes a wedge. More shows detail, fewer is calmer.
@@ -25,19 +23,13 @@ _PIXELS = 2000
 _MIXED = -2
 
 
-def dendrogram(tree: Dendrogram, k: int | None, labels: Data, ax: Axes | None) -> Axes:
-    n, order = tree.n_rows, tree.order
-    cut = labels if isinstance(labels, Clustering) else None
-    if cut is not None and k is not None:
-        raise ValueError("k and a clustering as labels both set the colours: give only one")
-    if labels is not None and len(labels) != n:
-        raise ValueError(f"labels must have an entry for each of {n} rows, but has {len(labels)}")
-    names = np.arange(n) if labels is None or cut is not None else np.asarray(labels)
-    cut = cut if k is None else tree.cut(k)
-    ax = axes_or_new(ax)
-
-    leaf_clusters = np.full(n, _MIXED, np.int32) if cut is None else cut.labels[order]
-    nodes = _Nodes(tree.Z, leaf_clusters)
+def dendrogram(
+    Z: Floats, order: Counts, names: NDArray[Any], cut: tuple[Labels, int] | None, ax: Axes | None
+) -> Axes:
+    """``cut`` is the labels that set the colours, and their number of clusters."""
+    n, ax = len(order), axes_or_new(ax)
+    leaf_clusters = np.full(n, _MIXED, np.int32) if cut is None else cut[0][order]
+    nodes = _Nodes(Z, leaf_clusters)
     _draw_branches(ax, nodes)
     _draw_wedges(ax, nodes)
     ax.set(xlim=(-0.5 - n / 100, n - 0.5 + n / 100), ylabel="height")
@@ -51,7 +43,7 @@ def dendrogram(tree: Dendrogram, k: int | None, labels: Data, ax: Axes | None) -
     else:
         ax.set(xticks=[], xlabel=f"{n:,} rows")
     if cut is not None:
-        add_legend(ax, cut.n_clusters, bool((leaf_clusters < 0).any()))
+        add_legend(ax, cut[1], bool((leaf_clusters < 0).any()))
     return ax
 
 

@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _input
-from .._input.columns import Column
+from .._input.columns import Column, check_rows, titles_of
 from .._input.layout import side_by_side
-from .._results.base import Clustering
-from .._results.summary import check_rows, titles_of
 from .._types import Data, Floats, State
 
 #: Principal axes come from a sample of at most so many cells, which bounds their time.
@@ -38,20 +36,22 @@ class View(NamedTuple):
     origin: Floats | float = 0.0
 
 
-def view_of(result: Clustering, X: Data) -> View:
+def view_of(n_rows: int, state: State, schema: _input.Schema, X: Data) -> View:
     try:
-        columns, state = result._schema.read_columns(X), result._state
+        columns, state = schema.read_columns(X), {"metric": schema.metric} | state
     except ValueError:
         # Other columns of the same rows, such as an embedding or the places behind distances.
         columns, state = _input.read_columns(X)[0], {}
-    check_rows(result, columns)
+    check_rows(n_rows, columns)
     if not columns:
         raise ValueError("X has no columns to plot")
     metric = state.get("metric")
     if len(columns) <= 2:
-        order = slice(None, None, -1 if metric == "haversine_km" else 1)
+        order = slice(
+            None, None, -1 if metric == "haversine_km" and schema.longitude_in(X) != 0 else 1
+        )
         view = _as_they_are(columns[order], titles_of(columns)[order])
-        if metric == "haversine_km" and result._schema.columns is None:
+        if metric == "haversine_km" and schema.columns is None:
             view = view._replace(titles=["longitude", "latitude"])
         is_mapped = bool(state) and metric != "cosine"
         return view._replace(basis=np.eye(len(columns))[:, order] if is_mapped else None)
@@ -74,7 +74,7 @@ def view_of(result: Clustering, X: Data) -> View:
             block /= np.linalg.norm(block, axis=1, keepdims=True).clip(min=1e-300)
         return block
 
-    view = _on_principal_axes(rows, len(result), len(arrays))
+    view = _on_principal_axes(rows, n_rows, len(arrays))
     if not (state and is_plain) or view.basis is None:
         return view._replace(basis=None)
     return view._replace(basis=(view.basis.T / scales).T, origin=view.origin * scales)

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._input import Schema
+from .._input.frames import rereadable
 from .._runner import Runner
 from .._types import Counts, Data, Flags, Labels, Matrix, State
+from .alignment import labels_for
+from .summary import summarize
+from .table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from .table import Table
 
 T = TypeVar("T")
 
@@ -54,6 +56,7 @@ class Result:
     __slots__ = ("_schema", "_state")
     _schema: Schema
     _state: State
+    _role: ClassVar[str] = "result"
     _kind: ClassVar[str]
     _classes: ClassVar[dict[str, type["Result"]]] = {}
 
@@ -78,7 +81,10 @@ class Result:
         raise AttributeError(f"{type(self).__name__} is frozen: cannot delete {name}")
 
     def __reduce__(self) -> tuple[type[Self], tuple[State, Schema]]:
-        return type(self), (self._state, self._schema)
+        return type(self), self._snapshot()
+
+    def _snapshot(self) -> tuple[State, Schema]:
+        return self._state, self._schema
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for :func:`load`. An existing file is replaced whole or not at all.
@@ -116,7 +122,7 @@ class Clustering(Result):
         """The number of rows in each cluster, whatever their weights."""
         return np.bincount(self.labels + 1, minlength=self.n_clusters + 1)[1:].astype(np.int64)
 
-    def summary(self, X: Data, *, sample_weight: Data = None) -> "Table":
+    def summary(self, X: Data, *, sample_weight: Data = None) -> Table:
         """Each cluster's size and typical values: the mean of numbers, or the commonest category.
 
         ``X`` holds the fitted rows in their original units, with any columns, fitted or not.
@@ -132,9 +138,9 @@ class Clustering(Result):
               1     2  8.5  20.5
              -1     1   50     0
         """
-        from . import summary as _summary
-
-        return _summary.summarize(self, X, sample_weight)
+        X = rereadable("X", X)
+        labels = self._labels_for(X)
+        return summarize(labels, self.n_clusters, self._state, self._schema, X, sample_weight)
 
     def plot(self, X: Data, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the fitted rows in their clusters' colours, with noise in grey, and return the axes.
@@ -151,7 +157,15 @@ class Clustering(Result):
         """
         from .. import _plot
 
-        return _plot.clusters(self, X, ax)
+        X = rereadable("X", X)
+        labels = self._labels_for(X)
+        return _plot.clusters(labels, self.n_clusters, self._state, self._schema, X, ax)
+
+    def _labels_for(self, X: Data) -> Labels:
+        """A clustering without a kind is the outcome of ``predict``, so its rows are its own."""
+        if not hasattr(self, "_kind"):
+            return self.labels
+        return labels_for(X, self.labels, self._schema, getattr(self, "predict", None))
 
     def _describe(self) -> dict[str, object]:
         return {"n_rows": len(self), "n_clusters": self.n_clusters}

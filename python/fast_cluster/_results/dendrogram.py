@@ -91,7 +91,17 @@ class Dendrogram(Result, kind="dendrogram"):
         """
         from .. import _plot
 
-        return _plot.dendrogram(self, k, labels, ax)
+        n, cut = self.n_rows, labels if isinstance(labels, Clustering) else None
+        if cut is not None and k is not None:
+            raise ValueError("k and a clustering as labels both set the colours: give only one")
+        if labels is not None and len(labels) != n:
+            raise ValueError(
+                f"labels must have an entry for each of {n} rows, but has {len(labels)}"
+            )
+        names = np.arange(n) if labels is None or cut is not None else np.asarray(labels)
+        cut = cut if k is None else self.cut(k)
+        clusters = None if cut is None else (cut.labels, cut.n_clusters)
+        return _plot.dendrogram(self.Z, self.order, names, clusters, ax)
 
     def _describe(self) -> dict[str, object]:
         return {"n_rows": self.n_rows, "height": float(self.Z[:, 2].max(initial=0.0))}

@@ -21,6 +21,7 @@ class Stream:
     """
 
     __slots__ = ("_changed_by", "_locks", "_schema")
+    _role: ClassVar[str] = "stream"
     _kind: ClassVar[str]
     _classes: ClassVar[dict[str, type["Stream"]]] = {}
 
@@ -34,7 +35,7 @@ class Stream:
         #: The process that is in the middle of a change.
         self._changed_by: int | None = None
         #: Set by the first accepted chunk that has rows.
-        self._schema = schema
+        self._schema = schema and schema.without_rows()
 
     @property
     def _lock(self) -> threading.RLock:
@@ -72,8 +73,9 @@ class Stream:
         with self._changing(), Runner("update", n_threads, progress) as runner:
             if (schema := self._schema) is None:
                 matrix, schema, _ = _input.read(X)
+                schema = schema.without_rows()
             else:
-                matrix = schema.read(X)
+                matrix = schema.read_piece(X)
             if len(matrix):
                 self._update(matrix, weights, runner)
                 self._schema = schema

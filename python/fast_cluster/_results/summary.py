@@ -6,25 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _input
-from .._input.columns import Column
-from .._types import Data, Floats
-from .base import Clustering
+from .._input.columns import Column, check_rows, titles_of
+from .._input.geography import find_longitude
+from .._types import Data, Floats, Labels, State
 from .table import Table
 
 Groups = NDArray[np.intp]
 
 
-def summarize(result: Clustering, X: Data, sample_weight: Data) -> Table:
-    columns, schema = _input.read_columns(X)
-    check_rows(result, columns)
-    weights = _read_weights(sample_weight, len(result))
-    k = result.n_clusters
-    groups = np.where(result.labels < 0, k, result.labels).astype(np.intp)
+def summarize(
+    labels: Labels, k: int, state: State, fitted: _input.Schema, X: Data, sample_weight: Data
+) -> Table:
+    columns, schema = _input.read_columns(X, with_tuples=fitted.widths is not None)
+    check_rows(len(labels), columns)
+    weights = _read_weights(sample_weight, len(labels))
+    groups = np.where(labels < 0, k, labels).astype(np.intp)
     sizes = np.bincount(groups, minlength=k)
     table = {"cluster": np.r_[np.arange(k), -1][: len(sizes)], "size": sizes}
     if weights is not None:
         table["weight"] = np.bincount(groups, weights, len(sizes))
-    longitude = _longitude(result, schema)
+    longitude = _longitude(state, fitted, schema)
     for column, stem in zip(columns, titles_of(columns), strict=True):
         name, copy = stem, 1
         while name in table:
@@ -34,19 +35,6 @@ def summarize(result: Clustering, X: Data, sample_weight: Data) -> Table:
         typical = _mean_angles if is_longitude else _modes if column.is_categorical else _means
         table[name] = typical(column, groups, weights, len(sizes))
     return Table(table)
-
-
-def titles_of(columns: list[Column]) -> list[str]:
-    """Columns that have only positions are x0, x1 and so on."""
-    is_unnamed = all(column.name == at for at, column in enumerate(columns))
-    return [f"{'x' * is_unnamed}{column.name}" for column in columns]
-
-
-def check_rows(result: Clustering, columns: list[Column]) -> None:
-    if columns and len(columns[0]) != len(result):
-        raise ValueError(
-            f"X must hold the {len(result)} rows that were clustered, but has {len(columns[0])}"
-        )
 
 
 def _read_weights(sample_weight: Data, n_rows: int) -> Floats | None:
@@ -62,14 +50,17 @@ def _read_weights(sample_weight: Data, n_rows: int) -> Floats | None:
     return weights
 
 
-def _longitude(result: Clustering, schema: _input.Schema) -> object:
+def _longitude(state: State, fitted: _input.Schema, schema: _input.Schema) -> object:
     """The name in ``X`` of the column that wraps around, if there is one."""
-    fitted = result._schema
-    if result._state.get("metric") != "haversine_km" or fitted.n_columns != 2:
+    if state.get("metric", fitted.metric) != "haversine_km" or fitted.n_columns != 2:
         return None
-    if schema.columns and fitted.columns:
-        return fitted.columns[1]
-    return (schema.columns or (0, 1))[1] if schema.n_columns == 2 else None
+    at = 1 if fitted.longitude is None else fitted.longitude
+    if schema.features and fitted.features:
+        return fitted.features[at]
+    if schema.n_columns != 2:
+        return None
+    named = find_longitude(schema.features)
+    return (schema.features or (0, 1))[at if named is None else named]
 
 
 def _average(values: Floats, groups: Groups, weights: Floats | None, n_groups: int) -> Floats:

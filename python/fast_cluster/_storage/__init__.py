@@ -2,40 +2,55 @@
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._input import Schema
-from .._results.base import Result
-from .._results.stream import Stream
+from .._types import State
 from . import container
 from .atomic import replacing
-from .checks import check_result
 
 #: What contents of the wrong form raise on their way into an object.
 _FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
+#: Makes a result or a stream from its role, its kind and a call that decodes its state and schema.
+Builder: TypeAlias = Callable[[str, str, Callable[[], tuple[State, Schema | None]]], Any]
 
-def save(item: Result | Stream, path: str | os.PathLike[str]) -> None:
+
+@runtime_checkable
+class Savable(Protocol):
+    """A result or a stream."""
+
+    @property
+    def _role(self) -> str: ...
+    @property
+    def _kind(self) -> str: ...
+    def _snapshot(self) -> tuple[State, Schema | None]: ...
+
+
+def save(item: Savable, path: str | os.PathLike[str]) -> None:
     with replacing(path) as file:
         write(item, file)
 
 
-def write(item: Result | Stream, file: BinaryIO, *, with_names: bool = True) -> None:
+def write(item: Savable, file: BinaryIO, *, with_names: bool = True) -> None:
     """Without its column names, the saved model takes columns by position."""
     arrays: list[NDArray[Any]] = []
-    container.write(file, _encode(item, arrays, with_names), arrays)
+    value = _encode(item, arrays, with_names)
+    schema = getattr(item, "_schema", None)
+    container.write(file, value, arrays, 2 if schema and schema.changes_rows else 1)
 
 
-def load(path: str | os.PathLike[str]) -> Result | Stream:
+def read(path: str | os.PathLike[str], build: Builder) -> Savable:
     name = os.fsdecode(path)
     with open(name, "rb") as file:
         try:
-            item = _decode(*container.read(file))
-            if not isinstance(item, (Result, Stream)):
+            item = _decode(*container.read(file), build)
+            if not isinstance(item, Savable):
                 raise ValueError("it holds no result or stream")
         except container.UnreadableError as error:
             raise ValueError(f"{name!r} {error}") from None
@@ -73,19 +88,21 @@ def _encode(value: Any, arrays: list[NDArray[Any]], with_names: bool) -> Any:
             return {"array": len(arrays) - 1}
         case dict():
             return {"dict": each(value)}
-        case Result():
-            return {"result": whole(value._kind, value._state, value._schema)}
-        case Stream():
-            return {"stream": whole(value._kind, *value._snapshot())}
+        case Savable():
+            return {value._role: whole(value._kind, *value._snapshot())}
     raise TypeError(f"{value!r} ({type(value).__name__}) cannot be saved")
 
 
-def _decode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+def _decode(value: Any, arrays: list[NDArray[Any]], build: Builder) -> Any:
     def each(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: _decode(item, arrays) for name, item in values.items()}
+        return {name: _decode(item, arrays, build) for name, item in values.items()}
+
+    def contents() -> tuple[State, Schema | None]:
+        schema = None if body["schema"] is None else Schema.from_state(each(body["schema"]))
+        return each(body["state"]), schema
 
     if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
+        return [_decode(item, arrays, build) for item in value]
     if not isinstance(value, dict):
         return value
     [(tag, body)] = value.items()
@@ -96,21 +113,6 @@ def _decode(value: Any, arrays: list[NDArray[Any]]) -> Any:
             return arrays[body]
         case "dict":
             return each(body)
-        case "result":
-            result_class = _class_of(body["kind"], Result._classes)
-            result = result_class(each(body["state"]), Schema.from_state(each(body["schema"])))
-            check_result(result)
-            return result
-        case "stream":
-            stream_class = _class_of(body["kind"], Stream._classes)
-            schema = None if body["schema"] is None else Schema.from_state(each(body["schema"]))
-            return stream_class._from_state(each(body["state"]), schema)
+        case "result" | "stream":
+            return build(tag, body["kind"], contents)
     raise ValueError(f"it holds a value of the unknown type {tag!r}")
-
-
-def _class_of(kind: str, classes: dict[str, Any]) -> Any:
-    if kind not in classes:
-        raise container.UnreadableError(
-            f"holds a {kind!r}, which this fast_cluster does not know: it may need a newer one"
-        )
-    return classes[kind]

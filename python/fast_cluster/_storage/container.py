@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAGIC = b"\x89FCLUST\n"
-VERSION = 1
+#: The newest version. A file gets the oldest one whose readers give its answers.
+VERSION = 2
 #: The magic bytes, the version, the length of the file and the length of the document.
 _PREFIX = struct.Struct("<8sIQQ")
 _CHECKSUM = struct.Struct("<I")
@@ -32,14 +33,14 @@ class UnreadableError(ValueError):
     """Completes a sentence that starts with the file's name."""
 
 
-def write(file: BinaryIO, value: Any, arrays: Sequence[NDArray[Any]]) -> None:
+def write(file: BinaryIO, value: Any, arrays: Sequence[NDArray[Any]], version: int = 1) -> None:
     for array in arrays:
         if array.dtype.name not in _DTYPES:
             raise TypeError(f"an array of dtype {array.dtype} cannot be saved")
     index = [{"dtype": array.dtype.name, "shape": array.shape} for array in arrays]
     document = json.dumps({"value": value, "arrays": index}, allow_nan=False).encode("ascii")
     length = _PREFIX.size + len(document) + sum(a.nbytes for a in arrays) + _CHECKSUM.size
-    head = _PREFIX.pack(MAGIC, VERSION, length, len(document)) + document
+    head = _PREFIX.pack(MAGIC, version, length, len(document)) + document
     file.write(head)
     checksum = zlib.crc32(head)
     for array in arrays:

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from types import EllipsisType
 from typing import Any, Self, TypeVar
 
 import dask.array as da
@@ -13,6 +14,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from .. import _arguments, _fast_cluster, _input
 from .._errors import in_block
+from .._input.frames import is_lazy
 from .._runner import Runner
 from .._types import Data, Floats, Matrix
 from ._graph import Graph, Scheduler, aligned
@@ -63,7 +65,7 @@ def on_block(function: Callable[..., T], block: Block, *arguments: Any) -> T:
 
 
 def is_dask(X: Data) -> bool:
-    return hasattr(X, "__dask_graph__")
+    return is_lazy(X)
 
 
 def no_rows(name: str, X: Data) -> Data:
@@ -105,7 +107,7 @@ def _cut_out(name: str, parts: list[Data], start: int, stop: int) -> Floats:
 def _survey(block: Block, standardize: bool, n_sampled: int) -> tuple[int, Any]:
     """The block's size and what the fit needs to know, or its fault, whose row is not yet known."""
     try:
-        x, runner = block.matrix(), block.place.runner()
+        x, runner = block.place.schema.read_piece(block.rows), block.place.runner()
         summary, n_present = _fast_cluster.summarize_block(x, block.weights, standardize, runner)
     except ValueError as error:
         return len(block.rows), error.with_traceback(None)
@@ -117,8 +119,8 @@ def _survey(block: Block, standardize: bool, n_sampled: int) -> tuple[int, Any]:
 class Blocks:
     """Training input. Nothing is computed before :meth:`survey`, or held after the context."""
 
-    def __init__(self, X: Data, runner: Runner) -> None:
-        self.schema = _input.read(no_rows("X", X)).schema
+    def __init__(self, X: Data, runner: Runner, metric: str | EllipsisType = ...) -> None:
+        self.schema = _input.read(no_rows("X", X), metric).schema.without_rows()
         self.scheduler, self.runner = Scheduler(runner.n_threads), runner
         self._graph = Graph()
         self._rows = self._graph.include(X)
@@ -159,6 +161,7 @@ class Blocks:
         ``vectors`` are the weights and then perhaps starting labels, by their arguments' names.
         """
         standardize = _arguments.flag("standardize", standardize)
+        self.schema = replace(self.schema, standardize=standardize)
         self.runner.report("reading", 0, 0)
         self._vectors = [self._align(name, values) for name, values in vectors.items()]
         self._hold_if_small()

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .. import _arguments, _fast_cluster
 from .._input.gower import Gower
-from .._methods import dbscan as _dbscan
+from .._methods import dbscan as in_memory
 from .._results.base import Clustering, Model
 from .._runner import Runner
 from .._types import Data, Floats, Matrix, State
@@ -119,14 +119,15 @@ class DaskDbscanResult(DaskResult):
         """The result without its per-row outputs. This loads all core rows into memory."""
         state = self.compute()._state
         empty = {name: state[name][:0].copy() for name in ("labels", "is_core")}
-        return _dbscan.DbscanResult(state | empty, self._schema)
+        return in_memory.DbscanResult(state | empty, self._schema)
 
     def predict(
         self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
     ) -> Any:
         """For each new row, the lowest-numbered cluster with a core row within ``eps``, or -1."""
         if not is_dask(X):
-            x = self._schema.read(X)
+            # The blocks are read again, so the longitude goes back to its fitted place.
+            x = self._schema.read(X)[:, :: -1 if self._schema.longitude == 0 else 1]
             return self.predict(
                 da.from_array(x, chunks=-1, name=False), n_threads=n_threads
             ).compute()
@@ -152,7 +153,7 @@ class DaskDbscanResult(DaskResult):
             "exemplar_rows": rows[ids.argsort()],
             "core_labels": labels[is_core],
         }
-        return _dbscan.DbscanResult(state, self._schema)
+        return in_memory.DbscanResult(state, self._schema)
 
     def _describe(self) -> dict[str, object]:
         shown = {"eps": self.eps, "min_pts": self.min_pts}
@@ -206,11 +207,11 @@ def dbscan(
     whole = _fast_cluster.single_cell(
         name, eps, min_pts, _arguments.flag("standardize", standardize)
     )
-    with Runner("dbscan", n_threads, progress) as runner, Blocks(X, runner) as blocks:
+    with Runner("dbscan", n_threads, progress) as runner, Blocks(X, runner, name) as blocks:
         n_sampled = max(SAMPLED_PER_BLOCK, SAMPLED_IN_ALL // len(blocks))
         samples = blocks.survey(standardize, {"sample_weight": sample_weight}, n_sampled)
         if metric is None and sum(blocks.sizes) == blocks.schema.n_columns <= MOST_SQUARE:
-            _dbscan.dbscan(X.compute(), eps, min_pts)
+            in_memory.dbscan(X.compute(), eps, min_pts)
         cells, scheduler = _plan(blocks, samples, whole), blocks.scheduler
         n_cells = cells["n_cells"]
         n_threads = scheduler.threads_per_task(n_cells)
@@ -236,7 +237,7 @@ def dbscan(
     small |= {"labels": np.empty(0, np.int32), "is_core": np.empty(0, np.bool_)}
     small |= {"n_clusters": n_clusters, "min_pts": min_pts}
     scales = {} if blocks.scales is None else {"scales": blocks.scales}
-    blank = _dbscan.DbscanResult(small | scales, blocks.schema)
+    blank = in_memory.DbscanResult(small | scales, blocks.schema)
     models_held = {model.key: held[model.key] for model in models}
     rest = {"n_clusters": n_clusters, "cells": cells, "models": models_held, "model": blank}
     return DaskDbscanResult(state | rest, blocks.schema)

@@ -8,14 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn.exceptions
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _arguments
+from .. import _arguments, _input
+from .._input import large_integers
+from .._input.geography import find_longitude
 from .._input.gower import Gower
-from .._results import base as _result
-from .._types import Data, Floats, Matrix
+from .._input.layout import float_type, is_real
+from .._results import base
+from .._types import Data, Floats, Labels, Matrix
 
 _EARTH_RADIUS_KM = 6371.0088
 _MOST_SPARSE_CELLS = 2**28
@@ -30,7 +38,7 @@ _MINKOWSKI = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _SHARED_METRICS = (*_MINKOWSKI.values(), "cosine", "correlation", "hamming", "jaccard", "gower")
 
 
-class ConvergenceWarning(_result.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+class ConvergenceWarning(base.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
     """Caught by a filter for either library's warning."""
 
 
@@ -43,6 +51,7 @@ class Measure(NamedTuple):
 
     metric: str | Gower
     unit: float = 1.0
+    is_longitude_first: bool = False
 
     @classmethod
     def of(cls, metric: Any, params: dict[str, Any] | None = None, p: Any = None) -> "Measure":
@@ -66,7 +75,19 @@ class Measure(NamedTuple):
     def has_coordinates(self) -> bool:
         return isinstance(self.metric, str) and self.metric not in ("gower", "precomputed")
 
+    def for_columns_of(self, X: Data) -> "Measure":
+        if self.metric != "haversine_km" or not hasattr(X, "columns"):
+            return self
+        names = list(getattr(X, "column_names", X.columns))
+        return self._replace(is_longitude_first=find_longitude(names) == 0)
+
+    def restore(self, rows: Data) -> Data:
+        """The inverse of :meth:`convert`."""
+        rows = rows[:, ::-1] if self.is_longitude_first else rows
+        return rows if self.unit == 1 else np.radians(rows)
+
     def convert(self, rows: Data) -> Data:
+        rows = rows[:, ::-1] if self.is_longitude_first else rows
         if self.unit == 1:
             return rows
         degrees = np.degrees(rows, dtype=np.float64)
@@ -148,12 +169,19 @@ class Estimator(BaseEstimator):
             )
         if issparse(X) and self._takes_sparse():
             X = _densify(X)
-        checks = {
+        checks: dict[str, Any] = {
             "dtype": _FLOAT_TYPES,
             "ensure_all_finite": False,
             "ensure_min_samples": least_rows,
         }
-        return np.asarray(validate_data(self, X, reset=reset, **checks))
+        if _is_narrow(X):
+            # scikit-learn would widen these to float64.
+            checks["dtype"] = np.float32
+        rows = np.asarray(validate_data(self, X, reset=reset, **checks))
+        if reset and large_integers.may_be_rounded(X, rows):
+            keep: large_integers.Keep = "every gap" if hasattr(self, "metric") else "most gaps"
+            large_integers.check(_input.read_columns(X)[0], None, keep)
+        return rows
 
     def _read_under(self, measure: Measure, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
         """Gower takes tables as they are, with their categories and gaps."""
@@ -168,6 +196,16 @@ class Estimator(BaseEstimator):
         return tags
 
 
+def _is_narrow(X: Data) -> bool:
+    dtypes = (
+        list(X.dtypes)
+        if hasattr(X, "columns") and hasattr(X, "iloc")
+        else [getattr(X, "dtype", None)]
+    )
+    are_real = all(isinstance(dtype, np.dtype) and is_real(dtype) for dtype in dtypes)
+    return are_real and float_type(*dtypes) is np.float32
+
+
 def _densify(X: Any) -> Any:
     if np.prod(X.shape, dtype=float) > _MOST_SPARSE_CELLS:
         raise ValueError(
@@ -175,6 +213,15 @@ def _densify(X: Any) -> Any:
             "are made dense: reduce its columns first, or call .toarray() if it fits in memory"
         )
     return X.toarray()
+
+
+class WeightedClusterMixin(ClusterMixin):
+    """For estimators whose ``fit`` takes weights."""
+
+    def fit_predict(self, X: Data, y: None = None, sample_weight: Data = None) -> Labels:
+        """Fit, and give each row's cluster."""
+        labels: Labels = self.fit(X, sample_weight=sample_weight).labels_
+        return labels
 
 
 class DistanceTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):

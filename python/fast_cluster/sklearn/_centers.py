@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,6 +15,7 @@ from ._base import (
     DistanceTransformer,
     Estimator,
     Measure,
+    WeightedClusterMixin,
     check_choice,
     check_enough_rows,
     draw_seed,
@@ -32,7 +32,7 @@ def nearest_centers(centers: Data) -> KMeansResult:
     )
 
 
-class KMeans(DistanceTransformer, ClusterMixin, Estimator):
+class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
     """scikit-learn's ``KMeans`` on :func:`fast_cluster.kmeans`.
 
     ``refine`` is that function's. ``verbose`` shows a progress bar; ``copy_x`` and ``algorithm``
@@ -80,7 +80,8 @@ class KMeans(DistanceTransformer, ClusterMixin, Estimator):
             "n_init": n_init,
             "refine": self.refine,
             "max_iter": self.max_iter,
-            "shift_tol": self.tol,
+            # Any positive value selects scikit-learn's way of counting iterations.
+            "shift_tol": self.tol or np.finfo(float).smallest_subnormal,
             "sample_weight": spread_weights(sample_weight, len(rows)),
             "seed": draw_seed(self.random_state),
             "progress": bool(self.verbose),
@@ -100,6 +101,10 @@ class KMeans(DistanceTransformer, ClusterMixin, Estimator):
         rows = self._read(X, reset=False)
         return nearest_centers(self.cluster_centers_).predict(rows)
 
+    def fit_transform(self, X: Data, y: None = None, sample_weight: Data = None) -> Matrix:
+        """Fit, and give the distance from each row to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
     def transform(self, X: Data) -> Matrix:
         """The distance from each row to each centre."""
         rows = self._read(X, reset=False)
@@ -116,7 +121,7 @@ class KMeans(DistanceTransformer, ClusterMixin, Estimator):
         return -float(squares.sum() if weights is None else squares @ weights)
 
 
-class FuzzyCMeans(ClusterMixin, Estimator):
+class FuzzyCMeans(WeightedClusterMixin, Estimator):
     """:func:`fast_cluster.fuzzy_cmeans` as an estimator.
 
     A fit has ``cluster_centers_``, ``labels_``, ``memberships_``, ``objective_`` and ``n_iter_``.
@@ -176,7 +181,7 @@ class FuzzyCMeans(ClusterMixin, Estimator):
         return -float((self._fit.predict_proba(rows) ** self._fit.m * squares).sum())
 
 
-class KMedoids(DistanceTransformer, ClusterMixin, Estimator):
+class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
     """:func:`fast_cluster.kmedoids` as an estimator.
 
     A fit has ``medoid_indices_``, ``cluster_centers_`` (None with a precomputed metric),
@@ -200,7 +205,7 @@ class KMedoids(DistanceTransformer, ClusterMixin, Estimator):
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the medoids, and label the rows."""
-        self._measure = measure = Measure.of(self.metric)
+        self._measure = measure = Measure.of(self.metric).for_columns_of(X)
         rows = self._read_under(measure, X, reset=True)
         self._fit = fit = kmedoids(
             rows,
@@ -216,7 +221,7 @@ class KMedoids(DistanceTransformer, ClusterMixin, Estimator):
         self.cluster_centers_ = None
         if measure.metric != "precomputed":
             centers = _safe_indexing(rows, self.medoid_indices_)
-            self.cluster_centers_ = centers if measure.unit == 1 else np.radians(centers)
+            self.cluster_centers_ = measure.restore(centers)
         self._n_features_out = fit.n_clusters
         return self
 
@@ -224,6 +229,10 @@ class KMedoids(DistanceTransformer, ClusterMixin, Estimator):
         """The nearest medoid to each row."""
         check_is_fitted(self)
         return self._fit.predict(self._read_under(self._measure, X, reset=False))
+
+    def fit_transform(self, X: Data, y: None = None, sample_weight: Data = None) -> Matrix:
+        """Fit, and give the distance from each row to each medoid."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def transform(self, X: Data) -> Matrix:
         """The distance from each row to each medoid."""

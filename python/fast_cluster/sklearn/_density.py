@@ -16,6 +16,7 @@ from .._types import Data, Floats, Labels, Matrix
 from ._base import (
     Estimator,
     Measure,
+    WeightedClusterMixin,
     check_choice,
     check_enough_rows,
     count_threads,
@@ -29,7 +30,7 @@ _INFINITE, _MISSING = -2, -3
 _CELLS_AT_ONCE = 2**22
 
 
-class DBSCAN(ClusterMixin, Estimator):
+class DBSCAN(WeightedClusterMixin, Estimator):
     """scikit-learn's ``DBSCAN`` on :func:`fast_cluster.dbscan`.
 
     ``algorithm`` and ``leaf_size`` change nothing.
@@ -59,7 +60,7 @@ class DBSCAN(ClusterMixin, Estimator):
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Label the rows."""
         check_choice("algorithm", self.algorithm, _ALGORITHMS)
-        measure = Measure.of(self.metric, self.metric_params, self.p)
+        measure = Measure.of(self.metric, self.metric_params, self.p).for_columns_of(X)
         rows = self._read_under(measure, X, reset=True)
         fit = dbscan(
             rows,
@@ -74,7 +75,9 @@ class DBSCAN(ClusterMixin, Estimator):
         if not isinstance(rows, np.ndarray):
             self.components_ = _safe_indexing(rows, cores)
         else:
-            self.components_ = (rows if measure.unit == 1 else np.asarray(X)).take(cores, axis=0)
+            self.components_ = (measure.restore(rows) if measure.unit == 1 else np.asarray(X)).take(
+                cores, axis=0
+            )
         return self
 
 
@@ -120,7 +123,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     def fit(self, X: Data, y: None = None) -> Self:
         """Label the rows. One that holds NaN gets -3, and one that holds infinity -2."""
         self._check_options()
-        measure = Measure.of(self.metric, self.metric_params)
+        measure = Measure.of(self.metric, self.metric_params).for_columns_of(X)
         rows = self._read_under(measure, X, reset=True, least_rows=2)
         self._faults = faults = _label_faults(rows, measure)
         rows = rows[faults == 0] if faults.any() else rows
@@ -186,7 +189,7 @@ class HDBSCAN(ClusterMixin, Estimator):
                 medoids[label] = members[np.concatenate(sums).argmin()]
         for name, centers in ("centroid", centroids), ("medoid", medoids):
             if self.store_centers in (name, "both"):
-                setattr(self, f"{name}s_", centers if measure.unit == 1 else np.radians(centers))
+                setattr(self, f"{name}s_", measure.restore(centers))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

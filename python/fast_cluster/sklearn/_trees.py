@@ -58,7 +58,7 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
             refuse("connectivity", type(self.connectivity).__name__)
         if (self.n_clusters is None) == (self.distance_threshold is None):
             raise ValueError("exactly one of n_clusters and distance_threshold must be None")
-        measure = Measure.of(self.metric)
+        measure = Measure.of(self.metric).for_columns_of(X)
         rows = self._read_under(measure, X, reset=True, least_rows=2)
         tree = linkage(rows, self.linkage, metric=measure.metric)
         heights = tree.Z[:, 2] / measure.unit

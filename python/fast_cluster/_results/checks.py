@@ -8,8 +8,8 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from .._results.base import Clustering, Field, Result
-from .._results.dendrogram import Dendrogram
+from .base import Clustering, Field, Result
+from .dendrogram import Dendrogram
 
 
 def check_result(result: Result) -> None:

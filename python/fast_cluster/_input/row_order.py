@@ -1,0 +1,105 @@
+"""Noticing that the fitted rows have come back in another order.
+
+A fit keeps two checksums for each of a few columns: one that ignores the order of the rows, and one
+that does not. Other values, such as the same rows in other units, match neither and prove nothing.
+"""
+
+import zlib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .columns import Column
+
+#: The order is checked on this many evenly spaced rows. Each column costs a fit one pass.
+_SAMPLED_ROWS = 2048
+_COLUMNS_IF_SHORT, _COLUMNS_IF_LONG = 4, 2
+#: Without names, a column is looked for among at most this many others.
+_MOST_SEARCHED = 64
+
+
+@dataclass(frozen=True)
+class RowOrder:
+    """Checksums of every ``step``-th column, taken on floats of ``itemsize`` bytes.
+
+    ``index`` is a pandas table's own, which is immutable. It is neither pickled nor saved.
+    """
+
+    step: int = 1
+    itemsize: int = 8
+    totals: tuple[int, ...] = ()
+    sequences: tuple[int, ...] = ()
+    index: Any = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, matrix: NDArray[Any], index: Any = None) -> Self:
+        n_rows, n_columns = matrix.shape
+        step = -(-n_columns // (_COLUMNS_IF_SHORT if n_rows <= _SAMPLED_ROWS else _COLUMNS_IF_LONG))
+        step, itemsize = max(step, 1), max(matrix.itemsize, 4)
+        return cls(step, itemsize, *_checksums(matrix.T[::step], itemsize), index)
+
+    def is_kept_by(
+        self, columns: Sequence[Column], names: Sequence[Hashable] | None
+    ) -> bool | None:
+        """None if the columns do not show. ``names`` are the fitted ones, if both have names."""
+        verdicts: list[bool | None] = []
+        found: dict[int, tuple[tuple[int, ...], ...]] = {}
+        for mark, (total, sequence) in enumerate(zip(self.totals, self.sequences, strict=False)):
+            at = mark * self.step
+            if names is not None:
+                wanted = list(map(str, names[at : at + 1]))
+                places = [i for i, column in enumerate(columns) if [str(column.name)] == wanted]
+            else:
+                places = [*range(len(columns))]
+                places = places if len(places) <= _MOST_SEARCHED else places[at : at + 1]
+            for place in set(places) - found.keys():
+                found[place] = _checksums(columns[place].floats()[None], self.itemsize)
+            same = [place for place in places if found[place][0] == (total,)]
+            if not same:
+                verdicts.append(None)
+            elif any((columns[place].data != columns[place].data[0]).any() for place in same):
+                verdicts.append(any(found[place][1] == (sequence,) for place in same))
+        # One unnamed column of flags can have the total of another by chance.
+        if False in verdicts and (names is not None or None not in verdicts):
+            return False
+        return True if True in verdicts else None
+
+    def is_broken_by(self, index: Any) -> bool:
+        """Whether an index has the fitted labels in another order. 0, 1, 2, ... labels nothing."""
+        if self.index is None or index is None or index.equals(self.index):
+            return False
+        is_default = index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+        return not is_default and bool(index.isin(self.index).all())
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), (self.step, self.itemsize, self.totals, self.sequences)
+
+    def to_state(self) -> list[Any]:
+        return [self.step, self.itemsize, [*map(str, self.totals)], [*self.sequences]]
+
+    @classmethod
+    def from_state(cls, state: object) -> Self:
+        match state:
+            case [int(step), 4 | 8 as itemsize, [*totals], [*sequences]] if all(
+                isinstance(total, str) and total.isdecimal() for total in totals
+            ):
+                return cls(step, int(itemsize), tuple(map(int, totals)), tuple(sequences))
+        raise ValueError("the model's schema has damaged checksums")
+
+
+def _checksums(lines: NDArray[Any], itemsize: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """For each line, the sum of its values' bits, and the CRC of a sample in order."""
+    floats, bits = (np.float64, np.uint64) if itemsize == 8 else (np.float32, np.uint32)
+    if lines.dtype != floats:
+        with np.errstate(over="ignore"):
+            lines = lines.astype(floats)
+    if lines.shape[1] <= _SAMPLED_ROWS:
+        sample = lines.copy()
+        totals = np.add.reduce(sample.view(bits), 1, bits).tolist()
+    else:
+        sample = lines[:, :: -(-lines.shape[1] // _SAMPLED_ROWS)].copy()
+        totals = [int(np.add.reduce(line.view(bits), 0, bits)) for line in lines]
+    return tuple(totals), tuple(map(zlib.crc32, sample))
