@@ -147,7 +147,8 @@ def as_frame(name: str, values: Data) -> Frame | None:
     library = _library(values)
     if library == "narwhals":
         return as_frame(name, values.to_native())
-    is_stream = hasattr(values, "__arrow_c_stream__") and not is_lazy(values)
+    # An xarray array streams itself as a long table of coordinates, so it is left to NumPy.
+    is_stream = hasattr(values, "__arrow_c_stream__") and not hasattr(values, "__dask_graph__")
     if library is None and not is_stream:
         return None
     if library == "polars" and hasattr(values, "collect"):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _input
 from .._input.columns import Column, check_rows, titles_of
+from .._input.frames import Frame
 from .._input.layout import side_by_side
 from .._types import Data, Floats, State
 
@@ -51,7 +52,7 @@ def view_of(n_rows: int, state: State, schema: _input.Schema, X: Data) -> View:
             None, None, -1 if metric == "haversine_km" and schema.longitude_in(X) != 0 else 1
         )
         view = _as_they_are(columns[order], titles_of(columns)[order])
-        if metric == "haversine_km" and schema.columns is None:
+        if metric == "haversine_km" and not (isinstance(X, Frame) and X.names):
             view = view._replace(titles=["longitude", "latitude"])
         is_mapped = bool(state) and metric != "cosine"
         return view._replace(basis=np.eye(len(columns))[:, order] if is_mapped else None)
