@@ -48,6 +48,7 @@ mod soft;
 mod weights;
 
 pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};
+pub use data::{Input, NarrowRows, SparseRows};
 pub use dbscan::{Dbscan, DbscanModel, DbscanOptions, dbscan};
 pub use divisive::{
     Association, Branch, Diana, DianaOptions, Monothetic, MonotheticModel, MonotheticOptions,

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayBase, ArrayView2, Data, Ix2};
 
 use crate::error::{ensure, invalid_row};
 use crate::kernel::largest_magnitude;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::{Float, Result};
+use crate::{Error, Float, Input, Result};
 
 /// Rows are numbered with 32 bits, and labels are `i32`.
-const MAX_ROWS: usize = i32::MAX as usize;
+pub(crate) const MAX_ROWS: usize = i32::MAX as usize;
 /// Weighted sums of squares of values within these magnitudes neither overflow nor vanish.
-const MAGNITUDES: Range<f64> = 1e-100..1e100;
+pub(crate) const MAGNITUDES: Range<f64> = 1e-100..1e100;
 
 /// Whether input may hold a value.
 pub(crate) fn is_allowed(value: f64) -> bool {
@@ -104,20 +104,32 @@ impl<'a, T: Float> Points<'a, T> {
             return Ok(largest);
         }
         let at = self.values.iter().position(|value| !is_allowed(value.to_f64())).unwrap_or(0);
-        let (value, row, column) =
-            (self.values[at].to_f64(), at / self.n_columns, at % self.n_columns);
-        let (found, rule) = if value.is_nan() {
-            ("a missing value (NaN)".into(), "must be finite: drop or fill it first")
-        } else if value.is_infinite() {
-            ("infinity".into(), "must be finite")
-        } else {
-            (format!("{value:e}"), "must be at most 1e100 in magnitude: rescale the data")
-        };
-        Err(invalid_row!(
-            (row, Some(column)),
-            "{name} has {found} at row {row}, column {column}, but values {rule}"
+        Err(refuse_value(
+            name,
+            self.values[at].to_f64(),
+            (at / self.n_columns, at % self.n_columns),
         ))
     }
+}
+
+/// The error for a value that input may not hold.
+pub(crate) fn refuse_value(name: &str, value: f64, (row, column): (usize, usize)) -> Error {
+    let (found, rule) = if value.is_nan() {
+        ("a missing value (NaN)".into(), "must be finite: drop or fill it first")
+    } else if value.is_infinite() {
+        ("infinity".into(), "must be finite")
+    } else {
+        (format!("{value:e}"), "must be at most 1e100 in magnitude: rescale the data")
+    };
+    invalid_row!(
+        (row, Some(column)),
+        "{name} has {found} at row {row}, column {column}, but values {rule}"
+    )
+}
+
+/// A view's values row after row, which are copied only if they are laid out otherwise.
+pub(crate) fn row_major<T: Copy>(view: ArrayView2<'_, T>) -> Cow<'_, [T]> {
+    view.to_slice().map_or_else(|| view.iter().copied().collect(), Cow::Borrowed)
 }
 
 /// A call to `memcpy` costs more than copying a short row.
@@ -131,8 +143,8 @@ fn copy_row<T: Copy>(row: &[T], out: &mut [T]) {
     }
 }
 
-/// The rows that a function clusters: any two-dimensional `ndarray` view of `f32` or `f64`
-/// converts into this. Only a view that is not row-major is copied.
+/// The rows that a function clusters: any two-dimensional `ndarray` view or array reference of
+/// `f32` or `f64` converts into this. Only one that is not row-major is copied.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Rows<'a> {
     /// Single precision.
@@ -169,11 +181,16 @@ where
     Points<'a, T>: Into<Rows<'a>>,
 {
     fn from(view: ArrayView2<'a, T>) -> Self {
-        let values = match view.to_slice() {
-            Some(values) => Cow::Borrowed(values),
-            None => Cow::Owned(view.iter().copied().collect()),
-        };
-        Points::new(values, view.nrows(), view.ncols()).into()
+        Points::new(row_major(view), view.nrows(), view.ncols()).into()
+    }
+}
+
+impl<'a, S: Data> From<&'a ArrayBase<S, Ix2>> for Rows<'a>
+where
+    ArrayView2<'a, S::Elem>: Into<Rows<'a>>,
+{
+    fn from(array: &'a ArrayBase<S, Ix2>) -> Self {
+        array.view().into()
     }
 }
 
@@ -212,43 +229,24 @@ impl Rows<'_> {
         with_points!(self, points => Ok(points.select(rows, run)?.into()))
     }
 
-    /// Checks that there is something to fit.
-    pub(crate) fn check_shape(&self) -> Result<()> {
-        let (n_rows, n_columns) = (self.n_rows(), self.n_columns());
-        ensure!(n_rows > 0, "X has no rows, but at least one is needed");
-        ensure!(n_columns > 0, "X has no columns, but at least one is needed");
-        ensure!(n_rows <= MAX_ROWS, "X has {n_rows} rows, but the limit is {MAX_ROWS}");
-        Ok(())
-    }
-
-    /// Checks that rows given to a fitted model, possibly none, have the model's columns.
-    pub(crate) fn check_columns(&self, expected: usize) -> Result<()> {
-        let (n_rows, found) = (self.n_rows(), self.n_columns());
-        ensure!(found == expected, "X has {found} columns, but the model was fitted on {expected}");
-        ensure!(n_rows <= MAX_ROWS, "X has {n_rows} rows, but the limit is {MAX_ROWS}");
-        Ok(())
-    }
-
     /// Refuses NaN, infinity and values too large to square. Returns the largest magnitude.
     pub(crate) fn check_values(&self, name: &str, run: &Run) -> Result<f64> {
         with_points!(self, points => points.check_values(name, run))
     }
 
-    /// All checks on rows to fit. Returns the largest magnitude.
-    pub(crate) fn check_for_fit(&self, run: &Run) -> Result<f64> {
-        self.check_shape()?;
-        let largest = self.check_values("X", run)?;
-        ensure!(
-            largest == 0.0 || largest >= MAGNITUDES.start,
-            "the largest value in X is {largest:e}, but squares of values below 1e-100 lose their \
-             precision: rescale the data"
-        );
-        Ok(largest)
+    pub(crate) fn check_shape(&self) -> Result<()> {
+        Input::Dense(self.borrowed()).check_shape()
     }
 
-    /// All checks on rows given to a fitted model. Returns the largest magnitude.
+    pub(crate) fn check_columns(&self, expected: usize) -> Result<()> {
+        Input::Dense(self.borrowed()).check_columns(expected)
+    }
+
+    pub(crate) fn check_for_fit(&self, run: &Run) -> Result<f64> {
+        Input::Dense(self.borrowed()).check_for_fit(run)
+    }
+
     pub(crate) fn check_for_predict(&self, n_columns: usize, run: &Run) -> Result<f64> {
-        self.check_columns(n_columns)?;
-        self.check_values("X", run)
+        Input::Dense(self.borrowed()).check_for_predict(n_columns, run)
     }
 }

@@ -11,7 +11,7 @@ use crate::kernel::dispatch;
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::weights::weight_of;
-use crate::{Float, Points, Result, Rows, memory};
+use crate::{Float, Points, Result, Rows, SparseRows, memory};
 
 /// Fewer rows in a block would not hide the cost of merging it.
 const LEAST_BLOCK: usize = 128;
@@ -42,6 +42,15 @@ impl Column {
         self.deviation <= f64::EPSILON * self.mean().abs()
     }
 
+    fn merge(&mut self, weight: f64, other: &Self, other_weight: f64) {
+        // Stepping from the heavier mean loses least.
+        let lighter = if other_weight > weight { std::mem::replace(self, *other) } else { *other };
+        let share = weight.min(other_weight) / (weight + other_weight);
+        if share > 0.0 {
+            self.absorb(&lighter, share);
+        }
+    }
+
     /// Takes in other rows, which have `share` of the joint weight.
     fn absorb(&mut self, other: &Self, share: f64) {
         let gap = (other.origin - self.origin) + (other.offset - self.offset);
@@ -68,6 +77,29 @@ impl ColumnStats {
         let empty = Self { weight: 0.0, columns: vec![Column::default(); width] };
         let of_part = |rows| with_points!(x, x => Self::of_block(x, weights, rows));
         run.reduce(parts, empty, of_part, |total, part| total.merge(&part))
+    }
+
+    /// Of checked, canonical sparse rows, some of which have weight.
+    pub(crate) fn of_sparse(x: &SparseRows, weights: Option<&[f64]>) -> Result<Self> {
+        memory::require(48.0 * x.n_columns() as f64, "the statistics of X's columns")?;
+        let mut columns = vec![(Column::default(), 0.0, 0_usize); x.n_columns()];
+        let (mut weight, mut n_rows) = (0.0, 0);
+        for row in (0..x.n_rows()).filter(|&row| weight_of(weights, row) > 0.0) {
+            let own = weight_of(weights, row);
+            (weight, n_rows) = (weight + own, n_rows + 1);
+            for (at, origin) in x.entries(row) {
+                let (column, seen, count) = &mut columns[at as usize];
+                column.merge(*seen, &Column { origin, ..Column::default() }, own);
+                (*seen, *count) = (*seen + own, *count + 1);
+            }
+        }
+        let with_zeros = |(mut column, seen, count): (Column, f64, usize)| {
+            if count < n_rows {
+                column.merge(seen, &Column::default(), (weight - seen).max(0.0));
+            }
+            column
+        };
+        Ok(Self { weight, columns: columns.into_iter().map(with_zeros).collect() })
     }
 
     fn of_block<T: Float>(x: &Points<T>, weights: Option<&[f64]>, rows: Range<usize>) -> Self {
@@ -115,17 +147,8 @@ impl ColumnStats {
         if other.weight == 0.0 {
             return;
         }
-        let share = self.weight.min(other.weight) / (self.weight + other.weight);
-        for (own, other_column) in self.columns.iter_mut().zip(&other.columns) {
-            // Stepping from the heavier mean loses least.
-            let lighter = if other.weight > self.weight {
-                std::mem::replace(own, *other_column)
-            } else {
-                *other_column
-            };
-            if share > 0.0 {
-                own.absorb(&lighter, share);
-            }
+        for (own, column) in self.columns.iter_mut().zip(&other.columns) {
+            own.merge(self.weight, column, other.weight);
         }
         self.weight += other.weight;
     }

@@ -19,7 +19,7 @@ use crate::neighbors::{Distinct, KdTree};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::weights::Quorum;
-use crate::{Exemplars, Metric, NOISE, Points, Result, Rows, memory};
+use crate::{Exemplars, Input, Metric, NOISE, Points, Result, memory};
 
 /// The options of [`dbscan`].
 #[derive(Debug, Clone, Default)]
@@ -61,7 +61,7 @@ impl Dbscan {
     }
 
     /// See [`DbscanModel::predict`].
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
         self.model.predict(x)
     }
 }
@@ -79,7 +79,7 @@ pub struct DbscanModel<'a> {
 
 impl DbscanModel<'_> {
     /// For each new row, the lowest-numbered cluster with a core row within `eps`, or [`NOISE`].
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
         let (run, x) = (&Run::current(), x.into());
         check_eps(self.eps)?;
         let space = self.cores.space_from(x.borrowed(), run)?;
@@ -92,7 +92,7 @@ impl DbscanModel<'_> {
             Some((search, geometry)) => search.predict(&self.core_labels, &geometry.rows, run),
             None => {
                 let cores = (&all(n_cores)[..], &self.core_labels[..]);
-                scan::lowest_labels(&*space, &all(n_rows), cores, self.eps, run)
+                scan::lowest_labels(&*space, &all(n_rows), cores, self.cores.radius(self.eps), run)
             }
         }
     }
@@ -113,7 +113,7 @@ impl DbscanModel<'_> {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn dbscan<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     eps: f64,
     min_pts: impl Into<f64>,
     options: &DbscanOptions,
@@ -121,20 +121,20 @@ pub fn dbscan<'a>(
     fit(x.into(), eps, min_pts.into(), options)
 }
 
-fn fit(x: Rows, eps: f64, min_pts: f64, options: &DbscanOptions) -> Result<Dbscan> {
+fn fit(x: Input, eps: f64, min_pts: f64, options: &DbscanOptions) -> Result<Dbscan> {
     let run = &Run::current();
     let DbscanOptions { metric, sample_weight, standardize } = options;
     check_eps(eps)?;
     let dataset = Dataset::new(x, metric.as_ref(), *standardize, *sample_weight, run)?;
     let quorum = Quorum::new(min_pts, *sample_weight)?;
     memory::require(32.0 * dataset.len() as f64, "dbscan")?;
-    let space = dataset.space(run)?;
+    let (space, radius) = (dataset.space(run)?, dataset.radius(eps));
     // In few dimensions the tree takes a crowd of equal rows as one.
-    let may_merge = sample_weight.is_none() && dataset.rows.n_columns() > 3;
+    let may_merge = sample_weight.is_none() && dataset.input.n_columns() > 3;
     let distinct = if may_merge { Distinct::if_repetitive(&*space, run)? } else { None };
     let Labelling { labels, is_core, n_clusters } = match space.geometry().zip(distinct) {
-        Some((geometry, distinct)) => label_distinct(geometry, &distinct, (eps, min_pts), run)?,
-        None => label(&*space, eps, &quorum, run)?,
+        Some((geometry, distinct)) => label_distinct(geometry, &distinct, (radius, min_pts), run)?,
+        None => label(&*space, radius, &quorum, run)?,
     };
     drop(space);
     let (cores, core_labels) = numbering::core_rows(&labels, &is_core, run)?;

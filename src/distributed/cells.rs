@@ -77,7 +77,7 @@ pub(super) fn check_metric(metric: &Metric) -> Result<()> {
 /// The geometry of checked rows, if the metric is one that cells can serve.
 pub(super) fn geometry<'a>(x: Rows<'a>, metric: &Metric, run: &Run) -> Result<Geometry<'a>> {
     check_metric(metric)?;
-    Geometry::new(x, None, metric, run)
+    Geometry::new(x.into(), None, metric, run)
 }
 
 /// The most that two rows within `eps` differ by in a coordinate, with room for rounding.

@@ -138,7 +138,12 @@ impl CellRows<'_> {
         let (rows, metric) = (self.x.select(&cores, run)?, metric.clone());
         let model = DbscanModel {
             eps,
-            cores: Exemplars { metric, scaling: None, rows, indices: Vec::new().into() },
+            cores: Exemplars {
+                metric,
+                scaling: None,
+                rows: rows.into(),
+                indices: Vec::new().into(),
+            },
             core_labels: cores.iter().map(|&row| labels[row as usize]).collect(),
         };
         for (&row, label) in borders.iter().zip(model.predict(self.x.select(&borders, run)?)?) {

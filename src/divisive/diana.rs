@@ -7,7 +7,7 @@
 use super::splinter::{Cluster, Split};
 use crate::metric::{Dataset, Space};
 use crate::run::Run;
-use crate::{Dendrogram, Metric, Result, Rows, memory};
+use crate::{Dendrogram, Input, Metric, Result, memory};
 
 /// The options of [`diana`].
 #[derive(Debug, Clone, Default)]
@@ -41,11 +41,11 @@ pub struct Diana {
 /// assert_eq!(fit.tree.merges()[2].height, 10.0);
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
-pub fn diana<'a>(x: impl Into<Rows<'a>>, options: &DianaOptions) -> Result<Diana> {
+pub fn diana<'a>(x: impl Into<Input<'a>>, options: &DianaOptions) -> Result<Diana> {
     fit(x.into(), options)
 }
 
-fn fit(x: Rows, options: &DianaOptions) -> Result<Diana> {
+fn fit(x: Input, options: &DianaOptions) -> Result<Diana> {
     let run = &Run::current();
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
     memory::require(200.0 * dataset.len() as f64, "diana")?;

@@ -11,7 +11,7 @@ use crate::metric::{Dataset, Space, all};
 use crate::neighbors::nearest::{Link, Query, Search, kth_distances};
 use crate::neighbors::spanning::reachability_tree;
 use crate::run::{Run, blocks};
-use crate::{Metric, Result, Rows, memory};
+use crate::{Input, Metric, Result, memory};
 
 /// Rows in a task of the pass that one radius takes.
 const STEP: usize = 1 << 14;
@@ -49,14 +49,14 @@ pub struct EpsSummary {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn k_distances<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     min_pts: impl Into<f64>,
     options: &EpsOptions,
 ) -> Result<Vec<f64>> {
     core_distances(x.into(), min_pts.into(), options)
 }
 
-fn core_distances(x: Rows, min_pts: f64, options: &EpsOptions) -> Result<Vec<f64>> {
+fn core_distances(x: Input, min_pts: f64, options: &EpsOptions) -> Result<Vec<f64>> {
     let run = &Run::current();
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
     let k = neighbors_within(dataset.len(), min_pts)?;
@@ -79,7 +79,7 @@ fn core_distances(x: Rows, min_pts: f64, options: &EpsOptions) -> Result<Vec<f64
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn scan_eps<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     eps_values: &[f64],
     min_pts: impl Into<f64>,
     options: &EpsOptions,
@@ -88,7 +88,7 @@ pub fn scan_eps<'a>(
 }
 
 fn scan(
-    x: Rows,
+    x: Input,
     eps_values: &[f64],
     min_pts: f64,
     options: &EpsOptions,

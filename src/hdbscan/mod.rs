@@ -21,7 +21,7 @@ use crate::neighbors::nearest::nearest_groups;
 use crate::neighbors::spanning::reachability_tree;
 use crate::run::Run;
 use crate::weights::Quorum;
-use crate::{Dendrogram, Exemplars, Metric, NOISE, Result, Rows, memory};
+use crate::{Dendrogram, Exemplars, Input, Metric, NOISE, Result, SparseRows, memory};
 
 /// The options of [`hdbscan`].
 #[derive(Debug, Clone, Default)]
@@ -60,7 +60,7 @@ pub struct Hdbscan {
 
 impl Hdbscan {
     /// See [`HdbscanModel::predict`].
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
         self.model.predict(x)
     }
 }
@@ -79,7 +79,7 @@ pub struct HdbscanModel<'a> {
 impl HdbscanModel<'_> {
     /// For each new row, the cluster of its nearest training row if that is within the cluster's
     /// reach, or [`NOISE`]. Of equally near rows, the one in the lowest cluster counts.
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
         let (run, x) = (&Run::current(), x.into());
         let space = self.rows.space_from(x.borrowed(), run)?;
         ensure!(self.labels.len() == space.n_points(), "the model needs a label for each row");
@@ -108,16 +108,17 @@ impl HdbscanModel<'_> {
     }
 
     /// Gives rows that equal a training row its label. Missing cells can make another row as near.
-    fn label_training_rows(&self, x: &Rows, labels: &mut [i32], run: &Run) -> Result<()> {
-        let cells = |rows: &Rows, row: usize| -> Result<Vec<u64>> {
+    fn label_training_rows(&self, x: &Input, labels: &mut [i32], run: &Run) -> Result<()> {
+        let kept = self.rows.rows.borrowed().into_sparse(run)?;
+        let x = &x.borrowed().into_features(run)?.into_sparse(run)?;
+        let cells = |rows: &SparseRows, row: usize| -> Result<Vec<(u32, u64)>> {
             run.check()?;
-            // Adding zero makes both zeros one.
-            let bits = |cell: f64| if cell.is_nan() { u64::MAX } else { (cell + 0.0).to_bits() };
-            Ok((0..rows.n_columns()).map(|column| bits(rows.get(row, column))).collect())
+            let bits = |cell: f64| if cell.is_nan() { u64::MAX } else { cell.to_bits() };
+            Ok(rows.entries(row).map(|(column, cell)| (column, bits(cell))).collect())
         };
         let mut known = HashMap::new();
         for (row, &label) in self.labels.iter().enumerate() {
-            known.entry(cells(&self.rows.rows, row)?).or_insert(label);
+            known.entry(cells(&kept, row)?).or_insert(label);
         }
         for (row, label) in labels.iter_mut().enumerate() {
             *label = known.get(&cells(x, row)?).copied().unwrap_or(*label);
@@ -140,14 +141,14 @@ impl HdbscanModel<'_> {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn hdbscan<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     min_cluster_size: usize,
     options: &HdbscanOptions,
 ) -> Result<Hdbscan> {
     fit(x.into(), min_cluster_size, options)
 }
 
-fn fit(x: Rows, min_cluster_size: usize, options: &HdbscanOptions) -> Result<Hdbscan> {
+fn fit(x: Input, min_cluster_size: usize, options: &HdbscanOptions) -> Result<Hdbscan> {
     let run = &Run::current();
     let selection_eps = options.selection_eps;
     ensure!(

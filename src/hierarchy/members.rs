@@ -10,7 +10,7 @@ use super::LinkageMethod;
 use crate::Result;
 use crate::kernel::linkage::{Fold, fold_block};
 use crate::kernel::{Aligned, BLOCK, Block, Norm, PADDING, Panel, put};
-use crate::metric::{Geometry, Packed, Space};
+use crate::metric::{Finish, Geometry, Packed, Space};
 use crate::run::Run;
 
 const END: u32 = u32::MAX;
@@ -59,7 +59,7 @@ impl<'g> Members<'g> {
         const TINY: f64 = 1e-30;
         let fold = match (method, geometry.norm) {
             (LinkageMethod::Complete, _) => Fold::LargestKey,
-            (_, Norm::Squared) if geometry.key_to_distance(4.0) == 2.0 => Fold::SumOfRoots,
+            (_, Norm::Squared) if geometry.finish == Finish::Root => Fold::SumOfRoots,
             (_, Norm::Squared) => Fold::SumOfConverted,
             _ => Fold::SumOfKeys,
         };

@@ -6,7 +6,6 @@
 //! [`table`] keeps rows of distances and serves any metric, and [`square`] serves few rows.
 
 mod centers;
-mod condensed;
 mod members;
 mod method;
 mod scan_index;
@@ -16,15 +15,14 @@ mod summaries;
 mod table;
 mod tree_index;
 
-use condensed::Condensed;
 pub use method::LinkageMethod;
 use table::Fetching;
 
 use crate::error::ensure;
-use crate::metric::{Dataset, Products, Space};
+use crate::metric::{Dataset, ForSums, Space};
 use crate::neighbors::spanning::spanning_tree;
 use crate::run::Run;
-use crate::{Dendrogram, Metric, Result, Rows, memory};
+use crate::{Dendrogram, Input, Metric, Result, memory};
 
 /// Two clusters, each named by one of its rows, and the distance at which they merge.
 type Join = (u32, u32, f64);
@@ -56,14 +54,14 @@ pub struct LinkageOptions {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn linkage<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     method: LinkageMethod,
     options: &LinkageOptions,
 ) -> Result<Dendrogram> {
     fit(x.into(), method, options, &Run::current())
 }
 
-fn fit(x: Rows, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> Result<Dendrogram> {
+fn fit(x: Input, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> Result<Dendrogram> {
     if let Some(metric) = options.metric.as_ref().filter(|_| method.is_euclidean()) {
         ensure!(
             *metric == Metric::Euclidean || metric.is_precomputed(),
@@ -102,16 +100,14 @@ fn join_by_table(
     method: LinkageMethod,
     run: &Run,
 ) -> Result<Vec<Join>> {
-    let products = space.geometry().and_then(Products::new);
-    let condensed = Condensed { entries: &dataset.rows, space };
-    let features = Fetching::of_features(dataset.len(), dataset.rows.n_columns());
-    let source: (&dyn Space, _) = match (&dataset.metric, &products) {
-        (Metric::Condensed, _) => (&condensed, Fetching::GIVEN),
-        (Metric::Precomputed, _) => (space, Fetching::GIVEN),
-        (_, Some(products)) => (products, features),
-        (_, None) => (space, features),
+    let fetching = match &dataset.input {
+        Input::Square(_) | Input::Condensed(_) | Input::Graph(_) => Fetching::GIVEN,
+        Input::Sparse(_) => Fetching::of_features(dataset.len(), dataset.cost()),
+        Input::Dense(_) | Input::Narrow(_) => {
+            Fetching::of_features(dataset.len(), dataset.input.n_columns())
+        }
     };
-    table::join_all(source, vec![1.0; dataset.len()], method, run)
+    table::join_all((&ForSums(space), fetching), vec![1.0; dataset.len()], method, run)
 }
 
 /// Sorts joins that were found in any order that puts children first.

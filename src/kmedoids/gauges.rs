@@ -41,10 +41,10 @@ impl Gauges {
             Metric::Cosine | Metric::Correlation => {
                 (Curve::Square, 2.0 * frame.scale * frame.scale)
             }
-            Metric::HaversineKm => {
-                let radius = geometry.key_to_distance(4.0) / std::f64::consts::PI;
-                (Curve::Arc((0.5 / frame.scale) as f32), frame.scale / radius)
-            }
+            Metric::HaversineKm => (
+                Curve::Arc((0.5 / frame.scale) as f32),
+                frame.scale / crate::metric::EARTH_RADIUS_KM,
+            ),
             _ => return Ok(None),
         };
         memory::require(8.0 * len as f64 * (dims + 4) as f64, "rounded copies of X")?;

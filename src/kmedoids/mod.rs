@@ -24,7 +24,7 @@ use crate::points::check_k;
 use crate::rng::Rng;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::weights::weight_of;
-use crate::{Error, Exemplars, Metric, Points, Result, Rows, memory};
+use crate::{Error, Exemplars, Input, Metric, Points, Result, Rows, memory};
 
 /// Where [`kmedoids`] starts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -107,7 +107,7 @@ pub struct KMedoids {
 
 impl KMedoids {
     /// See [`KMedoidsModel::predict`].
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
         self.model.predict(x)
     }
 }
@@ -121,7 +121,7 @@ pub struct KMedoidsModel<'a> {
 
 impl KMedoidsModel<'_> {
     /// The cluster of each new row's nearest medoid, ties to the lowest.
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
         let (run, x) = (&Run::current(), x.into());
         let space = self.medoids.space_from(x.borrowed(), run)?;
         ensure!(space.n_points() > 0, "the model has no medoids");
@@ -129,7 +129,7 @@ impl KMedoidsModel<'_> {
     }
 
     /// The distance from each new row to each medoid.
-    pub fn transform<'a>(&self, x: impl Into<Rows<'a>>) -> Result<ndarray::Array2<f64>> {
+    pub fn transform<'a>(&self, x: impl Into<Input<'a>>) -> Result<ndarray::Array2<f64>> {
         let (run, x) = (&Run::current(), x.into());
         rectangle(&*self.medoids.space_from(x.borrowed(), run)?, run)
     }
@@ -150,14 +150,14 @@ impl KMedoidsModel<'_> {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn kmedoids<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     k: usize,
     options: &KMedoidsOptions,
 ) -> Result<KMedoids> {
     fit(x.into(), k, options)
 }
 
-fn fit(x: Rows, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
+fn fit(x: Input, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
     let (run, weights) = (&Run::current(), options.sample_weight);
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, weights, run)?;
     let (space, n_rows) = (dataset.space(run)?, dataset.len());
@@ -165,8 +165,8 @@ fn fit(x: Rows, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
     memory::require(160.0 * n_rows as f64, "kmedoids")?;
     let table = is_worth_a_table(&dataset).then(|| dataset.tabulate(&*space, run)).transpose()?;
     let table = table.map(|values| Rows::from(Points::new(values, n_rows, n_rows)));
-    let stored = table.as_ref().map(|table| Matrix::trusted(table.borrowed()));
-    let given = (dataset.metric == Metric::Precomputed).then_some(&dataset.rows);
+    let stored = table.as_ref().map(|table| Matrix::square(table.borrowed()));
+    let given = if let Input::Square(entries) = &dataset.input { Some(entries) } else { None };
     let searched = stored.as_ref().map_or(&*space, |stored| stored);
     let problem = Problem::new(searched, table.as_ref().or(given), weights, run)?;
     let (mut medoids, n_iter, converged) = optimize(&problem, &dataset.metric, k, options)?;

@@ -6,51 +6,57 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::directions::Normalizer;
+use super::formula::{Finish, Formula, Transform};
+use super::products::Products;
 use super::{Metric, Packed, Space};
-use crate::error::{ensure, ensure_row};
-use crate::kernel::metrics::arc::half_angle;
-use crate::kernel::{BLOCK, Norm, Panel, dispatch, largest_magnitude, put_all};
+use crate::error::{ensure, ensure_row, invalid};
+use crate::kernel::{BLOCK, Norm, Panel, dispatch, put_all};
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::{Float, Points, Result, Rows, memory};
-
-const EARTH_RADIUS_KM: f64 = 6371.0088;
-/// Squared distances between unit vectors up to this are the rounding of their lengths.
-pub(crate) const SPHERE_RESOLUTION: f64 = 1e-28;
+use crate::{Float, Input, Points, Result, Rows, memory};
 
 /// Rows as float64 coordinates. Unit vectors are made on the fly, which saves a copy of the input.
 pub(crate) struct Coordinates<'a> {
-    rows: Rows<'a>,
-    /// For each row, what to subtract and then what to multiply by.
-    normalizers: Option<Vec<[f64; 2]>>,
+    rows: Input<'a>,
+    normalizers: Option<Vec<Normalizer>>,
 }
 
 impl<'a> Coordinates<'a> {
     /// The rows as they are.
     pub(crate) fn plain(rows: Rows<'a>) -> Self {
-        Self { rows, normalizers: None }
+        Self { rows: rows.into(), normalizers: None }
     }
 
     /// Transforms checked rows for a metric that has coordinates.
-    pub(crate) fn new(rows: Rows<'a>, metric: &Metric, run: &Run) -> Result<Self> {
-        Self::named(rows, "X", metric, run)
+    pub(crate) fn new(rows: impl Into<Input<'a>>, metric: &Metric, run: &Run) -> Result<Self> {
+        Self::named(rows.into(), "X", geometric(metric)?.0, run)
     }
 
-    fn named(rows: Rows<'a>, name: &str, metric: &Metric, run: &Run) -> Result<Self> {
-        match metric {
-            Metric::Cosine | Metric::Correlation => {
-                let normalizers =
-                    Some(normalizers(&rows, name, *metric == Metric::Correlation, run)?);
-                Ok(Self { rows, normalizers })
+    fn named(rows: Input<'a>, name: &str, transform: Transform, run: &Run) -> Result<Self> {
+        Ok(match transform {
+            Transform::Identity => Self { rows, normalizers: None },
+            Transform::Direction { centered } => {
+                Self { normalizers: Some(Normalizer::of_rows(&rows, centered, run)?), rows }
             }
-            Metric::HaversineKm => Ok(Self::plain(on_unit_sphere(&rows, name, run)?)),
-            _ => Ok(Self::plain(rows)),
-        }
+            Transform::Globe => Self::plain(on_unit_sphere(rows, name, run)?),
+        })
     }
 
-    /// The rows before they are normalized.
-    pub(super) fn stored(&self) -> &Rows<'a> {
-        &self.rows
+    /// False only for a row that could not be made a unit vector, and so has zero coordinates.
+    pub(crate) fn has_direction(&self, row: usize) -> bool {
+        self.normalizers.as_ref().is_none_or(|all| all[row].has_direction())
+    }
+
+    pub(crate) fn has_zero_rows(&self) -> bool {
+        self.normalizers.iter().flatten().any(|normalizer| !normalizer.has_direction())
+    }
+
+    /// A copy of the chosen rows.
+    fn select(&self, rows: &[u32], run: &Run) -> Result<Coordinates<'static>> {
+        let of_rows = |all: &Vec<Normalizer>| rows.iter().map(|&row| all[row as usize]).collect();
+        let normalizers = self.normalizers.as_ref().map(of_rows);
+        Ok(Coordinates { rows: self.rows.select(rows, run)?, normalizers })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -72,8 +78,8 @@ impl<'a> Coordinates<'a> {
     pub(crate) fn read_inline(&self, rows: Range<usize>, out: &mut [f64]) {
         self.rows.read(rows.clone(), out);
         let Some(normalizers) = &self.normalizers else { return };
-        for (out, [shift, factor]) in out.chunks_mut(self.dims()).zip(&normalizers[rows]) {
-            out.iter_mut().for_each(|value| *value = (*value - shift) * factor);
+        for (out, normalizer) in out.chunks_mut(self.dims()).zip(&normalizers[rows]) {
+            out.iter_mut().for_each(|value| *value = normalizer.apply(*value));
         }
     }
 
@@ -115,54 +121,19 @@ impl crate::quantize::RowSource for Coordinates<'_> {
     }
 }
 
-fn normalizers(rows: &Rows, name: &str, centered: bool, run: &Run) -> Result<Vec<[f64; 2]>> {
-    let (dims, step) = (rows.n_columns(), rows_per_block(rows.n_columns()));
-    let mut normalizers = vec![[0.0; 2]; rows.n_rows()];
-    let parts = normalizers.chunks_mut(step).zip(blocks(rows.n_rows(), step));
-    run.try_for_each(
-        parts,
-        || vec![0.0; dims],
-        |values, (normalizers, part)| {
-            for (normalizer, row) in normalizers.iter_mut().zip(part) {
-                rows.read(row..row + 1, values);
-                // Averaging offsets from one value makes a constant row exactly zero.
-                let first = values[0];
-                let mean = || first + sum_of(values, |value| value - first) / dims as f64;
-                let shift = if centered { mean() } else { 0.0 };
-                values.iter_mut().for_each(|value| *value -= shift);
-                let largest = largest_magnitude(values);
-                let (kind, metric) =
-                    if centered { ("constant", "correlation") } else { ("all zero", "cosine") };
-                ensure_row!(
-                    largest >= f64::MIN_POSITIVE,
-                    (row, None),
-                    "row {row} of {name} is {kind}, so its {metric} distances are undefined"
-                );
-                // A power of two keeps tiny rows' squares from vanishing, and rounds nothing.
-                let zoom = 1.0 / f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
-                let length = sum_of(values, |value| (value * zoom) * (value * zoom)).sqrt();
-                *normalizer = [shift, zoom / length];
-            }
-            Ok(())
-        },
-    )?;
-    Ok(normalizers)
-}
-
-/// A sum in eight lanes, which the compiler may vectorise without changing its bits.
-#[inline(always)]
-fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
-    let (chunks, rest) = values.as_chunks::<8>();
-    let mut lanes = [0.0; 8];
-    for chunk in chunks {
-        lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));
+fn geometric(metric: &Metric) -> Result<(Transform, Norm, Finish)> {
+    match metric.formula()? {
+        Formula::Geometric(transform, norm, finish) => Ok((transform, norm, finish)),
+        Formula::Hamming | Formula::Jaccard | Formula::Gower(_) => {
+            Err(invalid!("the {} metric has no coordinates", metric.name()))
+        }
     }
-    lanes.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
 }
 
-fn on_unit_sphere(rows: &Rows, name: &str, run: &Run) -> Result<Rows<'static>> {
+fn on_unit_sphere(rows: Input, name: &str, run: &Run) -> Result<Rows<'static>> {
     let (n_rows, found) = (rows.n_rows(), rows.n_columns());
     ensure!(found == 2, "haversine_km needs 2 columns, latitude and longitude, but X has {found}");
+    let rows = rows.into_dense(run)?;
     let step = 4096;
     let mut values = vec![0.0; 3 * n_rows];
     run.try_for_each(
@@ -201,55 +172,27 @@ fn sin_cos_degrees(degrees: f64) -> (f64, f64) {
     [(sin, cos), (cos, -sin), (-sin, -cos), (-cos, sin)][quarters.rem_euclid(4) as usize]
 }
 
-/// How a key becomes a distance.
-#[derive(Clone, Copy)]
-enum Finish {
-    Keep,
-    Root,
-    Halve,
-    Arc,
-}
-
-impl Finish {
-    #[inline(always)]
-    fn apply(self, key: f64) -> f64 {
-        match self {
-            Self::Keep => key,
-            Self::Root => key.sqrt(),
-            Self::Halve if key <= SPHERE_RESOLUTION => 0.0,
-            Self::Halve => (0.5 * key).min(2.0),
-            Self::Arc => 2.0 * EARTH_RADIUS_KM * half_angle(key),
-        }
-    }
-}
-
 /// A [`Space`] whose distance is a rising function of a *key*, a [`Norm`] of coordinate
 /// differences. Search by key; convert before any sum, mean or height.
 pub(crate) struct Geometry<'a> {
     pub(crate) rows: Arc<Coordinates<'a>>,
     pub(crate) points: Arc<Coordinates<'a>>,
     pub(crate) norm: Norm,
-    finish: Finish,
+    pub(crate) finish: Finish,
 }
 
 impl<'a> Geometry<'a> {
     /// From `rows` to `points`, or among the rows themselves.
     pub(crate) fn new(
-        rows: Rows<'a>,
-        points: Option<Rows<'a>>,
+        rows: Input<'a>,
+        points: Option<Input<'a>>,
         metric: &Metric,
         run: &Run,
     ) -> Result<Self> {
-        let (norm, finish) = match metric {
-            Metric::Manhattan => (Norm::Sum, Finish::Keep),
-            Metric::Chebyshev => (Norm::Largest, Finish::Keep),
-            Metric::Cosine | Metric::Correlation => (Norm::Squared, Finish::Halve),
-            Metric::HaversineKm => (Norm::Squared, Finish::Arc),
-            _ => (Norm::Squared, Finish::Root),
-        };
-        let rows = Arc::new(Coordinates::new(rows, metric, run)?);
+        let (transform, norm, finish) = geometric(metric)?;
+        let rows = Arc::new(Coordinates::named(rows, "X", transform, run)?);
         let points = match points {
-            Some(points) => Arc::new(Coordinates::named(points, "Y", metric, run)?),
+            Some(points) => Arc::new(Coordinates::named(points, "Y", transform, run)?),
             None => Arc::clone(&rows),
         };
         Ok(Self { rows, points, norm, finish })
@@ -267,22 +210,28 @@ impl<'a> Geometry<'a> {
 
     /// The distances among some of the rows.
     pub(crate) fn among(&self, rows: &[u32], run: &Run) -> Result<Geometry<'static>> {
-        let of_row = |all: &Vec<[f64; 2]>| rows.iter().map(|&row| all[row as usize]).collect();
-        let normalizers = self.rows.normalizers.as_ref().map(of_row);
-        let rows = Arc::new(Coordinates { rows: self.rows.rows.select(rows, run)?, normalizers });
+        let rows = Arc::new(self.rows.select(rows, run)?);
         Ok(Geometry { points: Arc::clone(&rows), rows, norm: self.norm, finish: self.finish })
     }
 
+    /// Whether the points are the rows.
+    pub(crate) fn is_among_rows(&self) -> bool {
+        Arc::ptr_eq(&self.rows, &self.points)
+    }
+
     pub(crate) fn key(&self, row: usize, point: usize) -> f64 {
+        let (Input::Dense(rows), Input::Dense(points)) = (&self.rows.rows, &self.points.rows)
+        else {
+            let (a, b) = (self.rows.gather(&[row as u32]), self.points.gather(&[point as u32]));
+            return self.norm.of(a.iter().zip(b).map(|(a, b)| a - b));
+        };
         let normalizers = self.rows.normalizers.as_ref().zip(self.points.normalizers.as_ref());
-        with_points!(&self.rows.rows, rows => with_points!(&self.points.rows, points => {
+        with_points!(rows, rows => with_points!(points, points => {
             let pairs = rows.row(row).iter().zip(points.row(point));
             let pairs = pairs.map(|(a, b)| (a.to_f64(), b.to_f64()));
             match normalizers.map(|(rows, points)| (rows[row], points[point])) {
                 None => self.norm.of(pairs.map(|(a, b)| a - b)),
-                Some(([a_shift, a_factor], [b_shift, b_factor])) => self
-                    .norm
-                    .of(pairs.map(|(a, b)| (a - a_shift) * a_factor - (b - b_shift) * b_factor)),
+                Some((u, v)) => self.norm.of(pairs.map(|(a, b)| u.apply(a) - v.apply(b))),
             }
         }))
     }
@@ -341,6 +290,10 @@ impl Space for Geometry<'_> {
 
     fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
         Ok(Box::new(PackedCoordinates { geometry: self, panel: self.points.panel(points, run)? }))
+    }
+
+    fn pack_for_sums<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+        Products::new(self).map_or_else(|| self.pack(points, run), |fast| fast.pack(points, run))
     }
 
     fn geometry(&self) -> Option<&Geometry<'_>> {

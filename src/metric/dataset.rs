@@ -1,20 +1,21 @@
-//! Rows under a metric: checked for a fit, and kept for `predict`.
+//! Input under a metric, checked for a fit.
 
-use std::borrow::Cow;
-
+use super::directions::WithZeroRows;
+use super::formula::{Formula, Transform};
 use super::gower::GowerSpace;
 use super::matrix_checks::resembles_distances;
 use super::mismatch::Mismatches;
-use super::precomputed::Matrix;
-use super::{Geometry, Metric, Products, Space, square};
-use crate::error::ensure;
+use super::precomputed::{Matrix, check_distances, radius_in};
+use super::{Exemplars, ForSums, Geometry, Metric, Space, SparseSpace, square};
+use crate::error::{ensure, invalid};
 use crate::run::Run;
 use crate::weights::check_weights;
-use crate::{Points, Result, Rows, Scaling, memory};
+use crate::{Input, Points, Result, Scaling, SparseRows, memory};
 
-/// Training rows with their metric settled, standardised if that was asked for.
+/// Training input with its kind and metric settled, standardised if that was asked for.
 pub(crate) struct Dataset<'a> {
-    pub(crate) rows: Rows<'a>,
+    pub(crate) input: Input<'a>,
+    /// [`Metric::Precomputed`] for every kind of distances.
     pub(crate) metric: Metric,
     scaling: Option<Scaling>,
 }
@@ -23,184 +24,199 @@ impl<'a> Dataset<'a> {
     /// The most rows for [`Self::tabulate`], whose matrix then takes 134 MB.
     pub(crate) const MOST_TABULATED: usize = 4096;
 
-    /// Checks rows and weights. Without a metric it is Euclidean, unless `x` looks like distances.
+    /// Checks input and weights. Without a metric it is Euclidean, unless `x` looks like distances.
     pub(crate) fn new(
-        x: Rows<'a>,
+        x: Input<'a>,
         metric: Option<&Metric>,
         standardize: bool,
         weights: Option<&[f64]>,
         run: &Run,
     ) -> Result<Self> {
-        let is_named = metric.is_some();
-        let metric = metric.cloned().unwrap_or(Metric::Euclidean);
-        let has_own_units = metric.is_precomputed()
-            || matches!(
-                metric,
-                Metric::HaversineKm | Metric::Gower(_) | Metric::Hamming | Metric::Jaccard
+        let is_distances = x.is_distances() || metric.is_some_and(Metric::is_precomputed);
+        let mut dataset = if is_distances {
+            ensure!(
+                metric.is_none_or(Metric::is_precomputed),
+                "X holds distances, so metric must be \"precomputed\" or left out"
             );
+            let input = check_distances(x, metric == Some(&Metric::Condensed), run)?;
+            Self { input, metric: Metric::Precomputed, scaling: None }
+        } else {
+            Self::of_features(x.into_features(run)?, metric, run)?
+        };
         ensure!(
-            !(standardize && has_own_units),
+            !standardize || dataset.metric.formula().is_ok_and(Formula::can_standardize),
             "standardize has no meaning with the {} metric",
-            metric.name()
+            dataset.metric.name()
         );
-        match &metric {
-            Metric::Condensed => {}
-            Metric::Precomputed => x.check_shape()?,
-            Metric::Gower(gower) => x.check_shape().and_then(|()| gower.check(&x, "X", run))?,
-            _ => _ = x.check_for_fit(run)?,
+        check_weights(weights, dataset.len())?;
+        if let Metric::Gower(gower) = &mut dataset.metric {
+            gower.freeze(&dataset.input, weights, run)?;
+        }
+        if standardize {
+            dataset.scaling = Some(Scaling::fit(&dataset.input, weights, run)?);
+            dataset.input = Scaling::apply_any(dataset.scaling.as_ref(), dataset.input, run)?;
+        }
+        Ok(dataset)
+    }
+
+    fn of_features(input: Input<'a>, named: Option<&Metric>, run: &Run) -> Result<Self> {
+        match named {
+            Some(Metric::Gower(gower)) => {
+                input.check_shape().and_then(|()| gower.check(&input, "X", run))?;
+            }
+            _ => _ = input.check_for_fit(run)?,
         }
         ensure!(
-            is_named || !resembles_distances(&x, run)?,
+            named.is_some() || !resembles_distances(&input, run)?,
             "X looks like a distance matrix (square, symmetric, non-negative, zero diagonal): pass \
              metric=\"precomputed\" if it is one, or metric=\"euclidean\" if its rows are features"
         );
-        let mut dataset = Self { rows: x, metric, scaling: None };
-        check_weights(weights, dataset.len())?;
-        if let Metric::Gower(gower) = &mut dataset.metric {
-            gower.freeze(&dataset.rows, weights, run)?;
-        }
-        (dataset.rows, dataset.scaling) = Scaling::fit_if(standardize, dataset.rows, weights, run)?;
-        Ok(dataset)
+        Ok(Self { input, metric: named.cloned().unwrap_or(Metric::Euclidean), scaling: None })
     }
 
     /// The number of rows to cluster.
     pub(crate) fn len(&self) -> usize {
-        match self.metric {
-            Metric::Condensed => (2 * self.rows.n_rows()).isqrt() + 1,
-            _ => self.rows.n_rows(),
+        match &self.input {
+            Input::Condensed(entries) => (2 * entries.n_rows()).isqrt() + 1,
+            input => input.n_rows(),
         }
     }
 
     /// The time of one distance, counted in columns of a Euclidean one.
     pub(crate) fn cost(&self) -> usize {
-        match self.metric {
-            Metric::Precomputed | Metric::Condensed => 16,
-            Metric::HaversineKm => 40,
-            Metric::Hamming | Metric::Jaccard => 1 + self.rows.n_columns() / 32,
-            _ => self.rows.n_columns(),
+        match (&self.input, self.metric.formula()) {
+            (Input::Sparse(x), _) => 40 + x.values().len() / x.n_rows(),
+            (input, Ok(formula)) => formula.cost(input.n_columns()),
+            (_, Err(_)) => 16,
         }
+    }
+
+    /// The known distances, if some are not: sorted, each once, and all finite. They may be stored
+    /// one way or both, and the diagonal may be among them.
+    pub(crate) fn graph(&self) -> Option<&SparseRows<'a>> {
+        if let Input::Graph(known) = &self.input { Some(known) } else { None }
+    }
+
+    /// The limit on distances that a user means by `eps`.
+    pub(crate) fn radius(&self, eps: f64) -> f64 {
+        if self.input.is_distances() { radius_in(&self.input, eps) } else { eps }
     }
 
     /// The square matrix of this dataset's `space`, to about twelve digits. It is for methods that
     /// would compute each of few distances many times.
     pub(crate) fn tabulate(&self, space: &dyn Space, run: &Run) -> Result<Vec<f64>> {
-        let products = space.geometry().and_then(Products::new);
-        let source = products.as_ref().map_or(space, |products| products);
         // A given matrix's halves may differ by rounding, so the upper one is always mirrored.
-        let cost = if self.metric.is_precomputed() { usize::MAX } else { self.cost() };
-        Ok(square(source, cost, run)?.into_raw_vec_and_offset().0)
+        let cost = if self.input.is_distances() { usize::MAX } else { self.cost() };
+        Ok(square(&ForSums(space), cost, run)?.into_raw_vec_and_offset().0)
     }
 
-    /// The distances among the rows. This makes the checks that are particular to the metric.
+    /// The distances among all rows. A method that can do without some asks [`Self::graph`] first.
     pub(crate) fn space(&self, run: &Run) -> Result<Box<dyn Space + '_>> {
-        let rows = self.rows.borrowed();
-        Ok(match self.metric {
-            Metric::Precomputed => Box::new(Matrix::square(rows, run)?),
-            Metric::Condensed => Box::new(Matrix::condensed(rows, run)?),
-            _ => measure(rows, None, &self.metric, run)?,
-        })
+        match self.input.borrowed() {
+            Input::Square(entries) => Ok(Box::new(Matrix::square(entries))),
+            Input::Condensed(entries) => Ok(Box::new(Matrix::condensed(entries, self.len()))),
+            Input::Graph(_) => Err(invalid!(
+                "X leaves some distances unknown (not stored, or infinity), but this method needs \
+                 them all: use dbscan, hdbscan, single linkage, leiden or spectral"
+            )),
+            features @ (Input::Dense(_) | Input::Narrow(_) | Input::Sparse(_)) => {
+                measure(features, None, &self.metric, run)
+            }
+        }
     }
 
     /// Copies what is needed to measure from new rows to the chosen ones.
     pub(crate) fn keep(&self, chosen: &[u32], run: &Run) -> Result<Exemplars<'static>> {
-        let (metric, rows, indices) = if self.metric.is_precomputed() {
-            let shape = Points::<f64>::new(Vec::new(), 0, self.len());
-            (Metric::Precomputed, shape.into(), chosen.to_vec())
-        } else {
-            (self.metric.clone(), self.rows.select(chosen, run)?, Vec::new())
-        };
-        Ok(Exemplars { metric, scaling: self.scaling.clone(), rows, indices: indices.into() })
-    }
-}
-
-/// The training rows that a model keeps for `predict`, and how to measure to them.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Exemplars<'a> {
-    /// The metric of the fit.
-    pub metric: Metric,
-    /// The scaling of the fit, which `rows` already have.
-    pub scaling: Option<Scaling>,
-    /// The kept rows. With a precomputed metric: no rows, and a column for each training row.
-    pub rows: Rows<'a>,
-    /// With a precomputed metric, which training rows are kept; otherwise empty.
-    pub indices: Cow<'a, [u32]>,
-}
-
-impl Exemplars<'_> {
-    /// Checks new rows, and gives the distances from them to the exemplars.
-    pub(crate) fn space_from<'s>(&'s self, x: Rows<'s>, run: &Run) -> Result<Box<dyn Space + 's>> {
-        let n_columns = self.rows.n_columns();
-        ensure!(n_columns > 0, "the model has no columns");
-        if self.metric.is_precomputed() {
-            let found = x.n_columns();
-            ensure!(
-                found == n_columns,
-                "with a precomputed metric, X must hold the distances to all {n_columns} training \
-                 rows, but it has {found} columns"
-            );
-            ensure!(
-                self.indices.iter().all(|&index| (index as usize) < n_columns),
-                "the model refers to a training row that does not exist"
-            );
-            return Ok(Box::new(Matrix::to_training_rows(x, &self.indices, run)?));
+        if self.input.is_distances() {
+            return Ok(Exemplars::of_distances(&self.input, self.len(), chosen));
         }
-        x.check_columns(n_columns)?;
-        check_values(&self.rows, "the model", &self.metric, run)?;
-        check_values(&x, "X", &self.metric, run)?;
-        let x = Scaling::apply_if(self.scaling.as_ref(), x, run)?;
-        measure(x, Some(self.rows.borrowed()), &self.metric, run)
+        let (metric, scaling) = (self.metric.clone(), self.scaling.clone());
+        let rows = self.input.select(chosen, run)?;
+        Ok(Exemplars { metric, scaling, rows, indices: Vec::new().into() })
     }
 }
 
 /// Checks two sets of rows, and gives the distances from the first to the second. Ranges and
 /// scales come from both together, so that neither set is favoured.
 pub(crate) fn space_between<'a>(
-    x: Rows<'a>,
-    y: Rows<'a>,
+    x: Input<'a>,
+    y: Input<'a>,
     metric: &Metric,
     standardize: bool,
     run: &Run,
 ) -> Result<Box<dyn Space + 'a>> {
+    let (x, y) = (x.into_features(run)?, y.into_features(run)?);
     let (width, found) = (x.n_columns(), y.n_columns());
     ensure!(found == width, "Y has {found} columns, but X has {width}");
     ensure!(width > 0, "X has no columns, but at least one is needed");
     x.check_columns(width).and(y.check_columns(width))?;
     let largest = check_values(&x, "X", metric, run)?.max(check_values(&y, "Y", metric, run)?);
-    let (n_x, n_rows) = (x.n_rows(), x.n_rows() + y.n_rows());
     // Values whose squares may vanish go the way of a fit too, which refuses them.
     let needs_fit = standardize || matches!(metric, Metric::Gower(_)) || largest < 1e-50;
     if !needs_fit {
         return measure(x, Some(y), metric, run);
     }
-    memory::require(8.0 * n_rows as f64 * width as f64, "a joint copy of X and Y")?;
-    let mut values = vec![0.0; n_rows.max(1) * width];
-    x.read(0..n_x, &mut values);
-    y.read(0..y.n_rows(), &mut values[n_x * width..]);
-    let both = Points::new(values, n_rows.max(1), width).into();
+    let both = stacked(&x, &y, run)?;
     let Dataset { metric, scaling, .. } = Dataset::new(both, Some(metric), standardize, None, run)?;
-    let scale = |rows| Scaling::apply_if(scaling.as_ref(), rows, run);
+    let scale = |rows| Scaling::apply_any(scaling.as_ref(), rows, run);
     measure(scale(x)?, Some(scale(y)?), &metric, run)
 }
 
+/// The rows of `x` and then of `y`, or a zero row if there are none.
+fn stacked(x: &Input, y: &Input, run: &Run) -> Result<Input<'static>> {
+    let (n_x, n_y, width) = (x.n_rows(), y.n_rows(), x.n_columns());
+    let n_rows = (n_x + n_y).max(1);
+    if matches!(x, Input::Sparse(_)) || matches!(y, Input::Sparse(_)) {
+        let (x, y) = (x.borrowed().into_sparse(run)?, y.borrowed().into_sparse(run)?);
+        let copy = |row: usize, out: &mut Vec<_>| {
+            out.extend(if row < n_x { x.entries(row) } else { y.entries(row - n_x) });
+        };
+        let n_stored = x.values().len() + y.values().len();
+        return Ok(SparseRows::collect((n_rows, width), n_stored, copy, run)?.into());
+    }
+    memory::require(8.0 * n_rows as f64 * width as f64, "a joint copy of X and Y")?;
+    let mut values = vec![0.0; n_rows * width];
+    x.read(0..n_x, &mut values);
+    y.read(0..n_y, &mut values[n_x * width..]);
+    Ok(Points::new(values, n_rows, width).into())
+}
+
 /// Returns the largest magnitude, or 0 for Gower, which has no common scale.
-fn check_values(x: &Rows, name: &str, metric: &Metric, run: &Run) -> Result<f64> {
+pub(super) fn check_values(x: &Input, name: &str, metric: &Metric, run: &Run) -> Result<f64> {
     match metric {
         Metric::Gower(gower) => gower.check(x, name, run).map(|()| 0.0),
         _ => x.check_values(name, run),
     }
 }
 
-/// The distances from checked `rows` to checked `points`, or among the rows themselves.
-fn measure<'a>(
-    rows: Rows<'a>,
-    points: Option<Rows<'a>>,
+/// The distances from checked features to checked `points`, or among the features themselves.
+pub(super) fn measure<'a>(
+    rows: Input<'a>,
+    points: Option<Input<'a>>,
     metric: &Metric,
     run: &Run,
 ) -> Result<Box<dyn Space + 'a>> {
-    Ok(match metric {
-        Metric::Hamming => Box::new(Mismatches::hamming(&rows, points.as_ref(), run)?),
-        Metric::Jaccard => Box::new(Mismatches::jaccard(&rows, points.as_ref(), run)?),
-        Metric::Gower(gower) => Box::new(GowerSpace::new(rows, points, gower)?),
-        _ => Box::new(Geometry::new(rows, points, metric, run)?),
+    let formula = metric.formula()?;
+    let is_sparse = |x: &Input| matches!(x, Input::Sparse(_));
+    let is_globe = matches!(formula, Formula::Geometric(Transform::Globe, ..));
+    if !is_globe && (is_sparse(&rows) || points.as_ref().is_some_and(is_sparse)) {
+        let points = points.map(|points| points.into_sparse(run)).transpose()?;
+        return Ok(Box::new(SparseSpace::new(rows.into_sparse(run)?, points, formula, run)?));
+    }
+    Ok(match formula {
+        Formula::Hamming => Box::new(Mismatches::hamming(&rows, points.as_ref(), run)?),
+        Formula::Jaccard => Box::new(Mismatches::jaccard(&rows, points.as_ref(), run)?),
+        Formula::Gower(gower) => {
+            let points = points.map(|points| points.into_dense(run)).transpose()?;
+            Box::new(GowerSpace::new(rows.into_dense(run)?, points, gower)?)
+        }
+        Formula::Geometric(..) => {
+            let geometry = Geometry::new(rows, points, metric, run)?;
+            if geometry.rows.has_zero_rows() || geometry.points.has_zero_rows() {
+                Box::new(WithZeroRows(geometry))
+            } else {
+                Box::new(geometry)
+            }
+        }
     })
 }

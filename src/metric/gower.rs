@@ -9,7 +9,7 @@ use crate::kernel::metrics::gower::{self, Term};
 use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::weights::weight_of;
-use crate::{Error, Float, Result, Rows};
+use crate::{Error, Float, Input, Result, Rows, memory};
 
 /// How [`Gower`] compares the two values of a column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,7 +84,7 @@ impl Gower {
     }
 
     /// Checks the settings and the rows against each other.
-    pub(super) fn check(&self, x: &Rows, name: &str, run: &Run) -> Result<()> {
+    pub(super) fn check(&self, x: &Input, name: &str, run: &Run) -> Result<()> {
         let width = x.n_columns();
         let check_len = |setting: &str, found: usize| {
             ensure!(found == width, "Gower has {found} {setting}, but {name} has {width} columns");
@@ -105,57 +105,57 @@ impl Gower {
             self.weights.as_ref().is_none_or(|weights| weights.iter().any(|&weight| weight > 0.0)),
             "Gower weights are all zero, but at least one must be positive"
         );
-        let parts = blocks(x.n_rows(), rows_per_block(width));
-        run.try_for_each(parts, || (), |(), rows| self.check_cells(x, rows, name))
+        let check_part = |(): &mut (), rows| {
+            each_cell(x, rows, |row, column, value| self.check_cell(name, (row, column), value))
+        };
+        run.try_for_each(parts_of(x), || (), check_part)
     }
 
-    fn check_cells(&self, x: &Rows, rows: Range<usize>, name: &str) -> Result<()> {
-        for (row, column) in rows.flat_map(|row| (0..x.n_columns()).map(move |at| (row, at))) {
-            let value = x.get(row, column);
-            let (holds, rule) = match self.type_of(column) {
-                ColumnType::AsymmetricBinary => {
-                    ((value == 0.0) | (value == 1.0), "an asymmetric_binary value must be 0 or 1")
-                }
-                _ => (value.abs() <= Self::LARGEST, "values must be finite and at most 1e100"),
-            };
-            ensure_row!(
-                holds || value.is_nan(),
-                (row, Some(column)),
-                "{name} has {value:?} at row {row}, column {column}, but {rule}"
-            );
-        }
+    #[inline]
+    fn check_cell(&self, name: &str, (row, column): (usize, usize), value: f64) -> Result<()> {
+        let (holds, rule) = match self.type_of(column) {
+            ColumnType::AsymmetricBinary => {
+                ((value == 0.0) | (value == 1.0), "an asymmetric_binary value must be 0 or 1")
+            }
+            _ => (value.abs() <= Self::LARGEST, "values must be finite and at most 1e100"),
+        };
+        ensure_row!(
+            holds || value.is_nan(),
+            (row, Some(column)),
+            "{name} has {value:?} at row {row}, column {column}, but {rule}"
+        );
         Ok(())
     }
 
     /// Fixes the ranges, unless they are given, from the checked rows that have weight.
-    pub(super) fn freeze(&mut self, x: &Rows, weights: Option<&[f64]>, run: &Run) -> Result<()> {
+    pub(super) fn freeze(&mut self, x: &Input, weights: Option<&[f64]>, run: &Run) -> Result<()> {
         if self.ranges.is_some() {
             return Ok(());
         }
-        let nothing = vec![(f64::INFINITY, f64::NEG_INFINITY); x.n_columns()];
-        // `min` and `max` pass over NaN.
-        let widen = |extent: &mut (f64, f64), low: f64, high: f64| {
-            *extent = (extent.0.min(low), extent.1.max(high));
+        memory::require(56.0 * x.n_columns() as f64, "the ranges of X's columns")?;
+        // The least and the greatest stored value, and how many there are.
+        let mut extents = vec![(f64::INFINITY, f64::NEG_INFINITY, 0); x.n_columns()];
+        let counts = |row: usize| weight_of(weights, row) > 0.0;
+        for rows in parts_of(x) {
+            run.check()?;
+            each_cell(x, rows, |row, column, value| {
+                let (low, high, count) = &mut extents[column];
+                if counts(row) {
+                    // `min` and `max` pass over NaN.
+                    (*low, *high, *count) = (low.min(value), high.max(value), *count + 1);
+                }
+                Ok(())
+            })?;
+        }
+        let n_rows = (0..x.n_rows()).filter(|&row| counts(row)).count();
+        let range = |&(low, high, count): &(f64, f64, usize)| {
+            if count < n_rows { high.max(0.0) - low.min(0.0) } else { (high - low).max(0.0) }
         };
-        let extents = run.reduce(
-            blocks(x.n_rows(), rows_per_block(x.n_columns())),
-            nothing.clone(),
-            |rows| {
-                let mut extents = nothing.clone();
-                with_points!(x, x => for row in rows.filter(|&row| weight_of(weights, row) > 0.0) {
-                    for (extent, value) in extents.iter_mut().zip(x.row(row)) {
-                        widen(extent, value.to_f64(), value.to_f64());
-                    }
-                });
-                extents
-            },
-            |all, part| all.iter_mut().zip(part).for_each(|(all, part)| widen(all, part.0, part.1)),
-        )?;
-        self.ranges = Some(extents.iter().map(|(low, high)| (high - low).max(0.0)).collect());
+        self.ranges = Some(extents.iter().map(range).collect());
         Ok(())
     }
 
-    fn terms(&self) -> Result<Vec<Term>> {
+    pub(super) fn terms(&self) -> Result<Vec<Term>> {
         let ranges = self.ranges.as_ref().ok_or_else(|| invalid!("the model has no ranges"))?;
         let weights = self.weights.as_deref();
         let heaviest = weights.map_or(1.0, |weights| weights.iter().copied().fold(0.0, f64::max));
@@ -175,10 +175,36 @@ impl Gower {
     }
 }
 
+fn parts_of(x: &Input) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+    let width = match x {
+        Input::Sparse(x) => x.values().len() / x.n_rows().max(1),
+        _ => x.n_columns(),
+    };
+    blocks(x.n_rows(), rows_per_block(width))
+}
+
+/// Calls `visit(row, column, value)` for the stored cells of some rows.
+fn each_cell(
+    x: &Input,
+    mut rows: Range<usize>,
+    mut visit: impl FnMut(usize, usize, f64) -> Result<()>,
+) -> Result<()> {
+    if let Input::Sparse(x) = x {
+        return rows.try_for_each(|row| {
+            x.entries(row).try_for_each(|(column, value)| visit(row, column as usize, value))
+        });
+    }
+    let mut values = vec![0.0; rows.len() * x.n_columns()];
+    x.read(rows.clone(), &mut values);
+    rows.zip(values.chunks(x.n_columns())).try_for_each(|(row, values)| {
+        values.iter().enumerate().try_for_each(|(column, &value)| visit(row, column, value))
+    })
+}
+
 pub(super) struct GowerSpace<'a> {
-    rows: Coordinates<'a>,
+    rows: Rows<'a>,
     /// Absent when the points are the rows.
-    points: Option<Coordinates<'a>>,
+    points: Option<Rows<'a>>,
     terms: Vec<Term>,
     /// Whether some pair may be unable to use some column.
     has_gaps: bool,
@@ -192,36 +218,35 @@ impl<'a> GowerSpace<'a> {
         let has_gaps = terms.iter().any(|term| term.floor == 0.0)
             || has_nan(&rows)
             || points.as_ref().is_some_and(has_nan);
-        let (rows, points) = (Coordinates::plain(rows), points.map(Coordinates::plain));
         Ok(Self { rows, points, terms, has_gaps })
     }
 
-    fn points(&self) -> &Coordinates<'a> {
+    fn points(&self) -> &Rows<'a> {
         self.points.as_ref().unwrap_or(&self.rows)
     }
 }
 
 impl Space for GowerSpace<'_> {
     fn n_rows(&self) -> usize {
-        self.rows.len()
+        self.rows.n_rows()
     }
 
     fn n_points(&self) -> usize {
-        self.points().len()
+        self.points().n_rows()
     }
 
     fn distance(&self, row: usize, point: usize) -> f64 {
         if self.points.is_none() && row == point {
             return 0.0;
         }
-        with_points!(self.rows.stored(), rows => with_points!(self.points().stored(), points => {
+        with_points!(&self.rows, rows => with_points!(self.points(), points => {
             let pairs = rows.row(row).iter().zip(points.row(point));
             gower::distance(&self.terms, pairs.map(|(a, b)| (a.to_f64(), b.to_f64())))
         }))
     }
 
     fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
-        let panel = self.points().panel(points, run)?;
+        let panel = Coordinates::plain(self.points().borrowed()).panel(points, run)?;
         Ok(Box::new(PackedGower { space: self, panel, ids: points.to_vec() }))
     }
 }
@@ -238,7 +263,7 @@ impl Packed for PackedGower<'_> {
             return;
         }
         let GowerSpace { terms, has_gaps, .. } = self.space;
-        let values = self.space.rows.gather(rows);
+        let values = Coordinates::plain(self.space.rows.borrowed()).gather(rows);
         for (offset, block) in self.panel.cover(points.clone()) {
             gower::fill(terms, *has_gaps, &values, block, &mut out[offset..], points.len());
         }

@@ -3,17 +3,20 @@
 
 use std::ops::Range;
 
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, ensure_row, invalid};
 use crate::kernel::Aligned;
 use crate::kernel::metrics::mirror::{self, LANES, Tolerance};
-use crate::points::with_points;
+use crate::points::{is_allowed, refuse_value, with_points};
+use crate::rng::Rng;
 use crate::run::{Run, blocks};
-use crate::{Error, Float, Points, Result, Rows};
+use crate::{Error, Float, Input, Points, Result, Rows};
 
 /// How far mirrored entries may differ, relative to their size: float32 rounding, with room.
 const ASYMMETRY: f64 = 1e-5;
 /// How far from zero the diagonal may be, relative to a typical distance: a root of rounding.
 const DIAGONAL: f64 = 2e-3;
+/// How far below zero `1 - cosine` may round, in units in the last place of 1.
+const NEGATIVE_ULPS: f64 = 16.0;
 /// The side of a tile. Longer rows read faster from memory, but the tile must stay in the cache.
 const SIDE: usize = 256;
 
@@ -22,8 +25,15 @@ fn largest_entry<T: Float>() -> f64 {
     if size_of::<T>() == 4 { f32::MAX.into() } else { 1e100 }
 }
 
+/// How far below zero a distance may have been rounded, given a typical one or 0.
+pub(super) fn rounding(typical: f64, is_single: bool) -> f64 {
+    let of_one = NEGATIVE_ULPS * if is_single { f32::EPSILON.into() } else { f64::EPSILON };
+    if typical == 0.0 { of_one } else { of_one.clamp(ASYMMETRY * typical, DIAGONAL * typical) }
+}
+
 /// Whether rows that were given no metric look like a distance matrix.
-pub(super) fn resembles_distances(x: &Rows, run: &Run) -> Result<bool> {
+pub(super) fn resembles_distances(x: &Input, run: &Run) -> Result<bool> {
+    let Input::Dense(x) = x else { return Ok(false) };
     let n_rows = x.n_rows();
     if n_rows < 3 || n_rows != x.n_columns() {
         return Ok(false);
@@ -42,35 +52,48 @@ pub(super) fn check_square(entries: &Rows, run: &Run) -> Result<()> {
         .or_else(|fault| check_entries(entries, run).and(Err(fault)))
 }
 
-/// Checks that every entry is finite and not negative.
+/// Checks that every entry is finite, and not negative by more than rounding.
 pub(super) fn check_entries(entries: &Rows, run: &Run) -> Result<()> {
-    fn first_doubt<T: Float>(values: &[T], run: &Run) -> Result<Option<Range<usize>>> {
-        let most = T::from_f64(largest_entry::<T>());
-        let doubt = |part: Range<usize>| {
-            Some(part).filter(|part| !mirror::all_within(&values[part.clone()], most))
+    fn check<T: Float>(x: &Points<T>, run: &Run) -> Result<()> {
+        let (values, most) = (x.values(), largest_entry::<T>());
+        let least = -rounding(typical_entry(values), size_of::<T>() == 4);
+        let check_part = |(): &mut (), part: Range<usize>| {
+            if mirror::all_within(&values[part.clone()], T::from_f64(most)) {
+                return Ok(());
+            }
+            let place = |at: usize| (at / x.n_columns(), at % x.n_columns());
+            part.into_iter()
+                .try_for_each(|at| check_distance(values[at].to_f64(), least, || place(at)))
         };
-        Ok(run.map(blocks(values.len(), 1 << 18), doubt)?.into_iter().flatten().next())
+        run.try_for_each(blocks(values.len(), 1 << 18), || (), check_part)
     }
-    let Some(part) = with_points!(entries, x => first_doubt(x.values(), run))? else {
-        return Ok(());
-    };
-    entries.check_values("X", run)?;
-    for (row, column) in part.map(|at| (at / entries.n_columns(), at % entries.n_columns())) {
-        let value = entries.get(row, column);
-        ensure!(
-            value >= 0.0,
-            "precomputed distances must not be negative, but X has {value:?} at row {row}, column \
-             {column}"
-        );
-    }
-    Ok(())
+    with_points!(entries, x => check(x, run))
 }
 
-/// The median of some positive entries from all over a square matrix, or 0.
-fn typical_entry<T: Float>(x: &Points<T>) -> f64 {
-    let spread = |count: usize| (0..x.n_rows()).step_by(x.n_rows().div_ceil(count));
-    let entries = spread(16).flat_map(|i| spread(61).map(move |j| x.row(i)[j].to_f64()));
-    let mut sample: Vec<f64> = entries.filter(|&entry| entry > 0.0).collect();
+#[inline]
+pub(super) fn check_distance(
+    value: f64,
+    least: f64,
+    place: impl Fn() -> (usize, usize),
+) -> Result<()> {
+    if value >= least && is_allowed(value) {
+        return Ok(());
+    }
+    let (row, column) = place();
+    ensure_row!(
+        !is_allowed(value),
+        (row, Some(column)),
+        "precomputed distances must not be negative, but X has {value:?} at row {row}, column \
+         {column}"
+    );
+    Err(refuse_value("X", value, (row, column)))
+}
+
+/// The median of some positive, finite entries from all over a matrix, or 0.
+pub(super) fn typical_entry<T: Float>(values: &[T]) -> f64 {
+    let mut rng = Rng::new(0);
+    let entries = rng.spread(values.len(), 500).map(|at| values[at].to_f64());
+    let mut sample: Vec<f64> = entries.filter(|&entry| entry > 0.0 && entry.is_finite()).collect();
     match sample.len() {
         0 => 0.0,
         len => *sample.select_nth_unstable_by((len - 1) / 2, f64::total_cmp).1,
@@ -78,8 +101,11 @@ fn typical_entry<T: Float>(x: &Points<T>) -> f64 {
 }
 
 fn check_mirrored<T: Float>(x: &Points<T>, run: &Run) -> Result<()> {
-    let (n, typical) = (x.n_rows(), typical_entry(x));
-    if let Some(row) = (0..n).find(|&row| x.row(row)[row].to_f64() > DIAGONAL * typical) {
+    let (n, typical) = (x.n_rows(), typical_entry(x.values()));
+    let least = -rounding(typical, size_of::<T>() == 4);
+    if let Some(row) =
+        (0..n).find(|&row| x.row(row)[row].to_f64() > (DIAGONAL * typical).max(-least))
+    {
         let found = x.row(row)[row];
         return Err(invalid!(
             "a precomputed matrix must have a zero diagonal, but X[{row}, {row}] is {found:?}"
@@ -91,7 +117,7 @@ fn check_mirrored<T: Float>(x: &Points<T>, run: &Run) -> Result<()> {
             let (upper, lower) = (x.row(i)[j], x.row(j)[i]);
             let (a, b) = (upper.to_f64(), lower.to_f64());
             ensure!(
-                (a - b).abs() <= ASYMMETRY * (a + typical) && a.min(b) >= 0.0 && a.max(b) <= most,
+                (a - b).abs() <= ASYMMETRY * a - least && a.min(b) >= least && a.max(b) <= most,
                 "a precomputed matrix must be symmetric, but X[{i}, {j}] is {upper:?} and \
                  X[{j}, {i}] is {lower:?}"
             );
@@ -100,7 +126,7 @@ fn check_mirrored<T: Float>(x: &Points<T>, run: &Run) -> Result<()> {
     };
     // A little stricter than the closer look, which so has the last word.
     let relative = 0.99 * ASYMMETRY;
-    let tolerance = Tolerance { relative, absolute: relative * typical, most };
+    let tolerance = Tolerance { relative, absolute: -0.99 * least, least: 0.99 * least, most };
     let whole = n / LANES * LANES;
     run.try_for_each(
         blocks(whole, SIDE),

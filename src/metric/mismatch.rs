@@ -8,9 +8,8 @@ use std::ops::Range;
 use super::{Packed, Space};
 use crate::kernel::metrics::fields::Fields;
 use crate::kernel::{Panel, dispatch};
-use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::{Float, Result, Rows, memory};
+use crate::{Input, Result, memory};
 
 /// How a value becomes the contents of its field.
 #[derive(Clone, Copy)]
@@ -38,11 +37,15 @@ pub(super) struct Mismatches {
 }
 
 impl Mismatches {
-    pub(super) fn hamming(rows: &Rows, points: Option<&Rows>, run: &Run) -> Result<Self> {
+    pub(super) fn hamming(rows: &Input, points: Option<&Input>, run: &Run) -> Result<Self> {
         let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
         for x in [Some(rows), points].into_iter().flatten() {
             let parts = blocks(x.n_rows(), rows_per_block(x.n_columns()));
-            let extent = |part| with_points!(x, x => whole_extent(x.rows(part)));
+            let extent = |part: Range<usize>| {
+                let mut values = vec![0.0; part.len() * x.n_columns()];
+                x.read(part, &mut values);
+                whole_extent(&values)
+            };
             for extent in run.map(parts, extent)? {
                 (low, high) = (low.min(extent.0), high.max(extent.1));
             }
@@ -55,13 +58,13 @@ impl Mismatches {
         Self::new(rows, points, coding, Fields::new(width), run)
     }
 
-    pub(super) fn jaccard(rows: &Rows, points: Option<&Rows>, run: &Run) -> Result<Self> {
+    pub(super) fn jaccard(rows: &Input, points: Option<&Input>, run: &Run) -> Result<Self> {
         Self::new(rows, points, Coding::NonZero, Fields::new(1), run)
     }
 
     fn new(
-        rows: &Rows,
-        points: Option<&Rows>,
+        rows: &Input,
+        points: Option<&Input>,
         coding: Coding,
         fields: Fields,
         run: &Run,
@@ -85,12 +88,11 @@ impl Mismatches {
 }
 
 /// The least and the greatest value, with infinity for the greatest if any is not a whole number.
-fn whole_extent<T: Float>(values: &[T]) -> (f64, f64) {
+fn whole_extent(values: &[f64]) -> (f64, f64) {
     dispatch!(_ => {
         let (mut lows, mut highs) = ([f64::INFINITY; 16], [f64::NEG_INFINITY; 16]);
         for chunk in values.chunks(16) {
-            for ((low, high), value) in lows.iter_mut().zip(&mut highs).zip(chunk) {
-                let value = value.to_f64();
+            for ((low, high), &value) in lows.iter_mut().zip(&mut highs).zip(chunk) {
                 *low = low.min(value);
                 *high = high.max(if value.trunc() == value { value } else { f64::INFINITY });
             }
@@ -100,7 +102,7 @@ fn whole_extent<T: Float>(values: &[T]) -> (f64, f64) {
 }
 
 impl Words {
-    fn new(x: &Rows, coding: Coding, fields: Fields, run: &Run) -> Result<Self> {
+    fn new(x: &Input, coding: Coding, fields: Fields, run: &Run) -> Result<Self> {
         let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
         let (n_words, step) = (n_columns.div_ceil(fields.per_word()), rows_per_block(n_columns));
         memory::require(8.0 * n_rows as f64 * (n_words + 1) as f64, "a packed copy of X")?;
@@ -138,7 +140,7 @@ fn encode(values: &[f64], coding: Coding, fields: Fields, out: &mut [u64]) {
 
 /// Two empty sets are at no distance.
 #[inline(always)]
-fn jaccard(differing: f64, sizes: f64) -> f64 {
+pub(super) fn jaccard(differing: f64, sizes: f64) -> f64 {
     let union = 0.5 * (sizes + differing);
     differing / if union > 0.0 { union } else { 1.0 }
 }

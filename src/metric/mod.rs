@@ -5,21 +5,26 @@
 
 mod coordinates;
 mod dataset;
+mod directions;
+mod exemplars;
+mod formula;
 mod gower;
 mod matrix_checks;
 mod mismatch;
 mod precomputed;
 mod products;
+mod sparse;
 mod tabulate;
 
 use std::ops::Range;
 
-pub(crate) use coordinates::{Coordinates, Geometry, SPHERE_RESOLUTION};
-pub use dataset::Exemplars;
+pub(crate) use coordinates::{Coordinates, Geometry};
 pub(crate) use dataset::{Dataset, space_between};
+pub use exemplars::Exemplars;
+pub(crate) use formula::{EARTH_RADIUS_KM, Finish, SPHERE_RESOLUTION};
 pub use gower::{ColumnType, Gower};
 pub(crate) use precomputed::Matrix;
-pub(crate) use products::Products;
+pub(crate) use sparse::SparseSpace;
 pub(crate) use tabulate::{condensed, rectangle, square};
 
 use crate::error::invalid;
@@ -36,9 +41,9 @@ pub enum Metric {
     Manhattan,
     /// The largest absolute difference.
     Chebyshev,
-    /// One minus the cosine of the angle between the rows. A zero row is refused.
+    /// One minus the cosine of the angle between the rows. A zero row is at 1 from all others.
     Cosine,
-    /// One minus Pearson's correlation of the rows. A constant row is refused.
+    /// One minus Pearson's correlation of the rows. A constant row is at 1 from all others.
     Correlation,
     /// The share of the columns whose values differ.
     Hamming,
@@ -48,9 +53,10 @@ pub enum Metric {
     Gower(Gower),
     /// Great-circle kilometres between rows of latitude and longitude in degrees.
     HaversineKm,
-    /// The input is the square matrix of distances, symmetric up to rounding.
+    /// Reads a dense matrix as an [`Input::Square`](crate::Input::Square), and a sparse one, or one
+    /// that holds infinity, as an [`Input::Graph`](crate::Input::Graph).
     Precomputed,
-    /// The input is one column that holds the upper triangle of the distance matrix, row by row.
+    /// Reads one column as an [`Input::Condensed`](crate::Input::Condensed).
     Condensed,
 }
 
@@ -119,9 +125,45 @@ pub(crate) trait Space: Sync {
     /// Lays out some points, in the given order, for computing many distances to them.
     fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>>;
 
+    /// Like [`Self::pack`], but right only to about twelve digits where that is faster.
+    fn pack_for_sums<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+        self.pack(points, run)
+    }
+
     /// Coordinates for trees and filters, if the metric has them.
     fn geometry(&self) -> Option<&Geometry<'_>> {
         None
+    }
+
+    /// Coordinates that hold for all but the rows without a direction, if there are such rows.
+    fn with_zero_rows(&self) -> Option<&Geometry<'_>> {
+        None
+    }
+
+    /// The stored values, for an inverted index, if the rows are sparse.
+    fn sparse(&self) -> Option<&SparseSpace<'_>> {
+        None
+    }
+}
+
+/// A space that always packs [for sums](Space::pack_for_sums), which need no equal bits.
+pub(crate) struct ForSums<'s>(pub(crate) &'s dyn Space);
+
+impl Space for ForSums<'_> {
+    fn n_rows(&self) -> usize {
+        self.0.n_rows()
+    }
+
+    fn n_points(&self) -> usize {
+        self.0.n_points()
+    }
+
+    fn distance(&self, row: usize, point: usize) -> f64 {
+        self.0.distance(row, point)
+    }
+
+    fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+        self.0.pack_for_sums(points, run)
     }
 }
 

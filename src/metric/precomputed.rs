@@ -2,13 +2,115 @@
 
 use std::ops::Range;
 
-use super::matrix_checks::{check_entries, check_square};
+use super::matrix_checks::{check_distance, check_entries, check_square, rounding, typical_entry};
 use super::{Packed, Space};
 use crate::error::ensure;
 use crate::kernel::dispatch;
 use crate::points::with_points;
 use crate::run::Run;
-use crate::{Float, Result, Rows};
+use crate::{Error, Float, Input, Result, Rows, SparseRows};
+
+/// Checks input that holds distances, and settles its kind.
+pub(super) fn check_distances<'a>(
+    x: Input<'a>,
+    is_condensed: bool,
+    run: &Run,
+) -> Result<Input<'a>> {
+    let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
+    let x = if is_condensed || matches!(x, Input::Condensed(_)) {
+        let (len, side) = (n_rows * n_columns, (2 * n_rows).isqrt() + 1);
+        ensure!(len > 0, "X has no rows, but at least one is needed");
+        ensure!(
+            n_columns == 1 && side * (side - 1) / 2 == len,
+            "a condensed precomputed matrix must be one column of n(n-1)/2 values, but X has {len}"
+        );
+        Input::Condensed(x.into_dense(run)?)
+    } else {
+        x.check_shape()?;
+        ensure!(
+            n_rows == n_columns,
+            "a precomputed matrix must be square, or condensed in one dimension, but X is \
+             {n_rows} by {n_columns}"
+        );
+        match x {
+            Input::Sparse(stored) | Input::Graph(stored) => {
+                return tidy(stored, run).map(Input::Graph);
+            }
+            dense => Input::Square(dense.into_dense(run)?),
+        }
+    };
+    let verdict = match &x {
+        Input::Square(entries) => check_square(entries, run),
+        _ => check_entries(&x.borrowed().into_dense(run)?, run),
+    };
+    match verdict {
+        Err(fault @ Error::Invalid(_)) => finite_entries(&x, run)?.map(Input::Graph).ok_or(fault),
+        verdict => verdict.map(|()| x),
+    }
+}
+
+/// The checked, finite distances of a matrix that is sparse or holds infinity.
+pub(super) fn known_distances<'a>(x: Input<'a>, run: &Run) -> Result<Option<SparseRows<'a>>> {
+    match x {
+        Input::Sparse(stored) | Input::Graph(stored) => tidy(stored, run).map(Some),
+        dense => finite_entries(&dense, run),
+    }
+}
+
+/// Checks stored distances, sorts them, and keeps the least of each that is finite.
+fn tidy<'a>(stored: SparseRows<'a>, run: &Run) -> Result<SparseRows<'a>> {
+    let values = stored.values();
+    let least = -rounding(typical_entry(values), stored.was_single);
+    for (at, &value) in values.iter().enumerate().filter(|pair| *pair.1 != f64::INFINITY) {
+        check_distance(value, least, || stored.place_of(at))?;
+    }
+    let signed = values.iter().any(|value| value.is_sign_negative());
+    let clamped = signed.then(|| values.iter().map(|&value| widen(value)).collect());
+    let stored = match clamped {
+        Some(values) => stored.with_values(values),
+        None => stored,
+    };
+    stored.canonical(f64::min, f64::INFINITY, run)
+}
+
+/// The entries of a dense matrix that are not infinity, unless that is all of them.
+fn finite_entries(x: &Input, run: &Run) -> Result<Option<SparseRows<'static>>> {
+    let entries = x.borrowed().into_dense(run)?;
+    let (len, is_condensed) = (x.n_rows() * x.n_columns(), matches!(x, Input::Condensed(_)));
+    let is_known = |value: f64| value != f64::INFINITY;
+    let n_known =
+        with_points!(&entries, x => x.values().iter().filter(|x| is_known(x.to_f64())).count());
+    if n_known == len {
+        return Ok(None);
+    }
+    let side = (2 * len).isqrt() + 1;
+    let (shape, mut at) =
+        (if is_condensed { (side, side) } else { (x.n_rows(), x.n_columns()) }, 0);
+    let copy = |row: usize, out: &mut Vec<_>| {
+        let columns = if is_condensed { row as u32 + 1 } else { 0 }..shape.1 as u32;
+        with_points!(&entries, x => {
+            let values = x.values()[at..].iter().map(|value| value.to_f64());
+            out.extend(columns.clone().zip(values).filter(|entry| is_known(entry.1)));
+        });
+        at += columns.len();
+    };
+    let mut known = SparseRows::collect(shape, n_known, copy, run)?;
+    known.was_single = is_single(x);
+    tidy(known, run).map(Some)
+}
+
+pub(super) fn is_single(x: &Input) -> bool {
+    match x {
+        Input::Dense(x) | Input::Square(x) | Input::Condensed(x) => matches!(x, Rows::F32(_)),
+        Input::Narrow(_) => true,
+        Input::Sparse(x) | Input::Graph(x) => x.was_single,
+    }
+}
+
+/// A distance of `eps` may have been rounded up on its way into a float32 matrix.
+pub(super) fn radius_in(distances: &Input, eps: f64) -> f64 {
+    if is_single(distances) { eps.max((eps as f32).min(f32::MAX).into()) } else { eps }
+}
 
 #[derive(Clone, Copy)]
 enum Layout<'a> {
@@ -25,55 +127,32 @@ pub(crate) struct Matrix<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    pub(super) fn square(entries: Rows<'a>, run: &Run) -> Result<Self> {
-        let (n_rows, n_columns) = (entries.n_rows(), entries.n_columns());
-        ensure!(
-            n_rows == n_columns,
-            "a precomputed matrix must be square, or condensed in one dimension, but X is \
-             {n_rows} by {n_columns}"
-        );
-        check_square(&entries, run)?;
-        Ok(Self { entries, layout: Layout::Square, n_rows })
-    }
-
-    /// A square matrix that needs no checks.
-    pub(crate) fn trusted(entries: Rows<'a>) -> Self {
+    /// These constructors all take entries that are checked already.
+    pub(crate) fn square(entries: Rows<'a>) -> Self {
         Self { n_rows: entries.n_rows(), entries, layout: Layout::Square }
     }
 
-    pub(super) fn condensed(entries: Rows<'a>, run: &Run) -> Result<Self> {
-        let len = entries.n_rows() * entries.n_columns();
-        let n_rows = (2 * len).isqrt() + 1;
-        ensure!(len > 0, "X has no rows, but at least one is needed");
-        ensure!(
-            entries.n_columns() == 1 && n_rows * (n_rows - 1) / 2 == len,
-            "a condensed precomputed matrix must be one column of n(n-1)/2 values, but X has {len}"
-        );
-        check_entries(&entries, run)?;
-        Ok(Self { entries, layout: Layout::Condensed, n_rows })
+    pub(super) fn condensed(entries: Rows<'a>, n_rows: usize) -> Self {
+        Self { entries, layout: Layout::Condensed, n_rows }
     }
 
     /// Distances from new rows to all training rows, of which `points` matter.
-    pub(super) fn to_training_rows(
-        entries: Rows<'a>,
-        points: &'a [u32],
-        run: &Run,
-    ) -> Result<Self> {
-        check_entries(&entries, run)?;
-        Ok(Self { n_rows: entries.n_rows(), entries, layout: Layout::Columns(points) })
+    pub(super) fn to_training_rows(entries: Rows<'a>, points: &'a [u32]) -> Self {
+        Self { n_rows: entries.n_rows(), entries, layout: Layout::Columns(points) }
     }
 
-    /// In a condensed matrix, where the entry of rows `low < high` is.
+    /// In a condensed matrix, the entry of `row` and a later row is here plus the later row.
     #[inline(always)]
-    fn condensed_at(&self, low: usize, high: usize) -> usize {
-        low * (2 * self.n_rows - low - 1) / 2 + high - low - 1
+    fn origin(&self, row: u32) -> usize {
+        let row = row as usize;
+        (row * (2 * self.n_rows - row - 1) / 2).wrapping_sub(row + 1)
     }
 }
 
-/// Adding zero turns a negative zero, whose bits would sort wrongly, into the plain one.
+/// What was rounded below zero becomes zero, as does a negative zero, whose bits would sort wrongly.
 #[inline(always)]
 fn widen<T: Float>(entry: T) -> f64 {
-    entry.to_f64() + 0.0
+    if entry.to_f64() > 0.0 { entry.to_f64() } else { 0.0 }
 }
 
 #[inline(always)]
@@ -99,7 +178,7 @@ impl Space for Matrix<'_> {
             Layout::Columns(columns) => row * width + columns[point] as usize,
             _ if row == point => return 0.0,
             Layout::Square => row * width + point,
-            Layout::Condensed => self.condensed_at(row.min(point), row.max(point)),
+            Layout::Condensed => self.origin(row.min(point) as u32).wrapping_add(row.max(point)),
         };
         with_points!(&self.entries, x => widen(x.values()[at]))
     }
@@ -110,7 +189,12 @@ impl Space for Matrix<'_> {
             _ => points.to_vec(),
         };
         let is_run = columns.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-        Ok(Box::new(Chosen { matrix: self, columns, is_run }))
+        let origins = match self.layout {
+            Layout::Condensed => columns.iter().map(|&column| self.origin(column)).collect(),
+            Layout::Square | Layout::Columns(_) => Vec::new(),
+        };
+        let ascends = columns.is_sorted_by(|a, b| a < b);
+        Ok(Box::new(Chosen { matrix: self, columns, origins, is_run, ascends }))
     }
 }
 
@@ -119,6 +203,9 @@ struct Chosen<'s> {
     columns: Vec<u32>,
     /// Whether the columns are consecutive, so that parts of rows can be copied whole.
     is_run: bool,
+    ascends: bool,
+    /// In a condensed matrix, each column's [`Matrix::origin`].
+    origins: Vec<usize>,
 }
 
 impl Chosen<'_> {
@@ -141,53 +228,50 @@ impl Chosen<'_> {
         }
     }
 
+    /// Left of the diagonal, each column is a stream in memory, and every entry of a row is on a
+    /// cache line of its own. The loop over those is kept bare, to have many loads in flight.
     #[inline(always)]
     fn fill_condensed<T: Float>(
         &self,
         values: &[T],
         rows: &[u32],
-        columns: &[u32],
+        part: Range<usize>,
         out: &mut [f64],
     ) {
-        /// Left of the diagonal, each column is a stream in memory. This many are read at once.
+        /// The columns that are read at once for consecutive rows, which share their cache lines.
         const STREAMS: usize = 16;
-        let (matrix, width, first) = (self.matrix, columns.len(), columns[0] as usize);
-        // The columns before this one are fetched singly; the others are right of every diagonal.
-        let mut scattered = width;
-        if self.is_run {
-            let last_row = rows.iter().fold(0, |last, &row| last.max(row as usize));
-            scattered = (last_row + 1).saturating_sub(first).min(width);
-        }
-        for (group, columns) in columns[..scattered].chunks(STREAMS).enumerate() {
-            // The entry of a column and a later row is at the column's origin plus the row.
-            let mut origins = [0; STREAMS];
-            for (origin, &column) in origins.iter_mut().zip(columns) {
-                let next = column as usize + 1;
-                *origin = matrix.condensed_at(column as usize, next).wrapping_sub(next);
-            }
-            let last_column = columns.iter().fold(0, |last, &column| last.max(column));
-            for (out, &row) in out.chunks_exact_mut(width).zip(rows) {
-                let out = &mut out[group * STREAMS..][..columns.len()];
-                if row > last_column {
-                    for (out, origin) in out.iter_mut().zip(origins) {
-                        *out = widen(values[origin.wrapping_add(row as usize)]);
-                    }
-                    continue;
-                }
-                for (out, &column) in out.iter_mut().zip(columns) {
-                    let (low, high) = (row.min(column) as usize, row.max(column) as usize);
-                    *out = if low == high {
-                        0.0
-                    } else {
-                        widen(values[matrix.condensed_at(low, high)])
-                    };
-                }
+        let (columns, origins) = (&self.columns[part.clone()], &self.origins[part]);
+        let read = |origin: usize, row: u32| widen(values[origin.wrapping_add(row as usize)]);
+        let is_band = rows.len() > 1 && rows[0].abs_diff(rows[1]) < 8;
+        let n_before = |row: u32| match self.ascends {
+            true => columns.partition_point(|&column| column < row),
+            false => 0,
+        };
+        let n_shared = rows.iter().min().filter(|_| is_band).map_or(0, |&row| n_before(row));
+        for (group, origins) in origins[..n_shared].chunks(STREAMS).enumerate() {
+            for (out, &row) in out.chunks_exact_mut(columns.len()).zip(rows) {
+                let cells = out[group * STREAMS..].iter_mut().zip(origins);
+                cells.for_each(|(out, &origin)| *out = read(origin, row));
             }
         }
-        if scattered < width {
-            for (out, &row) in out.chunks_exact_mut(width).zip(rows) {
-                let start = matrix.condensed_at(row as usize, first + scattered);
-                copy(&values[start..], &mut out[scattered..]);
+        for (out, &row) in out.chunks_exact_mut(columns.len()).zip(rows) {
+            let (own, before) = (self.matrix.origin(row), n_before(row));
+            if !self.ascends {
+                for ((out, &column), &origin) in out.iter_mut().zip(columns).zip(origins) {
+                    let (origin, later) = if column < row { (origin, row) } else { (own, column) };
+                    *out = if column == row { 0.0 } else { read(origin, later) };
+                }
+                continue;
+            }
+            let cells = out[n_shared..].iter_mut().zip(&origins[n_shared..before]);
+            cells.for_each(|(out, &origin)| *out = read(origin, row));
+            let after = before + usize::from(columns.get(before) == Some(&row));
+            out[before..after].fill(0.0);
+            if let (true, Some(&first)) = (self.is_run, columns.get(after)) {
+                copy(&values[own.wrapping_add(first as usize)..], &mut out[after..]);
+            } else {
+                let cells = out[after..].iter_mut().zip(&columns[after..]);
+                cells.for_each(|(out, &column)| *out = read(own, column));
             }
         }
     }
@@ -195,13 +279,14 @@ impl Chosen<'_> {
 
 impl Packed for Chosen<'_> {
     fn fill(&self, rows: &[u32], points: Range<usize>, out: &mut [f64]) {
-        let columns = &self.columns[points];
-        if columns.is_empty() {
+        if points.is_empty() {
             return;
         }
         with_points!(&self.matrix.entries, x => match self.matrix.layout {
-            Layout::Condensed => dispatch!(_ => self.fill_condensed(x.values(), rows, columns, out)),
-            _ => dispatch!(_ => self.fill_full(x.values(), rows, columns, out)),
+            Layout::Condensed => dispatch!(_ => self.fill_condensed(x.values(), rows, points, out)),
+            Layout::Square | Layout::Columns(_) => {
+                dispatch!(_ => self.fill_full(x.values(), rows, &self.columns[points], out))
+            }
         })
     }
 }

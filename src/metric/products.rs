@@ -2,12 +2,12 @@
 //!
 //! Rows are first centred on middle values, which keeps whole numbers whole. A key that is small
 //! beside its two squared norms has lost digits, and is computed again directly. The others are
-//! within about 1e-12 of the direct ones, so this space does not keep the promise of equal bits.
+//! within about 1e-12 of the direct ones, so they do not keep the promise of equal bits.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::{Geometry, Packed, Space};
+use super::{Geometry, Packed};
 use crate::kernel::products::keys_from_products;
 use crate::kernel::sums::sum_of_squares;
 use crate::kernel::{BLOCK, Norm, Panel, dispatch, put_all};
@@ -18,15 +18,16 @@ use crate::{Result, bits, memory};
 /// From this many dimensions, the saved arithmetic outweighs the test for lost digits.
 const LEAST_DIMS: usize = 12;
 
-pub(crate) struct Products<'g> {
+pub(super) struct Products<'g> {
     geometry: &'g Geometry<'g>,
     center: Vec<f64>,
 }
 
 impl<'g> Products<'g> {
     /// For the distances among some rows. `None` where products do not apply or do not pay.
-    pub(crate) fn new(geometry: &'g Geometry<'g>) -> Option<Self> {
-        (geometry.norm == Norm::Squared && geometry.rows.dims() >= LEAST_DIMS).then(|| Self {
+    pub(super) fn new(geometry: &'g Geometry<'g>) -> Option<Self> {
+        let pays = geometry.norm == Norm::Squared && geometry.rows.dims() >= LEAST_DIMS;
+        (pays && geometry.is_among_rows()).then(|| Self {
             geometry,
             center: Quantizer::fit(&*geometry.rows, Precision::Float32).origin,
         })
@@ -42,22 +43,8 @@ impl<'g> Products<'g> {
         });
         (values, norms)
     }
-}
 
-impl Space for Products<'_> {
-    fn n_rows(&self) -> usize {
-        self.geometry.n_rows()
-    }
-
-    fn n_points(&self) -> usize {
-        self.geometry.n_points()
-    }
-
-    fn distance(&self, row: usize, point: usize) -> f64 {
-        self.geometry.distance(row, point)
-    }
-
-    fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+    pub(super) fn pack(self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 'g>> {
         let dims = self.center.len();
         memory::require(8.0 * points.len() as f64 * dims as f64, "a centred copy of X")?;
         let mut panel = Panel::zeros(points.len(), dims);
@@ -77,7 +64,7 @@ impl Space for Products<'_> {
 }
 
 struct PackedProducts<'s> {
-    space: &'s Products<'s>,
+    space: Products<'s>,
     points: Vec<u32>,
     panel: Panel<f64>,
     norms: Vec<f64>,

@@ -3,14 +3,15 @@
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, State, Vector, optional_slice};
+use super::arrays::{State, Vector, optional_slice};
+use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
 use crate::{DbscanModel, DbscanOptions};
 
 #[pyfunction]
 fn dbscan<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     eps: f64,
     min_pts: f64,
     metric: MetricSpec,
@@ -20,7 +21,7 @@ fn dbscan<'py>(
 ) -> PyResult<State<'py>> {
     let sample_weight = optional_slice(&sample_weight)?;
     let options = DbscanOptions { metric: metric.0, sample_weight, standardize };
-    let ((n, d), rows) = (x.size(), x.rows());
+    let ((n, d), rows) = (x.size(), x.input());
     let fit = runner.run(n * n * d / 4.0, || crate::dbscan(rows, eps, min_pts, &options))?;
     let state = State::new(runner.py());
     state.set_array("labels", fit.labels)?;
@@ -36,13 +37,13 @@ fn dbscan<'py>(
 #[pyfunction]
 fn dbscan_predict<'py>(
     state: State<'py>,
-    x: Matrix<'py>,
+    x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     let (cores, core_labels) = (state.get_exemplars()?, state.get::<Vector<i32>>("core_labels")?);
     let core_labels = core_labels.as_slice()?.into();
     let model = DbscanModel { eps: state.get("eps")?, cores: cores.borrow()?, core_labels };
-    let ((n, d), rows) = (x.size(), x.rows());
+    let ((n, d), rows) = (x.size(), x.input());
     let work = (n + 8.0) * d * model.core_labels.len() as f64;
     Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))
 }

@@ -7,19 +7,20 @@ use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, State};
+use super::arrays::State;
+use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
 use crate::{Branch, DianaOptions, MonotheticModel, MonotheticOptions, Question};
 
 #[pyfunction]
 fn diana<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     metric: MetricSpec,
     standardize: bool,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
-    let ((n, d), rows) = (x.size(), x.rows());
+    let ((n, d), rows) = (x.size(), x.input());
     let options = DianaOptions { metric: metric.0, standardize };
     let fit = runner.run(n * n * d, || crate::diana(rows, &options))?;
     let state = State::new(runner.py());

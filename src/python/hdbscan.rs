@@ -3,13 +3,14 @@
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, State, Vector};
+use super::arrays::{State, Vector};
+use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
 use crate::{EpsOptions, EpsSummary, HdbscanModel, HdbscanOptions};
 
 /// Roughly how many coordinates a search among the rows compares.
-fn work(x: &Matrix) -> f64 {
+fn work(x: &Data) -> f64 {
     let (n, d) = x.size();
     n * n * d / 2.0
 }
@@ -17,7 +18,7 @@ fn work(x: &Matrix) -> f64 {
 #[pyfunction]
 #[expect(clippy::too_many_arguments, reason = "it mirrors the Python function")]
 fn hdbscan<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     min_cluster_size: usize,
     min_pts: Option<f64>,
     metric: MetricSpec,
@@ -36,7 +37,7 @@ fn hdbscan<'py>(
         allow_single_cluster,
         standardize,
     };
-    let rows = x.rows();
+    let rows = x.input();
     let fit = runner.run(work(&x), || crate::hdbscan(rows, min_cluster_size, &options))?;
     let state = State::new(runner.py());
     state.set_array("labels", fit.labels)?;
@@ -53,7 +54,7 @@ fn hdbscan<'py>(
 #[pyfunction]
 fn hdbscan_predict<'py>(
     state: State<'py>,
-    x: Matrix<'py>,
+    x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     let exemplars = state.get_exemplars()?;
@@ -61,34 +62,34 @@ fn hdbscan_predict<'py>(
         (state.get::<Vector<i32>>("labels")?, state.get::<Vector<f64>>("reaches")?);
     let (labels, reaches) = (labels.as_slice()?.into(), reaches.as_slice()?.into());
     let model = HdbscanModel { rows: exemplars.borrow()?, labels, reaches };
-    let ((n, d), rows) = (x.size(), x.rows());
+    let ((n, d), rows) = (x.size(), x.input());
     let work = (n + 8.0) * d * model.labels.len() as f64;
     Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))
 }
 
 #[pyfunction]
 fn k_distances<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     min_pts: f64,
     metric: MetricSpec,
     standardize: bool,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let (options, rows) = (EpsOptions { metric: metric.0, standardize }, x.rows());
+    let (options, rows) = (EpsOptions { metric: metric.0, standardize }, x.input());
     let distances = runner.run(work(&x), || crate::k_distances(rows, min_pts, &options))?;
     Ok(distances.into_pyarray(runner.py()))
 }
 
 #[pyfunction]
 fn scan_eps<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     eps_values: Vector<'py, f64>,
     min_pts: f64,
     metric: MetricSpec,
     standardize: bool,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
-    let (options, rows) = (EpsOptions { metric: metric.0, standardize }, x.rows());
+    let (options, rows) = (EpsOptions { metric: metric.0, standardize }, x.input());
     let radii = eps_values.as_array().to_vec();
     let scan = runner.run(work(&x), || crate::scan_eps(rows, &radii, min_pts, &options))?;
     let column = |cell: fn(&EpsSummary) -> usize| -> Vec<i64> {

@@ -3,7 +3,8 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, State};
+use super::arrays::State;
+use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
 use crate::{Cut, Dendrogram, LinkageOptions, Metric};
@@ -28,15 +29,15 @@ impl<'py> State<'py> {
 
 #[pyfunction]
 fn linkage<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     method: &str,
     metric: MetricSpec,
     standardize: bool,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
     let (method, options) = (method.parse()?, LinkageOptions { metric: metric.0, standardize });
-    let ((n, d), rows) = (x.size(), x.rows());
-    let is_given = matches!(options.metric, Some(Metric::Precomputed | Metric::Condensed));
+    let ((n, d), rows) = (x.size(), x.input());
+    let is_given = matches!(options.metric, Some(Metric::Precomputed));
     let work = if is_given { n * d } else { n * n * d / 4.0 };
     let tree = runner.run(work, || crate::linkage(rows, method, &options))?;
     let state = State::new(runner.py());

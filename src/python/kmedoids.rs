@@ -3,7 +3,8 @@
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, State, Vector, optional_slice};
+use super::arrays::{State, Vector, optional_slice};
+use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
 use crate::{KMedoidsInit, KMedoidsModel, KMedoidsOptions};
@@ -17,7 +18,7 @@ enum Init {
 #[pyfunction]
 #[expect(clippy::too_many_arguments, reason = "it mirrors the Python function")]
 fn kmedoids<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     k: usize,
     metric: MetricSpec,
     init: Init,
@@ -34,9 +35,9 @@ fn kmedoids<'py>(
     let sample_weight = optional_slice(&sample_weight)?;
     let options =
         KMedoidsOptions { metric: metric.0, init, max_iter, sample_weight, standardize, seed };
-    let ((n, d), rows) = (x.size(), x.rows());
+    let ((n, d), rows) = (x.size(), x.input());
     let work = match options.metric {
-        Some(crate::Metric::Precomputed | crate::Metric::Condensed) => n * d,
+        Some(crate::Metric::Precomputed) => n * d,
         _ => n * n * d / 8.0,
     };
     let fit = runner.run(work, || crate::kmedoids(rows, k, &options))?;
@@ -54,20 +55,20 @@ fn kmedoids<'py>(
 /// Runs `job` on the stored model and new rows.
 fn use_model<T: Send>(
     state: &State,
-    x: &Matrix,
+    x: &Data,
     runner: &Runner,
-    job: fn(&KMedoidsModel, crate::Rows) -> crate::Result<T>,
+    job: fn(&KMedoidsModel, crate::Input) -> crate::Result<T>,
 ) -> PyResult<T> {
     let medoids = state.get_exemplars()?;
     let model = KMedoidsModel { medoids: medoids.borrow()? };
-    let ((n, d), rows) = (x.size(), x.rows());
+    let ((n, d), rows) = (x.size(), x.input());
     runner.run(n * d * (medoids.rows.size().0 + 1.0), || job(&model, rows))
 }
 
 #[pyfunction]
 fn kmedoids_predict<'py>(
     state: State<'py>,
-    x: Matrix<'py>,
+    x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     Ok(use_model(&state, &x, &runner, |model, x| model.predict(x))?.into_pyarray(runner.py()))
@@ -76,7 +77,7 @@ fn kmedoids_predict<'py>(
 #[pyfunction]
 fn kmedoids_transform<'py>(
     state: State<'py>,
-    x: Matrix<'py>,
+    x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     Ok(use_model(&state, &x, &runner, |model, x| model.transform(x))?.into_pyarray(runner.py()))

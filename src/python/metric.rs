@@ -3,7 +3,8 @@
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::arrays::{Matrix, State, Vector};
+use super::arrays::{State, Vector};
+use super::input::Data;
 use crate::{ColumnType, Exemplars, Gower, Metric, Result, Scaling};
 
 /// A metric as the Python input layer gives it: a name, or Gower's types and weights.
@@ -21,8 +22,7 @@ impl<'py> FromPyObject<'_, 'py> for MetricSpec {
             let gower = Gower { types: parse_types(types)?, weights, ranges: None };
             return Ok(Self(Some(Metric::Gower(gower))));
         }
-        let name: &str = object.extract()?;
-        Ok(Self(Some(if name == "<condensed>" { Metric::Condensed } else { name.parse()? })))
+        Ok(Self(Some(object.extract::<&str>()?.parse()?)))
     }
 }
 
@@ -34,7 +34,7 @@ fn parse_types(names: Option<Vec<String>>) -> Result<Option<Vec<ColumnType>>> {
 pub(super) struct HeldExemplars<'py> {
     metric: Metric,
     scaling: Option<Scaling>,
-    pub(super) rows: Matrix<'py>,
+    pub(super) rows: Data<'py>,
     indices: Vector<'py, u32>,
 }
 
@@ -43,7 +43,7 @@ impl HeldExemplars<'_> {
         Ok(Exemplars {
             metric: self.metric.clone(),
             scaling: self.scaling.clone(),
-            rows: self.rows.rows(),
+            rows: self.rows.input(),
             indices: self.indices.as_slice()?.into(),
         })
     }
@@ -61,7 +61,7 @@ impl<'py> State<'py> {
             ranges.map_or(Ok(()), |ranges| self.set_array("gower_ranges", ranges))?;
         }
         self.set_scaling(exemplars.scaling)?;
-        self.set_rows("exemplar_rows", exemplars.rows)?;
+        self.set_features("exemplar_rows", exemplars.rows)?;
         self.set_array("exemplar_indices", exemplars.indices.into_owned())
     }
 
@@ -78,7 +78,7 @@ impl<'py> State<'py> {
         Ok(HeldExemplars {
             metric,
             scaling: self.get_scaling()?,
-            rows: self.get("exemplar_rows")?,
+            rows: self.get_features("exemplar_rows")?,
             indices: self.get("exemplar_indices")?,
         })
     }

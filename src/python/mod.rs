@@ -12,6 +12,7 @@ mod fuzzy;
 mod gmm;
 mod hdbscan;
 mod hierarchy;
+mod input;
 mod kmeans;
 mod kmedoids;
 mod metric;

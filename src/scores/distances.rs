@@ -8,7 +8,7 @@ use ndarray::Array2;
 use crate::error::ensure;
 use crate::metric::{Dataset, condensed, rectangle, space_between, square};
 use crate::run::Run;
-use crate::{Metric, Result, Rows};
+use crate::{Input, Metric, Result};
 
 /// The options of [`distances`], [`condensed_distances`] and [`distances_between`].
 #[derive(Debug, Clone)]
@@ -34,7 +34,7 @@ impl DistanceOptions {
         Ok(&self.metric)
     }
 
-    fn dataset<'a>(&self, x: Rows<'a>, run: &Run) -> Result<Dataset<'a>> {
+    fn dataset<'a>(&self, x: Input<'a>, run: &Run) -> Result<Dataset<'a>> {
         Dataset::new(x, Some(self.checked_metric()?), self.standardize, None, run)
     }
 }
@@ -48,7 +48,7 @@ impl DistanceOptions {
 /// assert_eq!(distances(x.view(), &Default::default())?, array![[0.0, 5.0], [5.0, 0.0]]);
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
-pub fn distances<'a>(x: impl Into<Rows<'a>>, options: &DistanceOptions) -> Result<Array2<f64>> {
+pub fn distances<'a>(x: impl Into<Input<'a>>, options: &DistanceOptions) -> Result<Array2<f64>> {
     let run = &Run::current();
     let dataset = options.dataset(x.into(), run)?;
     square(&*dataset.space(run)?, dataset.cost(), run)
@@ -65,7 +65,7 @@ pub fn distances<'a>(x: impl Into<Rows<'a>>, options: &DistanceOptions) -> Resul
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn condensed_distances<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     options: &DistanceOptions,
 ) -> Result<Vec<f64>> {
     let run = &Run::current();
@@ -84,8 +84,8 @@ pub fn condensed_distances<'a>(
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn distances_between<'a, 'b>(
-    x: impl Into<Rows<'a>>,
-    y: impl Into<Rows<'b>>,
+    x: impl Into<Input<'a>>,
+    y: impl Into<Input<'b>>,
     options: &DistanceOptions,
 ) -> Result<Array2<f64>> {
     let (run, x, y) = (&Run::current(), x.into(), y.into());

@@ -9,9 +9,9 @@ use super::centroids::Centroids;
 use super::groups::{Groups, Means};
 use super::pair_sums::{Reach, Tiling, sweep};
 use crate::error::ensure;
-use crate::metric::{Dataset, Products, Space};
+use crate::metric::Dataset;
 use crate::run::Run;
-use crate::{Metric, Result, Rows, memory};
+use crate::{Input, Metric, Result, memory};
 
 /// With fewer rows, computing all pairs directly costs less than preparing any shortcut.
 const SHORTCUTS_FROM: usize = 400;
@@ -37,7 +37,7 @@ pub struct SilhouetteOptions {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn silhouette<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     labels: &[i32],
     options: &SilhouetteOptions,
 ) -> Result<f64> {
@@ -59,14 +59,14 @@ pub fn silhouette<'a>(
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn silhouette_samples<'a>(
-    x: impl Into<Rows<'a>>,
+    x: impl Into<Input<'a>>,
     labels: &[i32],
     options: &SilhouetteOptions,
 ) -> Result<Vec<f64>> {
     score_rows(x.into(), labels, options)
 }
 
-fn score_rows(x: Rows, labels: &[i32], options: &SilhouetteOptions) -> Result<Vec<f64>> {
+fn score_rows(x: Input, labels: &[i32], options: &SilhouetteOptions) -> Result<Vec<f64>> {
     let run = &Run::current();
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
     let (n_rows, found) = (dataset.len(), labels.len());
@@ -93,9 +93,7 @@ fn mean_distances(dataset: &Dataset, groups: &Groups, run: &Run) -> Result<Means
     if let Some(geometry) = space.geometry().filter(|geometry| geometry.is_quadratic()) {
         return Centroids::new(geometry, groups, run)?.closed_form(run);
     }
-    let products = space.geometry().and_then(Products::new);
-    let source: &dyn Space = products.as_ref().map_or(&*space, |products| products);
-    let packed = &*source.pack(&groups.rows, run)?;
+    let packed = &*space.pack_for_sums(&groups.rows, run)?;
     let tiling = if dataset.metric.is_precomputed() { Tiling::GIVEN } else { Tiling::COMPUTED };
     if let Some(geometry) = space.geometry().filter(|_| groups.rows.len() >= SHORTCUTS_FROM) {
         let centroids = Centroids::new(geometry, groups, run)?;

@@ -15,13 +15,21 @@ pub(crate) struct Term {
     pub(crate) floor: f64,
 }
 
+impl Term {
+    /// What a pair of values adds to the numerator, if the column is usable for them.
+    #[inline(always)]
+    pub(crate) fn difference(self, a: f64, b: f64) -> Option<f64> {
+        (a + b > self.floor).then(|| ((a - b).abs() * self.slope).min(self.weight))
+    }
+}
+
 /// The distance of a pair with these values, which is 1 if no column is usable.
 #[inline(always)]
 pub(crate) fn distance(terms: &[Term], pairs: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (mut sum, mut usable) = (0.0, 0.0);
     for (term, (a, b)) in terms.iter().zip(pairs) {
-        if a + b > term.floor {
-            sum += ((a - b).abs() * term.slope).min(term.weight);
+        if let Some(difference) = term.difference(a, b) {
+            sum += difference;
             usable += term.weight;
         }
     }

@@ -17,12 +17,13 @@ pub(crate) fn all_within<T: Float>(values: &[T], most: T) -> bool {
     dispatch!(_ => values.iter().fold(true, |all, &value| all & (value >= zero) & (value <= most)))
 }
 
-/// Mirrored entries `a` and `b` agree if both are from 0 to `most`, and
+/// Mirrored entries `a` and `b` agree if both are from `least` to `most`, and
 /// `|a - b| <= relative * a + absolute`.
 #[derive(Clone, Copy)]
 pub(crate) struct Tolerance {
     pub(crate) relative: f64,
     pub(crate) absolute: f64,
+    pub(crate) least: f64,
     pub(crate) most: f64,
 }
 
@@ -65,8 +66,8 @@ fn compare<S: Simd, T: Float, V: SimdFloat<S, Element = T>>(
             }
         }
     }
-    let [relative, absolute, most] =
-        [tolerance.relative, tolerance.absolute, tolerance.most].map(T::from_f64);
+    let [relative, absolute, lowest, most] =
+        [tolerance.relative, tolerance.absolute, tolerance.least, tolerance.most].map(T::from_f64);
     let (mut least, mut greatest, mut agree) = (zero, zero, zero.simd_eq(zero));
     for (down, i) in rows.step_by(V::LEN).enumerate() {
         for (across, j) in columns.clone().step_by(V::LEN).enumerate() {
@@ -82,7 +83,7 @@ fn compare<S: Simd, T: Float, V: SimdFloat<S, Element = T>>(
             }
         }
     }
-    (agree & least.simd_ge(zero) & greatest.simd_le(most)).all_true()
+    (agree & least.simd_ge(lowest) & greatest.simd_le(most)).all_true()
 }
 
 /// A tile's rows are too short for the processor to see them coming. `at` may be out of bounds.

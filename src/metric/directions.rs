@@ -1,0 +1,175 @@
+//! Rows as unit vectors, for the cosine and the correlation.
+//!
+//! A zero row, or a constant one if rows are centred, has no direction. It is at distance 1 from
+//! every other row, which no coordinates can express.
+
+use std::ops::Range;
+
+use super::{Geometry, Packed, Space};
+use crate::kernel::largest_magnitude;
+use crate::run::{Run, blocks, rows_per_block};
+use crate::{Input, Result};
+
+/// Makes a row a unit vector, or zero if it has no direction.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Normalizer {
+    shift: f64,
+    factor: f64,
+}
+
+impl Normalizer {
+    #[inline(always)]
+    pub(super) fn apply(self, value: f64) -> f64 {
+        (value - self.shift) * self.factor
+    }
+
+    pub(super) fn has_direction(self) -> bool {
+        self.factor != 0.0
+    }
+
+    pub(super) fn of_rows(x: &Input, centered: bool, run: &Run) -> Result<Vec<Self>> {
+        let (dims, step) = (x.n_columns(), rows_per_block(x.n_columns()));
+        let mut normalizers = vec![Self::default(); x.n_rows()];
+        let parts = normalizers.chunks_mut(step).zip(blocks(x.n_rows(), step));
+        run.try_for_each(
+            parts,
+            || vec![0.0; dims],
+            |values, (normalizers, part)| {
+                for (normalizer, row) in normalizers.iter_mut().zip(part) {
+                    x.read(row..row + 1, values);
+                    *normalizer = Self::of_dense(values, centered);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(normalizers)
+    }
+
+    fn of_dense(values: &mut [f64], centered: bool) -> Self {
+        // Averaging offsets from one value makes a constant row exactly zero.
+        let first = values[0];
+        let mean = || first + sum_of(values, |value| value - first) / values.len() as f64;
+        let shift = if centered { mean() } else { 0.0 };
+        values.iter_mut().for_each(|value| *value -= shift);
+        Self::new(shift, largest_magnitude(values), |scale| {
+            sum_of(values, |value| (value * scale) * (value * scale))
+        })
+    }
+
+    /// Unless it is centred, a sparse row gets the bits of the dense one.
+    pub(super) fn of_sparse(
+        (columns, values): (&[u32], &[f64]),
+        dims: usize,
+        centered: bool,
+    ) -> Self {
+        if centered && values.len() == dims {
+            return Self::of_dense(&mut values.to_vec(), centered);
+        }
+        let shift = if centered { values.iter().sum::<f64>() / dims as f64 } else { 0.0 };
+        let largest =
+            values.iter().fold(shift.abs(), |most, value| most.max((value - shift).abs()));
+        Self::new(shift, largest, |scale| {
+            let square = |value: f64| ((value - shift) * scale).powi(2);
+            let in_lanes = columns.partition_point(|&column| (column as usize) < dims / 8 * 8);
+            let mut lanes = [0.0; 8];
+            for (&column, &value) in columns[..in_lanes].iter().zip(values) {
+                lanes[column as usize % 8] += square(value);
+            }
+            let rest = values[in_lanes..].iter().map(|&value| square(value));
+            lanes.into_iter().chain(rest).sum::<f64>() + (dims - values.len()) as f64 * square(0.0)
+        })
+    }
+
+    fn new(shift: f64, largest: f64, scaled_squares: impl FnOnce(f64) -> f64) -> Self {
+        if largest < f64::MIN_POSITIVE {
+            return Self::default();
+        }
+        // A power of two keeps tiny rows' squares from vanishing, and rounds nothing.
+        let scale = 1.0 / f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+        Self { shift, factor: scale / scaled_squares(scale).sqrt() }
+    }
+}
+
+/// A sum in eight lanes, which the compiler may vectorise without changing its bits.
+#[inline(always)]
+fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let mut lanes = [0.0; 8];
+    for chunk in chunks {
+        lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));
+    }
+    lanes.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
+}
+
+/// A [`Geometry`] in which some rows or points have no direction.
+pub(crate) struct WithZeroRows<'a>(pub(crate) Geometry<'a>);
+
+impl WithZeroRows<'_> {
+    /// The distance of a pair in which one has no direction.
+    fn fixed(&self, row: usize, point: usize) -> f64 {
+        if self.0.is_among_rows() && row == point { 0.0 } else { 1.0 }
+    }
+
+    fn patch<'s>(&'s self, inner: Box<dyn Packed + 's>, points: &[u32]) -> Box<dyn Packed + 's> {
+        let is_zero = |&at: &usize| !self.0.points.has_direction(points[at] as usize);
+        let zero_points = (0..points.len()).filter(is_zero).collect();
+        Box::new(Patched { space: self, inner, points: points.to_vec(), zero_points })
+    }
+}
+
+impl Space for WithZeroRows<'_> {
+    fn n_rows(&self) -> usize {
+        self.0.n_rows()
+    }
+
+    fn n_points(&self) -> usize {
+        self.0.n_points()
+    }
+
+    fn distance(&self, row: usize, point: usize) -> f64 {
+        if self.0.rows.has_direction(row) && self.0.points.has_direction(point) {
+            self.0.distance(row, point)
+        } else {
+            self.fixed(row, point)
+        }
+    }
+
+    fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+        Ok(self.patch(self.0.pack(points, run)?, points))
+    }
+
+    fn pack_for_sums<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
+        Ok(self.patch(self.0.pack_for_sums(points, run)?, points))
+    }
+
+    fn with_zero_rows(&self) -> Option<&Geometry<'_>> {
+        Some(&self.0)
+    }
+}
+
+struct Patched<'s> {
+    space: &'s WithZeroRows<'s>,
+    inner: Box<dyn Packed + 's>,
+    points: Vec<u32>,
+    /// Where among the points those without a direction are.
+    zero_points: Vec<usize>,
+}
+
+impl Packed for Patched<'_> {
+    fn fill(&self, rows: &[u32], points: Range<usize>, out: &mut [f64]) {
+        self.inner.fill(rows, points.clone(), out);
+        let [first, end] = [points.start, points.end]
+            .map(|bound| self.zero_points.partition_point(|&at| at < bound));
+        for (out, &row) in out.chunks_exact_mut(points.len().max(1)).zip(rows) {
+            let row = row as usize;
+            let fix = |at: usize| {
+                out[at - points.start] = self.space.fixed(row, self.points[at] as usize)
+            };
+            if self.space.0.rows.has_direction(row) {
+                self.zero_points[first..end].iter().copied().for_each(fix);
+            } else {
+                points.clone().for_each(fix);
+            }
+        }
+    }
+}
