@@ -2,8 +2,10 @@
 
 import os
 import pickle
+import re
 import signal
 import sys
+import warnings
 from functools import partial
 
 import numpy as np
@@ -224,6 +226,126 @@ def test_far_from_the_origin_and_fewer_distinct_rows():
             assert fit(da.from_array(np.repeat([0.1, 0.7], 6), chunks=5), 4).n_clusters == 2
 
 
+#: Columns without structure, from standard normal noise.
+AWKWARD = {
+    "constant": lambda noise: 0 * noise + 0.1,
+    "constant up to rounding": lambda noise: np.where(noise > 0, 0.1 + 0.2, 0.3),
+    "constant up to rounding, far out": lambda noise: np.where(noise > 0, 1.7e18, 1.7e18 + 256),
+    "zero": lambda noise: 0 * noise,
+    "constant in each block": lambda noise: np.arange(len(noise)) // 40,
+}
+
+
+@settings(max_examples=15)
+@given(
+    seed=st.integers(0, 2**32),
+    units=st.tuples(*2 * [st.sampled_from([1, 1e-6, 1e-200, 1e-300, 1e90])]),
+    origin=st.sampled_from([0, 1.7e9]),
+    kind=st.sampled_from(sorted(AWKWARD)),
+    is_weighted=st.booleans(),
+)
+def test_awkward_columns_are_standardized_as_in_memory(seed, units, origin, kind, is_weighted):
+    rng, n = np.random.default_rng(seed), 120
+    groups = 30 * np.array([[0, 0], [0, 1], [1, 0]])[np.arange(n) % 3] + rng.normal(size=(n, 2))
+    rows = np.c_[groups * units, origin + groups[:, 0], AWKWARD[kind](rng.normal(size=n))]
+    weights = rng.choice([0, 1, 2.5], n) if is_weighted else None
+    blocks = da.from_array(rows, chunks=((40, 0, 1, 39, 40), 4))
+    start = np.arange(n) % 3
+    for name, arguments in {
+        "dbscan": {"eps": 0.5, "min_pts": 3},
+        "kmeans": {"k": 3, "init": rows[:3]},
+        "fuzzy_cmeans": {"k": 3, "init": rows[:3], "tol": 0.01},
+        "gmm": {"k": 3, "init": start, "tol": 0.01},
+        "birch": {"threshold": 1e-3},
+    }.items():
+        options = arguments | {"standardize": True, "sample_weight": weights}
+        with warnings.catch_warnings(action="ignore", category=fc.ConvergenceWarning):
+            try:
+                expected = getattr(fc, name)(rows, **options)
+            except ValueError as refusal:
+                with pytest.raises(ValueError, match=re.escape(str(refusal))):
+                    getattr(fcd, name)(blocks, **options)
+                continue
+            found = getattr(fcd, name)(blocks, **options).compute()
+        if name != "gmm":
+            np.testing.assert_allclose(found._state["scales"], expected._state["scales"], 1e-13)
+        if name != "birch":
+            np.testing.assert_array_equal(found.labels, expected.labels, name)
+
+
+TABLE = pd.DataFrame(
+    {"id": np.random.default_rng(0).permutation(len(X)), "key": np.arange(len(X)) % 17}
+    | {"x": X[:, 0], "w": X[:, 0] ** 2}
+)
+KEYS = pd.DataFrame({"key": range(17), "other": range(17)})
+REORDERINGS = {
+    "sort": lambda frame: frame.sort_values("key"),
+    "index": lambda frame: frame.set_index("key"),
+    "shuffle": lambda frame: frame.shuffle("key"),
+    "merge": lambda frame: frame.merge(dd.from_pandas(KEYS, 3), on="key", broadcast=False),
+}
+
+
+def assert_weights_and_labels_keep_their_rows(reorder):
+    frame = reorder(dd.from_pandas(TABLE, 4))
+    options = {"init": [-5, 5], "tol": 0.01}
+    found = fcd.kmeans(frame[["x"]], 2, sample_weight=frame.w / frame.w.max(), **options)
+    expected = fc.kmeans(TABLE[["x"]], 2, sample_weight=TABLE.w, **options)
+    assert_close(found.centers, expected.centers)
+    labelled = found.assign_labels(frame).compute().set_index("id")
+    np.testing.assert_array_equal(labelled.cluster[TABLE.id], expected.labels)
+
+
+@pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
+class TestReorderedFrames:
+    def test_on_threads(self, reorder, residence):
+        assert_weights_and_labels_keep_their_rows(reorder)
+
+    def test_on_workers(self, reorder, client):
+        assert_weights_and_labels_keep_their_rows(reorder)
+
+    def test_dbscan_and_starting_labels(self, reorder):
+        frame = reorder(dd.from_pandas(TABLE, 4))
+        found = fcd.dbscan(frame.x, 0.05, 300, sample_weight=frame.w)
+        expected = fc.dbscan(TABLE.x, 0.05, 300, sample_weight=TABLE.w)
+        labelled = found.assign_labels(frame[["id", "x"]]).compute().set_index("id")
+        np.testing.assert_array_equal(labelled.cluster[TABLE.id] < 0, expected.is_noise)
+        found = fcd.gmm(frame[["x"]], 2, init=frame.x > 0, sample_weight=frame.w, tol=0.01)
+        expected = fc.gmm(TABLE[["x"]], 2, init=TABLE.x > 0, sample_weight=TABLE.w, tol=0.01)
+        assert_close(found.means, expected.means, rtol=1e-5)
+
+    def test_pairing_by_position_needs_a_definite_order(self, reorder):
+        frame, mean = reorder(dd.from_pandas(TABLE, 4)), np.average(TABLE.x, weights=TABLE.w)
+        pairs = [
+            lambda frame: (frame[["x"]].values, frame.w.values),
+            lambda frame: (frame[["x"]], frame.w.compute()),
+            lambda frame: (frame[["x"]], frame.w.repartition(npartitions=2)),
+        ]
+        for pair in pairs:
+            rows, weights = pair(frame)
+            with pytest.raises(ValueError, match=r"persist\(\)"):
+                fcd.kmeans(rows, 1, sample_weight=weights)
+            rows, weights = pair(frame.persist())
+            assert_close(fcd.kmeans(rows, 1, sample_weight=weights).centers, mean)
+        both = frame[["x", "w"]].values
+        assert_close(fcd.kmeans(both[:, :1], 1, sample_weight=both[:, 1]).centers, mean)
+
+
+def test_a_sort_without_ties_has_a_definite_order():
+    frame, weights = dd.from_pandas(TABLE, 4).shuffle("key"), TABLE.sort_values("id").w
+    for rows in (frame.sort_values("id")[["x"]], frame.set_index("id").x):
+        found = fcd.kmeans(rows, 1, sample_weight=weights)
+        assert_close(found.centers, np.average(TABLE.x, weights=TABLE.w))
+
+
+def test_blocks_that_change_are_refused(monkeypatch):
+    monkeypatch.setattr("fast_cluster.dask._blocks.RESIDENT_SHARE", 0)
+    sizes = iter(range(50, 0, -1))
+    rows = dd.from_pandas(TABLE, 1).map_partitions(lambda part: part[: next(sizes)], meta=TABLE[:0])
+    with pytest.raises(ValueError, match="must give the same rows each time"):
+        fcd.kmeans(rows, 2)
+
+
 @st.composite
 def dbscan_cases(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
@@ -356,6 +478,34 @@ def test_tasks_share_out_the_cores(client):
     assert Scheduler(None).threads_per_task(1) == 1
     with dask.config.set(scheduler="threads"):
         assert [Scheduler(8).threads_per_task(n) for n in (1, 3, 8, 99)] == [8, 2, 1, 1]
+
+
+def test_fits_inside_tasks_finish(client):
+    rows = da.from_array(X, chunks=(2000, 3))
+    futures = client.map(
+        lambda k: fcd.kmeans(rows, k, init=X[:k], max_iter=2, tol=1).inertia, [1, 2, 3]
+    )
+    futures.append(client.submit(lambda: fcd.dbscan(rows, 0.4, 6).compute().n_clusters))
+    distributed.wait(futures, timeout=120)
+    expected = [fc.kmeans(X, k, init=X[:k], max_iter=2, tol=1).inertia for k in (1, 2, 3)]
+    assert_close(client.gather(futures), [*expected, fc.dbscan(X, 0.4, 6).n_clusters])
+
+
+@pytest.mark.parametrize("limit", ["", "1"])
+def test_the_thread_limit_that_a_client_leaves_behind_is_for_its_workers(monkeypatch, limit):
+    for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    code = """
+import os, distributed
+with distributed.Client(
+    n_workers=1, host="127.0.0.1", dashboard_address=None,
+    scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+) as client:
+    from fast_cluster._fast_cluster import default_threads
+    print(default_threads(), client.submit(default_threads).result(), os.environ["OMP_NUM_THREADS"])
+"""
+    expected = limit or fc._fast_cluster.default_threads()
+    assert run_python(code, **({"OMP_NUM_THREADS": limit} if limit else {})) == f"{expected} 1 1\n"
 
 
 def test_a_missing_extra_says_how_to_install_it():

@@ -18,6 +18,7 @@ from .._input.frames import is_lazy
 from .._runner import Runner
 from .._types import Data, Floats, Matrix
 from ._graph import Graph, Scheduler, aligned
+from ._order import check_same_order, read_together, shuffles_in
 
 T = TypeVar("T")
 
@@ -37,6 +38,8 @@ class Place:
     n_rows_before: int | None = 0
     n_present_before: int = 0
     scales: Floats | None = None
+    #: The rows that the block had when they were counted.
+    n_rows: int | None = None
 
     def runner(self) -> Runner:
         return Runner("block", self.n_threads, False)
@@ -58,6 +61,11 @@ class Block:
 def on_block(function: Callable[..., T], block: Block, *arguments: Any) -> T:
     place = replace(block.place, scales=aligned(block.place.scales))
     block = Block(place, block.rows, aligned(block.weights), block.labels)
+    if place.n_rows not in (None, len(block.rows)):
+        raise ValueError(
+            f"block {place.index} of X had {place.n_rows} rows and now has {len(block.rows)}, but "
+            "X must give the same rows each time that it is computed: call persist() on it first"
+        )
     try:
         return function(block, *arguments)
     except ValueError as error:
@@ -122,18 +130,20 @@ class Blocks:
     def __init__(self, X: Data, runner: Runner, metric: str | EllipsisType = ...) -> None:
         self.schema = _input.read(no_rows("X", X), metric).schema.without_rows()
         self.scheduler, self.runner = Scheduler(runner.n_threads), runner
-        self._graph = Graph()
-        self._rows = self._graph.include(X)
-        self._sizes = known_sizes(X)
+        self._X, self._sizes, graph = X, known_sizes(X), Graph()
+        self._read_from(graph, graph.include(X))
         self._vectors: list[Sequence[TaskRef | None]] = []
-        n_threads = self.scheduler.threads_per_task(len(self))
-        self.places = [Place(self.schema, n_threads, at) for at in range(len(self))]
-        #: The tasks that read the input. Unlike the held blocks, they take no memory.
-        self._lazy = dict(self._graph.tasks)
         self.is_resident = False
         self._held: dict[Any, Any] = {}
         #: What the last round of a fit left on the workers for the next.
         self.interim: dict[Any, Any] = {}
+
+    def _read_from(self, graph: Graph, rows: list[TaskRef]) -> None:
+        self._graph, self._rows, self._shuffles = graph, rows, shuffles_in(graph)
+        n_threads = self.scheduler.threads_per_task(len(rows))
+        self.places = [Place(self.schema, n_threads, at) for at in range(len(rows))]
+        #: The tasks that read the input. Unlike the held blocks, they take no memory.
+        self._lazy = dict(graph.tasks)
 
     def __enter__(self) -> Self:
         return self
@@ -163,7 +173,7 @@ class Blocks:
         standardize = _arguments.flag("standardize", standardize)
         self.schema = replace(self.schema, standardize=standardize)
         self.runner.report("reading", 0, 0)
-        self._vectors = [self._align(name, values) for name, values in vectors.items()]
+        self._read_vectors(vectors)
         self._hold_if_small()
         graph = self.graph()
         found = self.scheduler.run(graph, self.map(graph, _survey, standardize, n_sampled))[0]
@@ -176,11 +186,16 @@ class Blocks:
         self.summary, self.scales = _fast_cluster.merge_summaries(
             summaries[0], summaries[1:], self.runner
         )
+        counts = zip(self.places, self.sizes, starts, starts_of(n_present), strict=False)
         self.places = [
-            replace(place, n_rows_before=start, n_present_before=present, scales=self.scales)
-            for place, start, present in zip(
-                self.places, starts, starts_of(n_present), strict=False
+            replace(
+                place,
+                n_rows=size,
+                n_rows_before=start,
+                n_present_before=present,
+                scales=self.scales,
             )
+            for place, size, start, present in counts
         ]
         self._hold_if_small()
         return list(samples)
@@ -212,20 +227,36 @@ class Blocks:
         graph = self.graph()
         return self.scheduler.run(graph, [graph.add(len, part) for part in parts])[0]
 
+    def _read_vectors(self, vectors: Mapping[str, Data]) -> None:
+        joint: dict[str, list[TaskRef]] = {}
+        if together := read_together(self._X, vectors):
+            graph, joint = together
+            self._read_from(graph, joint["X"])
+        self._vectors = [
+            [self._graph.add(_read_vector, name, part) for part in joint[name]]
+            if name in joint
+            else self._align(name, values)
+            for name, values in vectors.items()
+        ]
+
     def _align(self, name: str, values: Data) -> Sequence[TaskRef | None]:
         """A value for each row, cut as the rows are."""
         if values is None:
             return [None] * len(self)
-        if self._sizes is None:
-            self._sizes = self._measure(self._rows)
-        graph, spans = self._graph, list(pairwise(starts_of(self._sizes)))
+        graph, own = self._graph, Graph()
         if is_dask(values):
             _read_vector(name, no_rows(name, values))
-            parts = graph.include(values)
-            starts = starts_of(known_sizes(values) or self._measure(parts))
+            parts = own.include(values)
         else:
             values = _read_vector(name, values)
-            starts = [len(values)]
+        check_same_order(name, (self._X, self._shuffles), (values, shuffles_in(own)))
+        graph.tasks.update(own.tasks)
+        if self._sizes is None:
+            self._sizes = self._measure(self._rows)
+        spans = list(pairwise(starts_of(self._sizes)))
+        starts = (
+            starts_of(known_sizes(values) or self._measure(parts)) if own.tasks else [len(values)]
+        )
         if starts[-1] != spans[-1][1]:
             raise ValueError(f"{name} has {starts[-1]} values, but X has {spans[-1][1]} rows")
         if not is_dask(values):

@@ -5,6 +5,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import dask
@@ -94,6 +95,17 @@ class Graph:
         return da.Array(tasks, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
+def _off_the_worker_pool() -> AbstractContextManager[object]:
+    """A fit that is itself a task must free its thread, or its own tasks may never find one."""
+    from distributed import get_worker, worker_client
+
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()
+
+
 class Scheduler:
     """The current scheduler, with what it has to offer."""
 
@@ -138,7 +150,8 @@ class Scheduler:
         futures = self._client.get(graph.tasks, keys, sync=False)
         held = {future.key: future for future in futures[: len(hold)]}
         try:
-            return aligned(self._client.gather(futures[len(hold) :])), held
+            with _off_the_worker_pool():
+                return aligned(self._client.gather(futures[len(hold) :])), held
         except BaseException:
             self.release(held)
             raise

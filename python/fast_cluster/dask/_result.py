@@ -5,6 +5,7 @@
 
 import math
 import os
+import uuid
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 import dask.array as da
 import numpy as np
 from dask.base import compute
+from dask.delayed import delayed
 from dask.task_spec import Task
 from numpy.typing import NDArray
 
@@ -54,6 +56,10 @@ def _apply(
     shared = graph.share(model)
     tasks = [Task(None, on_block, _call, block, shared, method) for block in blocks]
     return graph.to_array(tasks, sizes, shape.shape[1:], shape.dtype)
+
+
+def _with_labels(part: Data, model: Model, name: str, n_threads: int) -> Data:
+    return part.assign(**{name: model.predict(part, n_threads=n_threads, progress=False)})
 
 
 def _add_up(parts: list[Counts]) -> Counts:
@@ -105,6 +111,30 @@ class DaskResult(Clustering):
     ) -> Any:
         """The cluster of each new row. A table's columns are matched by name."""
         return self._per_row("predict", X, n_threads=n_threads, progress=progress)
+
+    def assign_labels(self, frame: Data, name: str = "cluster") -> Data:
+        """A Dask frame with each row's cluster in a new column.
+
+        Each block is labelled as it is computed, so this is right even after a sort, a merge or a
+        shuffle, when ``labels`` and the frame can come in different orders.
+
+        Examples
+        --------
+        >>> import dask.dataframe as dd
+        >>> from fast_cluster.dask import kmeans
+        >>> frame = dd.from_dict({"id": list("abc"), "x": [0, 9, 1]}, npartitions=2)
+        >>> kmeans(frame[["x"]], 2, init=[0, 9]).assign_labels(frame).compute()
+          id  x  cluster
+        0  a  0        0
+        1  b  9        1
+        2  c  1        0
+        """
+        if not is_dask(frame) or not hasattr(frame, "assign"):
+            raise TypeError(f"frame must be a Dask frame, but is {type(frame).__name__}")
+        empty = _with_labels(frame._meta, self._blank, name, 1)
+        n_threads = Scheduler(None).threads_per_task(frame.npartitions)
+        model = delayed(self.model, name=f"model-{uuid.uuid4().hex}", traverse=False)
+        return frame.map_partitions(_with_labels, model, name, n_threads, meta=empty)
 
     def compute(self) -> Model:
         """The ordinary result, with its per-row outputs in this process's memory."""
