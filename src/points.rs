@@ -146,6 +146,7 @@ fn copy_row<T: Copy>(row: &[T], out: &mut [T]) {
 /// The rows that a function clusters: any two-dimensional `ndarray` view or array reference of
 /// `f32` or `f64` converts into this. Only one that is not row-major is copied.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Rows<'a> {
     /// Single precision.
     F32(Points<'a, f32>),

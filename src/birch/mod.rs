@@ -41,6 +41,7 @@ pub struct BirchOptions<'a> {
 
 /// The result of [`birch`].
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Birch {
     /// Each row's nearest centre.
     pub labels: Vec<i32>,

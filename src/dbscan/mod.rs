@@ -34,6 +34,7 @@ pub struct DbscanOptions<'a> {
 
 /// The result of [`dbscan`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Dbscan {
     /// Each row's cluster, from 0, or [`NOISE`].
     pub labels: Vec<i32>,

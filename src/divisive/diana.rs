@@ -20,6 +20,7 @@ pub struct DianaOptions {
 
 /// The result of [`diana`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Diana {
     /// The splits, read upwards as merges. The part that holds the lowest row is on the left.
     pub tree: Dendrogram,

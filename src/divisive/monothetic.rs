@@ -42,6 +42,7 @@ pub struct Question {
 
 /// The result of [`monothetic`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Monothetic<T> {
     /// Each row's cluster. Clusters are numbered by their first row.
     pub labels: Vec<i32>,

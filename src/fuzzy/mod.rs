@@ -56,6 +56,7 @@ impl Default for FuzzyOptions<'_> {
 
 /// The result of [`fuzzy_cmeans`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Fuzzy {
     /// Each row's nearest centre.
     pub labels: Vec<i32>,

@@ -123,6 +123,7 @@ impl Default for GmmOptions<'_> {
 
 /// The result of [`gmm`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Gmm {
     /// Each row's most probable component.
     pub labels: Vec<i32>,

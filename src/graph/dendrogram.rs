@@ -44,6 +44,7 @@ pub struct Dendrogram {
 
 /// A flat clustering cut from a [`Dendrogram`].
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Cut {
     /// Each row's cluster. Clusters are numbered by their first row.
     pub labels: Vec<i32>,

@@ -28,6 +28,7 @@ pub struct EpsOptions {
 
 /// What [`dbscan`](crate::dbscan) finds at one radius.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub struct EpsSummary {
     /// The radius.
     pub eps: f64,

@@ -43,6 +43,7 @@ pub struct HdbscanOptions {
 
 /// The result of [`hdbscan`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Hdbscan {
     /// Each row's cluster, numbered by first row, or [`NOISE`].
     pub labels: Vec<i32>,

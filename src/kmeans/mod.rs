@@ -88,6 +88,7 @@ impl Default for KMeansOptions<'_> {
 
 /// The result of [`kmeans`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct KMeans {
     /// Each row's nearest centre.
     pub labels: Vec<i32>,

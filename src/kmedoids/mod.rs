@@ -88,6 +88,7 @@ impl Default for KMedoidsOptions<'_> {
 
 /// The result of [`kmedoids`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct KMedoids {
     /// Each row's cluster, from 0.
     pub labels: Vec<i32>,
