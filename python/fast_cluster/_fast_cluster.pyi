@@ -4,8 +4,8 @@ from typing import Any, Protocol, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._gmm import Settings
 from ._input import MetricSpec
+from ._methods.gmm import Settings
 from ._runner import Runner
 from ._types import Counts, Floats, Labels, Matrix, State
 

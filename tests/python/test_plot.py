@@ -6,15 +6,17 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.colors import to_hex
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_hex, to_rgb
 from scipy.cluster import hierarchy
+from scipy.spatial import KDTree
 from sklearn.decomposition import PCA
 from support import blobs, run_python
 
 import fast_cluster as fc
 from fast_cluster import _plot
 from fast_cluster._input import Schema
-from fast_cluster._plot.canvas import color_of
+from fast_cluster._plot.canvas import COLORS, color_of
 
 
 @pytest.fixture
@@ -76,6 +78,70 @@ def test_a_million_rows_are_thinned_but_keep_every_outlier(ax):
     drawn = points_by_color(ax)
     assert drawn[color_of(-1)].tolist() == [[5, 5]]
     assert 10_000 < len(drawn[color_of(0)]) < 50_000
+
+
+def pixels_of(ax, box=None):
+    """How many pixels within the axes, or a box in data units, have each cluster's colour."""
+    canvas = FigureCanvasAgg(ax.figure)
+    canvas.draw()
+    corners = ax.bbox.get_points() if box is None else ax.transData.transform(box)
+    (left, low), (right, high) = corners.astype(int)
+    image = np.asarray(canvas.buffer_rgba())[::-1][low:high, left:right, :3] / 255
+    return np.array([(abs(image - to_rgb(c)).max(axis=2) < 0.03).sum() for c in COLORS])
+
+
+@pytest.mark.parametrize("d", [1, 2, 4])
+def test_a_few_far_rows_do_not_shrink_the_rest(ax, d):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=60_000)
+    X = (np.c_[labels, labels % 2, labels // 2, labels] + rng.normal(0, 0.05, (60_000, 4)))[:, :d]
+    X[:6] = rng.normal(size=(6, d)) * 3000
+    fc.dbscan(X, 0.1, 50).plot(X, ax=ax)
+    assert pixels_of(ax)[:4].min() > 300
+    assert "6 far outside" in ax.get_title()
+    assert all(abs(line.get_xydata() - 0.5).max(axis=1).min() == 0.5 for line in ax.lines)
+    assert ax.lines
+
+
+def test_small_far_clusters_stay_in_view(ax):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    X[:40] += 500
+    X[40:80] -= 500
+    fc.kmeans(X, 3).plot(X, ax=ax)
+    assert np.ptp(ax.get_xlim()) > 1000
+
+
+@pytest.mark.parametrize("n", [6000, 120_000])
+def test_a_cell_of_ratings_shows_its_mix(ax, n):
+    rng = np.random.default_rng(0)
+    groups = np.repeat([0, 10, 20], [n // 2, n // 3, n // 6])
+    fc.dbscan(groups, 1, 2).plot(rng.integers(1, 7, (n, 2)), ax=ax)
+    # Dots smaller than a pixel would blend.
+    ax.figure.set_dpi(400)
+    counts = pixels_of(ax, [[0.5, 0.5], [3.5, 6.5]])[:3]
+    np.testing.assert_allclose(counts / counts.sum(), [1 / 2, 1 / 3, 1 / 6], atol=0.07)
+
+
+@pytest.mark.parametrize("k", [31, 150])
+def test_touching_clusters_differ_in_colour(ax, k):
+    X = np.random.default_rng(k).random((4000, 2))
+    fit = fc.kmeans(X, k)
+    fit.plot(X, ax=ax)
+    color_at = {}
+    for each in ax.collections:
+        colors = np.broadcast_to(each.get_facecolor(), (len(each.get_offsets()), 4))
+        color_at |= zip(map(tuple, each.get_offsets().data), map(to_hex, colors), strict=True)
+    colors = np.array([color_at[tuple(row)] for row in X])
+    a, b = KDTree(X).query_pairs(0.03, output_type="ndarray").T
+    assert np.array_equal(colors[a] == colors[b], fit[a] == fit[b])
+
+
+def test_neighbouring_branches_differ_in_colour(ax):
+    fc.linkage(np.random.default_rng(3).random((50, 2))).plot(k=50, ax=ax)
+    [lines, _] = ax.collections
+    stems = zip(lines.get_segments(), lines.get_color(), strict=True)
+    colors = dict(sorted((stem[0, 0], to_hex(color)) for stem, color in stems if stem[0, 1] == 0))
+    assert all(len({colors[at + step] for step in range(9)}) == 9 for at in range(42))
 
 
 def test_longitude_runs_across(ax):

@@ -64,6 +64,16 @@ def test_kmeans_from_a_given_start(tol):
     assert_allclose([mine.inertia_, mine.score(X)], [theirs.inertia_, theirs.score(X)])
 
 
+@pytest.mark.parametrize("name", ["KMeans", "KMedoids", "FuzzyCMeans", "DBSCAN"])
+def test_weights_may_be_given_by_position(name):
+    weights = np.arange(len(X)) % 4 * (X[:, 0] > 0)
+    model = getattr(ours, name)(**{"eps": 1} if name == "DBSCAN" else {"random_state": 0})
+    expected = model.fit(X, sample_weight=weights).labels_
+    assert_array_equal(model.fit_predict(X, None, weights), expected)
+    if hasattr(model, "transform"):
+        assert_array_equal(model.fit_transform(X, None, weights).argmin(axis=1), expected)
+
+
 def test_kmeans_follows_edited_centres_and_takes_sparse_rows():
     model = ours.KMeans(4, random_state=0).fit(scipy.sparse.csr_array(X))
     model.cluster_centers_ = model.cluster_centers_[::-1]

@@ -8,10 +8,13 @@ import pickle
 import runpy
 import struct
 import tracemalloc
+import warnings
 import zlib
 
+import joblib
 import numpy as np
 import pytest
+from sklearn.exceptions import InconsistentVersionWarning
 from support import ROOT, blobs
 
 import fast_cluster as fc
@@ -72,6 +75,22 @@ def test_round_trip_is_exact(name, path):
 def test_files_of_every_version_open(old):
     expected = json.loads((old.parent / "answers.json").read_text())[old.stem]
     assert answers(fc.load(old), CASES[old.stem][0]) == expected
+
+
+def test_pickles_of_the_first_release_open():
+    folder = FIXTURES["FOLDER"]
+    items = pickle.loads((folder / "0.1.0.pickle").read_bytes())
+    expected = items["answers"]
+    assert {name: answers(items[name], CASES[name][0]) for name in expected} == expected
+    X = FIXTURES["NUMBERS"]
+    assert items["table"] == items["kmeans"].summary(X) == items["kmeans"].summary(X[::-1])
+    assert items["gower"] == fc.Gower(weights={"width": 2})
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        estimators = joblib.load(folder / "0.1.0.joblib")
+    assert len(estimators) == 8
+    for model, labels in estimators:
+        found = model.predict(X.to_numpy()) if hasattr(model, "predict") else model.labels_
+        assert found.tolist() == labels
 
 
 def test_every_kind_has_a_fixture():

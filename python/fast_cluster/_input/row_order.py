@@ -81,7 +81,7 @@ class RowOrder:
         return [self.step, self.itemsize, [*map(str, self.totals)], [*self.sequences]]
 
     @classmethod
-    def from_state(cls, state: object) -> Self:
+    def from_state(cls, state: Any) -> Self:
         match state:
             case [int(step), 4 | 8 as itemsize, [*totals], [*sequences]] if all(
                 isinstance(total, str) and total.isdecimal() for total in totals

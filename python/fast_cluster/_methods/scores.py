@@ -1,5 +1,7 @@
 """Distance matrices and the silhouette."""
 
+from typing import Any
+
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
@@ -138,7 +140,7 @@ def _read_as_fitted(
     if metric is None and fitted != "precomputed" and schema.is_found_in(X):
         matrix, spec = schema.read(X), fitted or "euclidean"
         if schema.encodings is not None:
-            weights = state.get("gower_weights", schema.gower_weights)
+            weights: Any = state.get("gower_weights", schema.gower_weights)
             spec = [each.type for each in schema.encodings], list(weights)
         if is_scaled and "scales" in state:
             return matrix / state["scales"], spec, False

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from .._types import Counts, Floats, Labels
 from .canvas import INK, add_legend, axes_or_new, color_of
+from .colors import in_a_row
 
 #: A subtree of at most one in this many rows becomes a wedge. More shows detail, fewer is calmer.
 _WEDGES_ACROSS = 120
 #: The names that fit side by side.
 _MOST_NAMES = 60
 _PIXELS = 2000
+_INFINITY = 1.2
 #: Stands for the cluster of a node whose rows have several.
 _MIXED = -2
 
@@ -29,11 +31,15 @@ def dendrogram(
     """``cut`` is the labels that set the colours, and their number of clusters."""
     n, ax = len(order), axes_or_new(ax)
     leaf_clusters = np.full(n, _MIXED, np.int32) if cut is None else cut[0][order]
-    nodes = _Nodes(Z, leaf_clusters)
+    colors = leaf_clusters if cut is None else in_a_row(leaf_clusters, cut[1])[leaf_clusters]
+    nodes = _Nodes(Z, colors)
     _draw_branches(ax, nodes)
     _draw_wedges(ax, nodes)
     ax.set(xlim=(-0.5 - n / 100, n - 0.5 + n / 100), ylabel="height")
     ax.set_ylim(0, 1.04 * nodes.heights.max() or 1)
+    if nodes.heights.max() > nodes.highest:
+        ticks = [tick for tick in ax.get_yticks() if 0 <= tick <= nodes.highest]
+        ax.set_yticks([*ticks, nodes.heights.max()], [*(f"{tick:g}" for tick in ticks), "∞"])
     if n <= _MOST_NAMES:
         texts = [str(name) for name in names[order]]
         rotation = 90 if n * max(map(len, texts)) > _MOST_NAMES else 0
@@ -53,7 +59,10 @@ class _Nodes:
     def __init__(self, Z: Floats, leaf_clusters: Labels) -> None:
         n = len(leaf_clusters)
         self.sizes = np.r_[np.ones(n, np.int64), Z[:, 3].astype(np.int64)]
-        self.heights = np.r_[np.zeros(n), Z[:, 2]]
+        heights = np.r_[np.zeros(n), Z[:, 2]]
+        #: Parts that nothing joins merge at infinity, which is drawn a step above the rest.
+        self.highest = heights[np.isfinite(heights)].max()
+        self.heights = np.minimum(heights, _INFINITY * self.highest or 1)
         self.starts = np.zeros(2 * n - 1, np.int64)
         self._leaf_clusters = leaf_clusters
         self._changes = np.r_[0, np.cumsum(leaf_clusters[1:] != leaf_clusters[:-1])]

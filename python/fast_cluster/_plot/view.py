@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .. import _input
 from .._input.columns import Column, check_rows, titles_of
 from .._input.frames import Frame
+from .._input.large_integers import choose_origin, shifted
 from .._input.layout import side_by_side
 from .._types import Data, Floats, State
 
@@ -18,6 +19,8 @@ _FEWEST_SAMPLED_ROWS = 1000
 _BLOCK_CELLS = 2**20
 #: Power iteration on this many vectors is exact for as many columns, and close beyond.
 _VECTORS, _ITERATIONS = 20, 4
+#: Rows this many times as far out as nine in ten play no part in the axes.
+_FARTHEST = 30
 #: Rarer categories of a column hardly move the axes, and would each cost a column.
 _MOST_CATEGORIES = 12
 #: How far rows are spread around a category's tick, so that they do not hide each other.
@@ -102,6 +105,8 @@ def _as_they_are(columns: list[Column], names: list[str]) -> View:
     coordinates, titles, ticks = [], [], []
     for column, title in zip(columns, names, strict=True):
         values, categories = column.floats(), column.categories
+        if column.kind == "number" and (origin := choose_origin(column)):
+            values, title = shifted(column, origin).floats(), f"{title} - {origin}"
         if column.kind == "boolean":
             categories = (False, True)
         if column.kind == "datetime":
@@ -134,6 +139,9 @@ def _on_principal_axes(rows: Rows, n: int, d: int) -> View:
     rng = np.random.default_rng(0)
     count = max(_SAMPLED_CELLS // d, _FEWEST_SAMPLED_ROWS)
     sample = rows(slice(None) if n <= count else np.sort(rng.integers(n, size=count)))
+    # A few far rows would claim the axes.
+    radii = np.abs(sample - np.median(sample, axis=0)).max(axis=1)
+    sample = sample[radii <= (_FARTHEST * np.quantile(radii, 0.9, method="higher") or np.inf)]
     origin = sample.mean(axis=0)
     sample -= origin
     sample /= np.abs(sample).max() or 1

@@ -197,7 +197,7 @@ class Estimator(BaseEstimator):
 
 
 def _is_narrow(X: Data) -> bool:
-    dtypes = (
+    dtypes: list[Any] = (
         list(X.dtypes)
         if hasattr(X, "columns") and hasattr(X, "iloc")
         else [getattr(X, "dtype", None)]
