@@ -69,6 +69,8 @@ class Frame:
         self.is_series = is_series
         self.n_columns = 1 if names is None else len(names)
         self.n_rows = 0 if isinstance(source, Mapping) else len(source)
+        #: Whether any column that has been read holds integers.
+        self.gave_integers = False
 
     @property
     def plain_names(self) -> tuple[Hashable, ...] | None:
@@ -99,6 +101,7 @@ class Frame:
             every = [series for _, series in source.items()]
         parts = [_read_series(self.name_of(at), every[at], with_tuples) for at in positions]
         for part in parts:
+            self.gave_integers |= part.data.dtype.kind in "iu"
             if len(part.data) != len(parts[0].data):
                 raise ValueError(
                     f"columns must be equally long, but {parts[0].name!r} has "
@@ -122,6 +125,7 @@ class Frame:
         dtype, *others = {every[at] for at in positions} or {None}
         if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiub":
             return None
+        self.gave_integers |= dtype.kind in "iu"
         is_whole = list(positions) == list(range(self.n_columns))
         frame = self._source if is_whole else self._source.iloc[:, list(positions)]
         return np.asarray(frame.to_numpy())

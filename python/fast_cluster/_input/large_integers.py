@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._types import Floats, Matrix
 from .columns import LARGEST_EXACT, Column, rounding_error
+from .frames import Frame
 
 #: What rounding must preserve. A radius can tell any two rows apart, so distances need every gap,
 #: while centres average over many. A piece of the input shows only some gaps, or none.
@@ -26,6 +27,8 @@ _SHORT_SPAN = np.timedelta64(1000, "s")
 def may_be_rounded(X: object, matrix: Matrix) -> bool:
     """Whether converting ``X`` to ``matrix`` can have rounded an integer."""
     if matrix.dtype != np.float64 or (isinstance(X, np.ndarray) and X.dtype.kind == "f"):
+        return False
+    if isinstance(X, Frame) and not X.gave_integers:
         return False
     return not -LARGEST_EXACT < matrix.min(initial=0) <= matrix.max(initial=0) < LARGEST_EXACT
 

@@ -6,8 +6,7 @@ that does not. Other values, such as the same rows in other units, match neither
 
 import zlib
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,36 +18,53 @@ _SAMPLED_ROWS = 2048
 _COLUMNS_IF_SHORT, _COLUMNS_IF_LONG = 4, 2
 #: Without names, a column is looked for among at most this many others.
 _MOST_SEARCHED = 64
+#: Up to this many cells, a copy costs a fit far less than the checksums, so these wait.
+_MOST_COPIED = 2**14
 
 
-@dataclass(frozen=True)
-class RowOrder:
-    """Checksums of every ``step``-th column, taken on floats of ``itemsize`` bytes.
-
-    ``index`` is a pandas table's own, which is immutable. It is neither pickled nor saved.
-    """
+class _Marks(NamedTuple):
+    """Checksums of every ``step``-th column, taken on floats of ``itemsize`` bytes."""
 
     step: int = 1
     itemsize: int = 8
     totals: tuple[int, ...] = ()
     sequences: tuple[int, ...] = ()
-    index: Any = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def of(cls, matrix: NDArray[Any], index: Any = None) -> Self:
+    def of(cls, matrix: NDArray[Any]) -> "_Marks":
         n_rows, n_columns = matrix.shape
         step = -(-n_columns // (_COLUMNS_IF_SHORT if n_rows <= _SAMPLED_ROWS else _COLUMNS_IF_LONG))
         step, itemsize = max(step, 1), max(matrix.itemsize, 4)
-        return cls(step, itemsize, *_checksums(matrix.T[::step], itemsize), index)
+        return cls(step, itemsize, *_checksums(matrix.T[::step], itemsize))
+
+
+class RowOrder:
+    """``index`` is a pandas table's own, which is immutable. Only the marks are ever stored."""
+
+    __slots__ = ("_marks", "index")
+
+    def __init__(self, marks: NDArray[Any] | _Marks | None = None, index: Any = None) -> None:
+        self._marks, self.index = _Marks() if marks is None else marks, index
+
+    @classmethod
+    def of(cls, matrix: NDArray[Any], index: Any = None) -> Self:
+        return cls(matrix.copy() if matrix.size <= _MOST_COPIED else _Marks.of(matrix), index)
+
+    @property
+    def marks(self) -> _Marks:
+        marks = self._marks
+        self._marks = marks = marks if isinstance(marks, _Marks) else _Marks.of(marks)
+        return marks
 
     def is_kept_by(
         self, columns: Sequence[Column], names: Sequence[Hashable] | None
     ) -> bool | None:
         """None if the columns do not show. ``names`` are the fitted ones, if both have names."""
+        step, itemsize, totals, sequences = self.marks
         verdicts: list[bool | None] = []
         found: dict[int, tuple[tuple[int, ...], ...]] = {}
-        for mark, (total, sequence) in enumerate(zip(self.totals, self.sequences, strict=False)):
-            at = mark * self.step
+        for mark, (total, sequence) in enumerate(zip(totals, sequences, strict=False)):
+            at = mark * step
             if names is not None:
                 wanted = list(map(str, names[at : at + 1]))
                 places = [i for i, column in enumerate(columns) if [str(column.name)] == wanted]
@@ -56,7 +72,7 @@ class RowOrder:
                 places = [*range(len(columns))]
                 places = places if len(places) <= _MOST_SEARCHED else places[at : at + 1]
             for place in set(places) - found.keys():
-                found[place] = _checksums(columns[place].floats()[None], self.itemsize)
+                found[place] = _checksums(columns[place].floats()[None], itemsize)
             same = [place for place in places if found[place][0] == (total,)]
             if not same:
                 verdicts.append(None)
@@ -74,11 +90,12 @@ class RowOrder:
         is_default = index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
         return not is_default and bool(index.isin(self.index).all())
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), (self.step, self.itemsize, self.totals, self.sequences)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, (self.to_state(),)
 
     def to_state(self) -> list[Any]:
-        return [self.step, self.itemsize, [*map(str, self.totals)], [*self.sequences]]
+        step, itemsize, totals, sequences = self.marks
+        return [step, itemsize, [*map(str, totals)], [*sequences]]
 
     @classmethod
     def from_state(cls, state: Any) -> Self:
@@ -86,7 +103,7 @@ class RowOrder:
             case [int(step), 4 | 8 as itemsize, [*totals], [*sequences]] if all(
                 isinstance(total, str) and total.isdecimal() for total in totals
             ):
-                return cls(step, int(itemsize), tuple(map(int, totals)), tuple(sequences))
+                return cls(_Marks(step, int(itemsize), tuple(map(int, totals)), tuple(sequences)))
         raise ValueError("the model's schema has damaged checksums")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -19,7 +19,8 @@ from .values import from_json, plain, to_json
 from .vectors import is_vector
 
 
-@dataclass(frozen=True)
+# Never changed, but not frozen: that would add a tenth to the time of a small fit.
+@dataclass(unsafe_hash=True)
 class Schema:
     """Columns are matched by name when both sides have names, and otherwise by position."""
 
@@ -39,7 +40,7 @@ class Schema:
     metric: str | None = None
     gower_weights: tuple[float, ...] | None = None
     standardize: bool = False
-    row_order: RowOrder | None = None
+    row_order: RowOrder | None = field(default=None, repr=False, compare=False)
 
     @property
     def n_given(self) -> int:
@@ -215,7 +216,7 @@ class Schema:
             "n_columns": self.n_columns,
             "columns": None if columns is None else to_json(plain(columns)),
             "encodings": None if encodings is None else [each.to_state() for each in encodings],
-        } | {field: value for field, value in optional.items() if value is not None}
+        } | {key: value for key, value in optional.items() if value is not None}
 
     @classmethod
     def from_state(cls, state: State) -> "Schema":
@@ -224,12 +225,12 @@ class Schema:
         if type(n_columns) is not int or not 0 <= n_columns < 2**31:
             raise ValueError("the model's schema must give its number of columns")
 
-        def each(field: str, count: int, parse: Callable[[Any], Any]) -> tuple[Any, ...] | None:
-            stored = state.get(field)
+        def each(key: str, count: int, parse: Callable[[Any], Any]) -> tuple[Any, ...] | None:
+            stored = state.get(key)
             if stored is None:
                 return None
             if not isinstance(stored, list) or len(stored) != count:
-                raise ValueError(f"the model's schema must list {count} {field}")
+                raise ValueError(f"the model's schema must list {count} {key}")
             return tuple(map(parse, stored))
 
         widths = state.get("widths")

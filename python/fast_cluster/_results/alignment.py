@@ -40,7 +40,7 @@ def labels_for(
 
 
 def _is_kept(X: Data, n_rows: int, schema: Schema) -> bool | None:
-    if schema.row_order is None or not schema.row_order.totals:
+    if schema.row_order is None or not schema.row_order.marks.totals:
         return None
     names = None
     try:
