@@ -1,5 +1,7 @@
 """Columns of vectors, dicts, and dtypes narrower than float32."""
 
+import dask
+import dask.dataframe as dd
 import ml_dtypes
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import blobs
 
 import fast_cluster as fc
+import fast_cluster.dask as on_dask
 from fast_cluster import _input, _plot
 from fast_cluster.sklearn import DBSCAN
 
@@ -91,6 +94,16 @@ def test_vectors_that_lie_together_are_not_copied(kind):
 def test_bad_vectors(make, cells, message):
     with pytest.raises(ValueError, match=message):
         fc.kmeans(make({"v": cells}), 1)
+
+
+@pytest.mark.parametrize("kind", ["pandas arrays", "pandas arrow"])
+def test_vectors_on_dask(kind):
+    table = table_of(a=X[:, 0], v=SERIES[kind](X[:, 1:]))
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(table, 3)
+        fit = on_dask.kmeans(frame, 3, init=X[:3])
+        assert_allclose(fit.centers, fc.kmeans(X, 3, init=X[:3]).centers)
+        assert_array_equal(fit.predict(frame), fit.predict(X))
 
 
 def test_vectors_must_keep_their_lengths():

@@ -112,6 +112,14 @@ def _cut_out(name: str, parts: list[Data], start: int, stop: int) -> Floats:
     return np.concatenate([np.empty(0), *vectors])[start:stop].copy()
 
 
+def _dtypes_of(example: Data) -> list[Any]:
+    return list(example.dtypes) if hasattr(example, "columns") else [example.dtype]
+
+
+def _first_row(rows: Data) -> Data:
+    return rows.iloc[:1] if hasattr(rows, "iloc") else rows[:1]
+
+
 def _survey(block: Block, standardize: bool, n_sampled: int) -> tuple[int, Any]:
     """The block's size and what the fit needs to know, or its fault, whose row is not yet known."""
     try:
@@ -128,10 +136,19 @@ class Blocks:
     """Training input. Nothing is computed before :meth:`survey`, or held after the context."""
 
     def __init__(self, X: Data, runner: Runner, metric: str | EllipsisType = ...) -> None:
-        self.schema = _input.read(no_rows("X", X), metric).schema.without_rows()
+        example = no_rows("X", X)
         self.scheduler, self.runner = Scheduler(runner.n_threads), runner
         self._X, self._sizes, graph = X, known_sizes(X), Graph()
-        self._read_from(graph, graph.include(X))
+        rows = graph.include(X)
+        # Only a row shows the length of the vectors in a column of objects or lists.
+        for block in rows if any(kind.kind == "O" for kind in _dtypes_of(example)) else ():
+            trial = Graph(graph.tasks)
+            first = self.scheduler.run(trial, [trial.add(_first_row, block)])[0][0]
+            if len(first):
+                example = first
+                break
+        self.schema = replace(_input.read(example, metric).schema, row_order=None, origins=None)
+        self._read_from(graph, rows)
         self._vectors: list[Sequence[TaskRef | None]] = []
         self.is_resident = False
         self._held: dict[Any, Any] = {}
