@@ -191,6 +191,8 @@ def kmeans(
     metric: str,
     sample_weight: Floats | None,
     standardize: bool,
+    min_size: int | None,
+    max_size: int | None,
     seed: int,
     runner: Runner,
 ) -> State: ...

@@ -48,6 +48,8 @@ impl<'a> Coordinator<'a> {
     /// [`kmeans`](crate::kmeans) over the blocks.
     pub fn kmeans(self, k: usize, options: &KMeansOptions) -> Result<KMeans> {
         let run = &Run::current();
+        let limit = options.min_size.or(options.max_size);
+        ensure!(limit.is_none(), "min_size and max_size need all rows in memory");
         let (mut source, scaling) = self.source(options.sample_weight, options.standardize, run)?;
         source.is_spherical = is_spherical(&options.metric)?;
         let solution = solve(&mut source, k, options, scaling.as_ref(), run)?;

@@ -9,12 +9,14 @@ mod lloyd;
 mod local;
 mod model;
 mod nearest;
+mod one_column;
 mod online;
 mod ordering;
 mod refine;
 mod sampling;
 mod seeding;
 mod sequence;
+mod size_limits;
 mod source;
 mod start;
 mod sums;
@@ -65,6 +67,11 @@ pub struct KMeansOptions<'a> {
     pub sample_weight: Option<&'a [f64]>,
     /// Gives each column unit variance first.
     pub standardize: bool,
+    /// The fewest rows in a cluster, whatever their weights. With either limit, the labels are the
+    /// cheapest assignment to the centres within the limits, and `shift_tol` has no effect.
+    pub min_size: Option<usize>,
+    /// The most rows in a cluster, whatever their weights.
+    pub max_size: Option<usize>,
     /// Fixes every random choice.
     pub seed: u64,
 }
@@ -81,6 +88,8 @@ impl Default for KMeansOptions<'_> {
             metric: Metric::Euclidean,
             sample_weight: None,
             standardize: false,
+            min_size: None,
+            max_size: None,
             seed: 0,
         }
     }
@@ -90,7 +99,7 @@ impl Default for KMeansOptions<'_> {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct KMeans {
-    /// Each row's nearest centre.
+    /// Each row's nearest centre, unless a size limit forbids it.
     pub labels: Vec<i32>,
     /// `k`, or the number of distinct rows with weight if that is less.
     pub n_clusters: usize,
@@ -165,6 +174,9 @@ fn check_and_fit(x: Rows, k: usize, options: &KMeansOptions) -> Result<KMeans> {
     let run = &Run::current();
     x.check_for_fit(run)?;
     check_weights(options.sample_weight, x.n_rows())?;
+    if options.min_size.is_some() || options.max_size.is_some() {
+        return size_limits::fit(x, k, options, run);
+    }
     fit_checked(x, k, options, run)
 }
 
@@ -173,10 +185,26 @@ pub(crate) fn fit_checked(x: Rows, k: usize, options: &KMeansOptions, run: &Run)
     let KMeansOptions { metric, sample_weight, standardize, .. } = options;
     let is_spherical = is_spherical(metric)?;
     let (x, scaling) = Scaling::fit_if(*standardize, x, *sample_weight, run)?;
+    if one_column::applies(x.n_columns(), options) {
+        check_options(k, x.n_rows(), options)?;
+        return one_column::fit(&x, k, *sample_weight, scaling, run);
+    }
     let source = &mut Local::new(&x, *sample_weight, is_spherical, run)?;
     let solution = solve(source, k, options, scaling.as_ref(), run)?;
     let labels = source.labels(&solution.centers, run)?;
     Ok(KMeans::new(solution, labels, metric, scaling))
+}
+
+fn check_options(k: usize, n_rows: usize, options: &KMeansOptions) -> Result<()> {
+    check_k(k, n_rows)?;
+    ensure!(options.n_init > 0, "n_init must be at least 1, but is 0");
+    for tol in [options.tol, options.shift_tol] {
+        ensure!(
+            tol >= 0.0 && tol.is_finite(),
+            "tol must be a non-negative finite number, but is {tol:?}"
+        );
+    }
+    Ok(())
 }
 
 /// The whole fit but for the labels, on a source with some weight. The source has already applied
@@ -190,14 +218,7 @@ pub(crate) fn solve(
 ) -> Result<Solution> {
     let &KMeansOptions { ref init, n_init, refine, max_iter, tol, shift_tol, seed, .. } = options;
     let dims = source.n_columns();
-    check_k(k, source.n_rows())?;
-    ensure!(n_init > 0, "n_init must be at least 1, but is 0");
-    for tol in [tol, shift_tol] {
-        ensure!(
-            tol >= 0.0 && tol.is_finite(),
-            "tol must be a non-negative finite number, but is {tol:?}"
-        );
-    }
+    check_options(k, source.n_rows(), options)?;
     let start = Start::new(init, k, dims, scaling, run)?;
     let is_given = matches!(start, Start::Given(_));
     let n_init = if is_given { 1 } else { n_init };

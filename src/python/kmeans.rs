@@ -76,6 +76,8 @@ fn kmeans<'py>(
     metric: &str,
     sample_weight: Option<Vector<'py, f64>>,
     standardize: bool,
+    min_size: Option<usize>,
+    max_size: Option<usize>,
     seed: u64,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
@@ -91,11 +93,14 @@ fn kmeans<'py>(
         metric,
         sample_weight,
         standardize,
+        min_size,
+        max_size,
         seed,
     };
     let ((n, d), rows) = (x.size(), x.rows());
     let passes =
         if refine.unwrap_or(!matches!(options.init, Init::Centers(_))) { 16.0 } else { 1.0 };
+    let passes = if min_size.or(max_size).is_some() { 256.0 } else { passes };
     let fit = runner.run(passes * n * (d + 8.0) * k as f64, || crate::kmeans(rows, k, &options))?;
     let state = State::new(runner.py());
     state.set_kmeans(fit)?;

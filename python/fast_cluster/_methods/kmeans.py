@@ -28,6 +28,20 @@ class KMeansResult(Model, kind="kmeans"):
     n_iter = Field[int]("The centre updates in the final run of Lloyd's algorithm.")
     converged = Field[bool]("False if that run stopped at ``max_iter``.")
 
+    @property
+    def breaks(self) -> Floats | None:
+        """For a fit of one column, the midpoints between neighbouring centres, ascending.
+
+        Examples
+        --------
+        >>> kmeans([12, 0, 2, 10, 31], 3).breaks
+        array([ 6., 21.])
+        """
+        if self.centers.shape[1] != 1:
+            return None
+        centers = np.sort(self.centers[:, 0])
+        return (centers[:-1] + centers[1:]) / 2
+
     def transform(
         self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
     ) -> Floats:
@@ -111,6 +125,8 @@ def kmeans(
     metric: str | None = "euclidean",
     sample_weight: Data = None,
     standardize: bool = False,
+    min_size: int | None = None,
+    max_size: int | None = None,
     seed: int = 0,
     n_threads: int | None = None,
     progress: bool | None = None,
@@ -120,6 +136,8 @@ def kmeans(
     Every row gets its nearest centre exactly, with ties to the lowest. A step takes at most
     O(n k d) time, and far less once the centres settle. Beyond the input, a fit needs at most the
     input's size plus 64 bytes a row, and ``standardize`` a float64 copy.
+
+    On one column the default search gives the global optimum, with ascending centres.
 
     Parameters
     ----------
@@ -134,6 +152,8 @@ def kmeans(
     metric : ``"euclidean"``, or ``"cosine"`` for spherical k-means.
     sample_weight : non-negative, of shape (n,). A row of weight 0 is labelled but never a seed.
     standardize : give each column unit variance first.
+    min_size, max_size : limits on each cluster's number of rows, whatever their weights. The labels
+        are then the cheapest assignment within the limits; ``predict`` knows no limits.
     seed : fixes every random choice, at any thread count.
     n_threads : the most threads to use. None means all usable cores.
     progress : show a bar always (True), never (False), or once an interactive call is slow.
@@ -157,6 +177,8 @@ def kmeans(
         metric=metric,
         sample_weight=sample_weight,
         standardize=standardize,
+        min_size=min_size,
+        max_size=max_size,
         seed=seed,
         n_threads=n_threads,
         progress=progress,
@@ -180,6 +202,8 @@ def fit_kmeans(
     metric: str | None = "euclidean",
     sample_weight: Data = None,
     standardize: bool = False,
+    min_size: int | None = None,
+    max_size: int | None = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> KMeansResult:
@@ -189,6 +213,8 @@ def fit_kmeans(
     options = kmeans_options(
         schema, k, init, n_init, refine, max_iter, tol, metric, standardize, seed
     )
+    for name, size in {"min_size": min_size, "max_size": max_size}.items():
+        options[name] = None if size is None else _arguments.count(name, size)
     shift_tol, weights = _arguments.real("tol", shift_tol), _input.read_weights(sample_weight)
     with Runner("kmeans", n_threads, progress) as runner:
         state = _fast_cluster.kmeans(

@@ -35,8 +35,8 @@ def nearest_centers(centers: Data) -> KMeansResult:
 class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
     """scikit-learn's ``KMeans`` on :func:`fast_cluster.kmeans`.
 
-    ``refine`` is that function's. ``verbose`` shows a progress bar; ``copy_x`` and ``algorithm``
-    change nothing.
+    ``refine``, ``min_size`` and ``max_size`` are that function's; the limits bind ``labels_``, not
+    ``predict``. ``verbose`` shows a progress bar; ``copy_x`` and ``algorithm`` change nothing.
     """
 
     def __init__(
@@ -52,6 +52,8 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
         copy_x: bool = True,
         algorithm: str = "lloyd",
         refine: bool | None = None,
+        min_size: int | None = None,
+        max_size: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -63,6 +65,8 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.refine = refine
+        self.min_size = min_size
+        self.max_size = max_size
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the centres, and label the rows."""
@@ -79,6 +83,8 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
         options: dict[str, Any] = {
             "n_init": n_init,
             "refine": self.refine,
+            "min_size": self.min_size,
+            "max_size": self.max_size,
             "max_iter": self.max_iter,
             # Any positive value selects scikit-learn's way of counting iterations.
             "shift_tol": self.tol or np.finfo(float).smallest_subnormal,

@@ -68,6 +68,8 @@ fn remote_kmeans<'py>(
         metric,
         sample_weight,
         standardize,
+        min_size: None,
+        max_size: None,
         seed,
     };
     let state = State::new(runner.py());
