@@ -1,10 +1,8 @@
 """The command from its arguments to its files, against the functions that it calls."""
 
-import io
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -26,18 +24,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("in.csv", index=False, lineterminator="\n")
     return tmp_path
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line, status=0):
-        returned = main(line.split())
-        out, err = capsys.readouterr()
-        assert returned == status, err
-        labels = pd.read_csv(io.StringIO(out)).iloc[:, -1].tolist() if out else None
-        return SimpleNamespace(out=out, err=err, labels=labels)
-
-    return run
 
 
 CALLS = {
@@ -154,7 +140,7 @@ def test_the_input_may_be_replaced_and_clustered_again(run):
 
 def test_parquet_keeps_its_types(run):
     table = pl.from_pandas(TABLE).with_columns(
-        day=pl.date(2024, 1, 1), tags=[1, 2], digits=pl.lit("7")
+        day=pl.date(2024, 1, 1), tags=["a"], digits=pl.lit("7")
     )
     table.write_parquet("in.parquet")
     assert "Using 2 columns: x, y" in run("kmeans in.parquet -k 3 -o out.parquet").err
@@ -172,7 +158,8 @@ def test_text_does_not_become_a_formula_or_a_control_code(run):
     for line, expected in {
         "a.parquet": escaped,
         "a.parquet --formulas keep": typed,
-        "a.csv --columns \x1b[2Jx": typed,
+        "a.csv --columns \x1b[2Jx": escaped,
+        "a.csv --columns \x1b[2Jx --formulas keep": typed,
         "a.csv --columns \x1b[2Jx --formulas escape": escaped,
     }.items():
         done = run(f"kmeans {line} -k 1")
@@ -184,7 +171,11 @@ def test_text_does_not_become_a_formula_or_a_control_code(run):
     ("line", "message"),
     [
         ("kmeans absent.csv -k 3", "absent.csv: No such file"),
-        ("kmeans . -k 3", "directory"),
+        ("kmeans . -k 3", "cannot be read as Parquet"),
+        ("kmeans bad.csv.gz -k 3", "cannot be unpacked"),
+        ("kmeans bad.xz -k 3", "cannot be unpacked"),
+        ("kmeans bad.npz -k 3", "not a matrix saved by"),
+        ("choose-k in.csv -k 2-99999999999", "the input has 90 rows"),
         ("kmeans in.csv -k 0", "k must be at least 1"),
         ("kmeans in.csv -k 3 --columns x,z", "no column 'z': it has zip, x, y"),
         ("kmeans in.csv -k 3 --columns x,x", "once each"),
@@ -203,7 +194,7 @@ def test_text_does_not_become_a_formula_or_a_control_code(run):
     ],
 )
 def test_an_error_is_one_line_and_leaves_files_whole(run, folder, line, message):
-    for name in "out.csv", "bad.parquet", "bad.npy":
+    for name in "out.csv", "bad.parquet", "bad.npy", "bad.csv.gz", "bad.xz", "bad.npz":
         Path(name).write_text("precious bytes")
     Path("far.csv").write_text("lat,lon\n1,1\n\n95,1\n")
     before = {path: path.read_bytes() for path in folder.iterdir()}
@@ -216,8 +207,7 @@ def test_an_error_is_one_line_and_leaves_files_whole(run, folder, line, message)
 
 def test_warnings_are_plain_lines_even_when_quiet(run):
     Path("a.csv").write_text("id,x\n1,5\n2,5\n3,5\n")
-    assert run("kmeans a.csv -k 2 -q").err.startswith("Warning: column 'id' only counts the rows")
-    assert run("kmeans a.csv -k 2 -q --exclude id").err.startswith("Warning: kmeans found 1")
+    assert run("kmeans a.csv -k 2 -q").err.startswith("Warning: kmeans found 1")
 
 
 def test_standard_input_to_standard_output():
@@ -262,8 +252,6 @@ def test_gower_reads_dates_as_dates(run, n_days):
     done = run("kmedoids a.csv -k 4 --metric gower --save m.fc")
     assert done.labels == fc.kmedoids(dated, 4, metric="gower").labels.tolist()
     assert run("predict m.fc a.csv").labels == done.labels
-    dated.to_csv("a.csv", index=False, date_format="%d/%m/%Y")
-    assert "not a date like 2024-01-31" in run("kmedoids a.csv -k 4 --metric gower", 1).err
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ SAME = {
     "no last line end": CLEAN.strip(),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
     "blank rows": CLEAN.replace("\n1", "\n,,,\n  \n1") + ",,,\n,,,,,\n",
+    "dashes below the header": CLEAN.replace("y\n", "y\n,---,-,-\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
     "semicolons": SEMICOLONS,
@@ -61,6 +62,16 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace(",", ", ").replace("Nice", '"Nice, France"'),
     "quotes inside cells": CLEAN.replace("Köln", '5" pipe').replace("Oslo", '7" pipe'),
+    "quote that is never closed": CLEAN.replace("Nice", '"Nice'),
+    "stray and proper quotes": CLEAN.replace("Köln", '"Heroes').replace("Oslo", '"Oslo, N"'),
+    "apostrophes": CLEAN.replace("Köln", "'s-Gravenhage").replace("Oslo", "Land's End'"),
+    "rows that start with #": CLEAN.replace("\n1", "\n#1").replace("\n00", "\n#00"),
+    "first cell like zlib's signature": CLEAN.replace("zip", "x^n"),
+    "units": "x,y\n1.5 mm,1200.25kg\n-2 mm,3kg\n0.125 mm,4500kg\n",
+    "unusual units": "x,y\n1.5 mmol/L,1200.25 °C\n-2 mmol/L,3 °C\n0.125 mmol/L,4500 °C\n",
+    "currency, per cent": 'x,y\n1.5%,"$1,200.25"\n-2%,$3\n0.125%,"$4,500"\n',
+    "accounts": "x,y\n£1.5,USD 1200.25\n(£2),USD 3\n£0.125,USD 4500\n",
+    "euros": "x;y\n1,5 €;1.200,25 €\n-2 €;3 €\n0,125 €;4.500 €\n",
     "line break in a cell": CLEAN.replace("Nice", '"Nice\n1,2"'),
     "semicolons in cells": CLEAN.replace("\n0", "\na;0").replace("\n1", "\nb;1"),
     "title": "Towns\n" + CLEAN,
@@ -127,7 +138,15 @@ def test_gives_the_clean_values(values, name):
         ("x\n5\n18\n31\n07\n57\n", [], {"x": [5, 18, 31, 7, 57]}),
         ("x,area\n07,01\n12,02\n14,11\n", [], {"x": [7, 12, 14]}),
         ("x,b\n1,True\n5,FALSE\n", ["--columns", "x,b"], {"x": [1, 5], "b": [1, 0]}),
-        ("id,2019,2020\n7,5,6\n", [], {"id": [7], "2019": [5], "2020": [6]}),
+        ("id,2019,2020\n7,5,6\n", [], {"2019": [5], "2020": [6]}),
+        ("\tx\t\t y\n1\t\t20\n", ["--delimiter", "space"], {"x": [1], "y": [20]}),
+        ('n  x\n"a  b"   1\nc 2\n', ["--delimiter", "space"], {"x": [1, 2]}),
+        ('n,x\n"a,2\nb,3\n12",5\n', ["--quote", "none"], {"x": [2, 3, 5]}),
+        ('n,x\n"a,2\nb,3\n12",5\n', ["--quote", "double"], {"x": [5]}),
+        ("n,100m,400m\na,10.5,50\nb,11,48\n", [], {"100m": [10.5, 11], "400m": [50, 48]}),
+        ("$5,2 mm\n$7,1 mm\n", [], {"column1": [5, 7], "column2": [2, 1]}),
+        ("x,age\n5,1 year\n7,2 years\n", [], {"x": [5, 7], "age": [1, 2]}),
+        ("x,seat,place\n5,12A,1st\n7,3A,1st\n1,9K,2nd\n", [], {"x": [5, 7, 1]}),
         (CLEAN, ["--exclude", "y"], {"x": VALUES["x"]}),
     ],
 )
@@ -151,7 +170,14 @@ def test_reads(values, text, arguments, expected):
         ("1,NA\n3,4\n5,6\n", "line 1, column 'column2': 'NA'"),
         (CLEAN.replace("Nice", "Nice,France"), "line 3 has 5 cells"),
         ("a,1,2\nn,m,x,y\np,q,3,4\nr,s,5,6\nt,u,7,8\n", "line 1 looks like data"),
-        (CLEAN.replace("Nice", '"Nice'), "line 3 opens a quote"),
+        (CLEAN.replace("Nice", '"Nice, F'), "line 3 has 5 cells"),
+        ('n,x\na,1\n"Heroes,2\nb,3\nsingle 12",5\nc,6\n', "line 3 opens a quote .* 3 rows"),
+        ("x,y\n1,2\n3,4\n5,6,1\n7,8,1\n9,8,1\n", "line 3 has 2 of the 3 cells"),
+        ("x,y\n" + "1,2\n" * 5000 + "1,2,,9\n", "line 5002 has 4 cells"),
+        ("x,y\n" + "1,2\n" * 5000 + "," * 5000, "line 5002 has far more cells"),
+        ("x,y\n1,5 kg\n2,300 g\n4,6 kg\n", "line 3, column 'y': '300 g' is not a number in 'kg'"),
+        ("x,y\n1,$5\n2,€3\n4,$6\n", "line 3, column 'y': '€3' is not"),
+        ("x,y\n1,5%\n2,0.3\n4,6%\n", "line 3, column 'y': '0.3' is not"),
         ("a;b\n1.234;x\n", "line 2, column 'a': '1.234' could have decimals.*--decimal"),
         ('a,b\n7,x\n"1,234",x\n', "line 3, column 'a': '1,234' could have decimals"),
         ("x\n1,5\n2,5\n", "one column with decimal commas"),
@@ -225,7 +251,7 @@ def test_cells_pass_through_as_typed(read, texts, delimiter, quoting):
     rows = [["note", "x", "y"]] + [[text, "1.50", f"00{at}.0"] for at, text in enumerate(texts)]
     typed, written = io.StringIO(), io.BytesIO()
     csv.writer(typed, delimiter=delimiter, quoting=quoting).writerows(rows)
-    sheet, _ = read(typed.getvalue(), "--columns", "x,y", "--footer", "0")
-    write_rows(sheet, np.zeros(len(texts), np.int32), written, None, None)
+    sheet, features = read(typed.getvalue(), "--columns=x,y", "--footer=0", "--quote=double")
+    write_rows(sheet, features, np.zeros(len(texts), np.int32), written, None, "keep")
     back = csv.reader(io.StringIO(written.getvalue().decode()), delimiter=delimiter)
     assert [row[:-1] for row in back] == rows

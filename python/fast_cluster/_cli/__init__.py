@@ -30,14 +30,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python would complain when it flushes standard output at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return _PIPE_CLOSED
     except OSError as error:
+        _discard_output()
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except (ValueError, TypeError, LookupError, MemoryError, ImportError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError, MemoryError, ImportError) as error:
         return _fail(str(error) or type(error).__name__)
     return 0
+
+
+def _discard_output() -> None:
+    """Rows that could not be written would fail again when Python flushes at exit."""
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str) -> int:

@@ -4,17 +4,18 @@ import csv
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
+from typing import cast
 
 import polars as pl
 
-from .._input.values import plain
-from . import numbers
+from . import dates, numbers
 from .messages import counted, listed
-from .reading import Sheet
+from .sheet import Sheet
 
 LABEL_COLUMN = "cluster"
 _TOTAL = re.compile(r"\W*(grand |sub)?(totals?|totale|totaal|sum|summe|suma|gesamt)\b", re.I)
@@ -22,18 +23,33 @@ _TOTAL = re.compile(r"\W*(grand |sub)?(totals?|totale|totaal|sum|summe|suma|gesa
 _FEWEST_ROWS_FOR_A_PATTERN = 6
 #: Shorter numbers of one width, like 07 and 12, are as likely to be amounts.
 _SHORTEST_CODE = 4
-_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T\s]|$)"
+#: With fewer rows, whole numbers can all differ, or run in sequence, by chance.
+_FEWEST_ROWS_FOR_A_KEY = 20
+#: Names, as lower-case words, of identifiers, and of what may be one if its values all differ.
+_IDENTIFIER = re.compile(
+    r"id( .*)?|(.* )?([gu]?u?id|identifier|zip( ?code)?|post(al)? ?code)( \d+)?|"
+    r"(user|customer|client|order|item|product|patient|subject|sample|row|record|movie)id"
+)
+_KEY = re.compile(r"index|idx|row|#|(.* )?(key|no|nr|num|number|code|serial|sku|phone)")
 _REMEDY = "Correct it, or choose other columns with --columns or --exclude"
+_SKIP = "; --missing skip leaves rows with a missing value unlabelled"
+_TRUTH = "(?i)^(true|false)$"
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class Columns:
     """The columns of a sheet as numbers or categories."""
 
-    def __init__(self, sheet: Sheet, decimal: str | None) -> None:
+    def __init__(self, sheet: Sheet, options: Namespace) -> None:
         self._sheet = sheet
         self._cells = sheet.cells
-        self._decimal = decimal
+        self._decimal: str | None = options.decimal
+        self._date_format: str | None = options.date_format
+        self._skips_gaps: bool = options.missing == "skip"
+        self._is_matrix = sheet.is_array or vars(options).get("metric") in (
+            "precomputed",
+            "affinity",
+        )
         self._numbers: dict[str, pl.Series] = {}
 
     def find_all(self, names: str | None) -> list[str]:
@@ -62,9 +78,13 @@ class Columns:
             return "earlier clusters"
         if self._sheet.is_index(name):
             return "row labels"
-        if self.is_numeric(name, with_gaps=mixed) or (with_dates and self.holds_dates(name)):
+        if self.holds_dates(name):
+            return None if with_dates else "dates"
+        if self.is_numeric(name, with_gaps=mixed):
+            return self._why_no_amount(name, mixed=mixed)
+        if self.holds_vectors(name) and not mixed:
             return None
-        if numbers.gaps_in(cells).all():
+        if len(self._heads[name]) == 0 if name in self._heads else numbers.gaps_in(cells).all():
             return "empty"
         if cells.dtype.is_nested() or (cells.dtype != pl.String and not mixed):
             return "mostly empty" if cells.dtype.is_numeric() else str(cells.dtype.base_type())
@@ -84,32 +104,59 @@ class Columns:
         is_text = self._sheet.delimiter is not None
         if self._holds_codes(name) if is_text else not cells.dtype.is_numeric():
             return False
+        if self._units.get(name) and 2 * numbers.gaps_in(cells).sum() <= len(cells):
+            return True
         count = self._parsed(name).count()
         if count == 0 or 2 * count >= len(cells):
             return count > 0
-        return with_gaps and _fills_half(count, cells)
+        return with_gaps and 2 * count >= len(cells) - numbers.gaps_in(cells).sum()
+
+    def is_identifier(self, name: str) -> bool:
+        """Whole numbers under a name like customer_id."""
+        is_named = _IDENTIFIER.fullmatch(_words(name)) is not None
+        return is_named and not self._is_matrix and _are_whole(self._parsed(name))
 
     def holds_dates(self, name: str) -> bool:
-        """Whether text like a date fills half of what is not missing."""
-        cells = self._cells[name]
-        count = 0 if self._sheet.delimiter is None else cells.str.contains(_DATE).sum()
-        return _fills_half(count, cells)
+        """Whether text like a date fills half of the first cells that are not missing."""
+        if self._sheet.delimiter is None:
+            return False
+        head = self._heads[name]
+        if not self._date_format and head.cast(pl.Float64, strict=False).count() == len(head):
+            return False
+        return _mostly([dates.is_date(text, self._date_format) for text in head])
 
-    def counts_rows(self, name: str) -> bool:
-        values = self._parsed(name)
-        return len(values) > 2 and values[0] in (0, 1) and bool((values.diff() == 1).all())
+    def n_features(self, name: str) -> int:
+        return _vector_length(self._cells[name]) or 1
+
+    def holds_vectors(self, name: str) -> bool:
+        return _vector_length(self._cells[name]) > 0
+
+    def as_vectors(self, name: str) -> pl.Series:
+        cells = self._cells[name]
+        if isinstance(cells.dtype, pl.List):
+            length = _vector_length(cells)
+            if len(odd := (cells.list.len() != length).arg_true()):
+                found = counted(len(cells[odd[0]]), "number")
+                raise ValueError(f"{self._place(name, odd[0])}: {found}, not {length}. {_REMEDY}")
+            cells = cells.list.to_array(length)
+        if not self._skips_gaps and len(gaps := numbers.gaps_in(cells).arg_true()):
+            raise ValueError(f"{self._place(name, gaps[0])}: a value is missing. {_REMEDY}{_SKIP}")
+        return cells
 
     def as_numbers(self, name: str, *, with_gaps: bool = False) -> pl.Series:
-        """The column's numbers. Any other cell is an error that says where it is."""
+        """The column's numbers or vectors. Any other cell is an error that says where it is."""
+        if self.holds_vectors(name):
+            return self.as_vectors(name)
         cells, values = self._cells[name], self._parsed(name)
+        with_gaps |= self._skips_gaps
         if values.count() == 0 and (truths := self._truths(name)) is not None:
             values = truths
         spelling = self._spellings.get(name)
         if spelling and spelling.doubtful_row is not None and self._mark_of(name) is None:
             row = spelling.doubtful_row
             raise ValueError(
-                f"{self._sheet.place_of(row)}, column {name!r}: {cells[row]!r} could have decimals "
-                "or thousands: give the decimal mark with --decimal . or --decimal ,"
+                f"{self._place(name, row)}: {cells[row]!r} could have decimals or "
+                "thousands: give the decimal mark with --decimal . or --decimal ,"
             )
         if values.has_nulls():
             wrong = values.is_null() & ~numbers.gaps_in(cells) if with_gaps else values.is_null()
@@ -117,35 +164,40 @@ class Columns:
                 raise ValueError(self._describe_strays(name, wrong.arg_true()))
         return values
 
-    def as_categories(self, name: str) -> pl.Series:
+    def as_categories(self, name: str, known: Sequence[object] = ()) -> pl.Series:
         cells = self._cells[name]
         if self._sheet.delimiter is None:
-            return cells
-        # Only a blank is missing here: NA may well be Namibia.
-        return cells.str.strip_chars().str.normalize("NFC").replace("", None)
+            return cells.cast(pl.String) if cells.dtype.is_integer() and not known else cells
+        # Other spellings of a gap are categories here: NA may well be Namibia.
+        gaps = [""] if "?" in known else ["", "?"]
+        return cells.str.strip_chars().str.normalize("NFC").replace(gaps, None)
 
-    def like(self, name: str, example: object) -> pl.Series:
-        """The column in the type of a value that it had when a model was fitted."""
-        cells = self._cells[name]
+    def like(self, name: str, examples: Sequence[object]) -> pl.Series:
+        """The column in the type of the values that it had when a model was fitted."""
+        cells, example = self._cells[name], examples[0] if examples else ""
         if self._sheet.delimiter is None:
-            return cells
+            is_code = isinstance(example, str) and cells.dtype.is_integer()
+            return cells.cast(pl.String) if is_code else cells
         if isinstance(example, (int, float, Decimal)):
             return self.as_numbers(name, with_gaps=True)
-        return self.as_dates(name) if isinstance(example, datetime) else self.as_categories(name)
+        if isinstance(example, datetime):
+            return self.as_dates(name)
+        return self.as_categories(name, examples)
 
     def as_dates(self, name: str) -> pl.Series:
-        """Only ISO 8601, since 01/02/2024 reads two ways."""
-        texts = self._cells[name].str.strip_chars()
-        moments = []
-        for row, text in enumerate(texts.set(numbers.gaps_in(texts), None)):
-            try:
-                moments.append(text and plain(datetime.fromisoformat(text)))
-            except ValueError:
-                place = f"{self._sheet.place_of(row)}, column {name!r}"
-                raise ValueError(
-                    f"{place}: {text!r} is not a date like 2024-01-31. {_REMEDY}"
-                ) from None
-        return pl.Series(name, moments, pl.Datetime)
+        cells = self._cells[name].str.strip_chars()
+        cells = cells.set(numbers.gaps_in(cells), None)
+        texts = cells.drop_nulls().unique(maintain_order=True).to_list()
+        reading, *others = dates.readings(texts, self._date_format)
+        faults = [(text, "is not a date like the others") for text in texts if not reading[text]]
+        for other in others:
+            faults += [(text, "reads two ways") for text in texts if reading[text] != other[text]]
+        for text, fault in faults[:1]:
+            raise ValueError(
+                f"{self._place(name, (cells == text).arg_true()[0])}: {text!r} {fault}: give "
+                "--date-format, such as %d/%m/%Y, or leave the column out with --exclude"
+            )
+        return pl.Series(name, list(map(reading.get, cells)), pl.Datetime)
 
     def refuse_totals(self, names: Sequence[str]) -> None:
         """A last row that sums the others would be clustered as a far outlier."""
@@ -164,12 +216,37 @@ class Columns:
                 "out with --footer 1, or keep it with --footer 0"
             )
 
+    def _why_no_amount(self, name: str, *, mixed: bool) -> str | None:
+        """Numbers that only tell the rows apart would cut them into meaningless bands."""
+        values, n = self._parsed(name), len(self._cells)
+        if self._is_matrix or len(self.names) == 1 or self._units.get(name):
+            return None
+        if self.is_identifier(name):
+            # An identifier that recurs, like a shop's, is a category.
+            return None if mixed and not values.drop_nulls().is_unique().all() else "identifier"
+        if n < _FEWEST_ROWS_FOR_A_PATTERN or not _are_whole(values.head(numbers.FIRST_CELLS)):
+            return None
+        low, high = cast(float, values.min()), cast(float, values.max())
+        is_long = n >= _FEWEST_ROWS_FOR_A_KEY
+        counts = values.count() == n and high - low == n - 1 and (is_long or low in (0, 1))
+        is_key = is_long and _KEY.fullmatch(_words(name))
+        if (counts or is_key) and _are_whole(values) and values.drop_nulls().is_unique().all():
+            return "counts the rows" if counts else "identifier"
+        return None
+
+    def _place(self, name: str, row: int) -> str:
+        return f"{self._sheet.place_of(row)}, column {name!r}"
+
     def _describe_strays(self, name: str, rows: pl.Series) -> str:
         row, cell = rows[0], self._cells[name][rows[0]]
         is_blank = cell is None or not str(cell).strip()
         fault = "the cell is empty" if is_blank else f"{str(cell)[:60]!r} is not a finite number"
+        if (unit := self._units.get(name)) and not is_blank:
+            fault = f"{cell[:60]!r} is not a number in {unit!r}, as others are"
         more = f" (and {counted(len(rows) - 1, 'more cell')})" if len(rows) > 1 else ""
         remedy = _REMEDY
+        if numbers.gaps_in(self._cells[name][row : row + 1])[0]:
+            remedy += _SKIP
         if self._sheet.delimiter and row == 0 and not is_blank:
             # Of several lines above the numbers, the last is the likeliest header.
             leading = rows.filter(rows == pl.int_range(len(rows), eager=True))
@@ -177,12 +254,12 @@ class Columns:
             remedy += f"; if {line} holds names or units, give --header-{line}"
         if self._sheet.delimiter and row == len(self._cells) - 1:
             remedy += "; --footer 1 leaves out the last row"
-        return f"{self._sheet.place_of(row)}, column {name!r}: {fault}{more}. {remedy}"
+        return f"{self._place(name, row)}: {fault}{more}. {remedy}"
 
     def _holds_codes(self, name: str) -> bool:
         """Digits with leading zeros: in most cells, or to fill one width, like postcodes."""
         cells = self._cells[name]
-        if cells.head(numbers.FIRST_CELLS).str.contains("[.,]").any():
+        if self._heads[name].str.contains("[.,]").any():
             return False
         n_padded = cells.str.contains(r"^\s*0[0-9]+\s*$").sum()
         if not n_padded:
@@ -195,10 +272,7 @@ class Columns:
     def _truths(self, name: str) -> pl.Series | None:
         """A text column of True and False as 1 and 0."""
         cells = self._cells[name]
-        if cells.dtype != pl.String:
-            return None
-        count = cells.str.contains(r"(?i)^\s*(true|false)\s*$").sum()
-        if not _fills_half(count, cells):
+        if name not in self._heads or not _mostly([*self._heads[name].str.contains(_TRUTH)]):
             return None
         words = cells.str.strip_chars().str.to_lowercase()
         return words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
@@ -207,7 +281,9 @@ class Columns:
         if name not in self._numbers:
             cells = self._cells[name]
             if cells.dtype == pl.String:
-                values = numbers.parse(cells, self._mark_of(name) or ".")
+                values = numbers.parse(self._texts[name], self._mark_of(name) or ".")
+            elif cells.dtype.is_integer():
+                values = cells
             elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
                 values = numbers.finite(cells if cells.dtype.is_float() else cells.cast(pl.Float64))
             else:
@@ -216,9 +292,29 @@ class Columns:
         return self._numbers[name]
 
     @cached_property
+    def _heads(self) -> dict[str, pl.Series]:
+        """The first cells of each text column that are not missing."""
+        return {
+            cells.name: numbers.head_of(cells) for cells in self._cells if cells.dtype == pl.String
+        }
+
+    @cached_property
+    def _units(self) -> dict[str, str | None]:
+        is_text = self._sheet.delimiter is not None
+        return {name: numbers.unit_of(head) for name, head in self._heads.items() if is_text}
+
+    @cached_property
+    def _texts(self) -> dict[str, pl.Series]:
+        """Each text column without its unit."""
+        return {
+            name: numbers.without_unit(self._cells[name], self._units.get(name))
+            for name in self._heads
+        }
+
+    @cached_property
     def _spellings(self) -> dict[str, numbers.Spelling]:
-        texts = (cells for cells in self._cells if cells.dtype == pl.String)
-        return {} if self._decimal else {cells.name: numbers.spelling_of(cells) for cells in texts}
+        texts = {} if self._decimal else self._texts
+        return {name: numbers.spelling_of(cells) for name, cells in texts.items()}
 
     def _mark_of(self, name: str) -> str | None:
         """The decimal mark by the option, the column, the other columns, or else the delimiter."""
@@ -234,9 +330,28 @@ class Columns:
         return None if marks or has_commas or self._sheet.delimiter == ";" else "."
 
 
-def _fills_half(count: float | Decimal, cells: pl.Series) -> bool:
-    """Whether so many cells are at least half of those that are not missing."""
-    return count > 0 and 2 * count >= len(cells) - numbers.gaps_in(cells).sum()
+def _mostly(flags: Collection[bool]) -> bool:
+    return 2 * sum(flags) >= max(len(flags), 1)
+
+
+def _are_whole(values: pl.Series) -> bool:
+    return values.dtype.is_integer() or bool((values == values.floor()).all())
+
+
+def _vector_length(cells: pl.Series) -> int:
+    """The length of nine lists of numbers in ten, or 0. Lists that differ more are no vectors."""
+    if not isinstance(cells.dtype, (pl.List, pl.Array)) or not cells.dtype.inner.is_numeric():
+        return 0
+    if isinstance(cells.dtype, pl.Array):
+        return cells.dtype.size
+    lengths = cells.list.len().drop_nulls()
+    usual = int(lengths.mode()[0]) if len(lengths) else 0
+    return usual if (lengths == usual).sum() >= 0.9 * len(lengths) else 0
+
+
+def _words(name: str) -> str:
+    """CustomerID and customer_id are both "customer id"."""
+    return re.sub(r"[-_.\s]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
 
 
 def _folded(name: str) -> str:

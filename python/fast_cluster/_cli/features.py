@@ -1,34 +1,53 @@
 """The table that a method is given, and the account of which columns it holds."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from .._input import Schema
 from .._results.base import Model
 from .._results.stream import Stream
 from .._types import Floats
 from .columns import Columns
-from .messages import counted, listed, say
-from .reading import Sheet
+from .messages import counted, listed
+from .numbers import gaps_in
+from .sheet import Sheet
 
 
 class Features(NamedTuple):
-    X: pl.DataFrame
+    #: A table, or a sparse matrix.
+    X: Any
     weights: Floats | None
     notes: list[str]
+    #: The input's row for each row of X, or None if X has them all.
+    rows: NDArray[Any] | None = None
+    #: The input's columns that were found to hold nothing but numbers and gaps.
+    numeric: Sequence[str] = ()
 
 
 def for_fit(sheet: Sheet, options: Namespace) -> Features:
-    columns = Columns(sheet, options.decimal)
+    if sheet.matrix is not None:
+        return _sparse(sheet, options)
+    columns = Columns(sheet, options)
     is_gower = getattr(options, "metric", None) == "gower"
     mixed = is_gower or options.command == "monothetic"
     weight = options.weights and columns.find(options.weights)
     used, skipped = _choose(columns, options, weight, mixed=mixed, with_dates=is_gower)
-    numeric = [name for name in used if not mixed or columns.is_numeric(name, with_gaps=True)]
+
+    def is_numeric(name: str) -> bool:
+        if not mixed:
+            return True
+        if columns.holds_dates(name) or not columns.is_numeric(name, with_gaps=True):
+            return False
+        return options.columns is not None or not columns.is_identifier(name)
+
+    numeric = list(filter(is_numeric, used))
     if options.footer is None:
         columns.refuse_totals(numeric)
 
@@ -39,15 +58,15 @@ def for_fit(sheet: Sheet, options: Namespace) -> Features:
         return columns.as_dates(name) if is_dated else columns.as_categories(name)
 
     X = pl.DataFrame([values_of(name) for name in used])
-    if options.columns is None and used[0] in numeric and columns.counts_rows(used[0]):
-        say(f"Warning: column {used[0]!r} only counts the rows; --exclude leaves it out.")
-    weights = columns.as_numbers(weight).to_numpy() if weight else None
-    return Features(X, weights, _account(used, skipped))
+    weights = columns.as_numbers(weight).cast(pl.Float64).to_numpy() if weight else None
+    return _complete(Features(X, weights, _account(used, skipped), None, numeric), options)
 
 
 def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Features:
     """Columns go by name if the model and the input both have names, and otherwise in order."""
-    columns = Columns(sheet, options.decimal)
+    if sheet.matrix is not None:
+        return _sparse(sheet, options)
+    columns = Columns(sheet, options)
     schema = model._schema
     if schema is None:
         raise ValueError(f"{options.model} holds a stream that has seen no rows")
@@ -58,10 +77,11 @@ def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Featur
     else:
         mixed, is_gower = examples is not None, schema.encodings is not None
         used, skipped = _choose(columns, options, None, mixed=mixed, with_dates=is_gower)
-    if len(used) != schema.n_columns:
+    n_features = sum(map(columns.n_features, used))
+    if n_features != schema.n_columns:
         raise ValueError(
             f"the model was fitted on {counted(schema.n_columns, 'column')}, but the input has "
-            f"{len(used)} ({listed(used)}): choose them, in order, with --columns"
+            f"{n_features} ({listed(used)}): choose them, in order, with --columns"
         )
     if options.footer is None and examples is None:
         columns.refuse_totals(used)
@@ -69,23 +89,54 @@ def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Featur
         map(columns.as_numbers, used) if examples is None else map(columns.like, used, examples)
     )
     X = pl.DataFrame(list(values))
-    if schema.columns:
+    if schema.columns and len(schema.columns) == len(used):
         names = [str(name) for name in schema.columns]
         if len(set(names)) < len(names):
             raise ValueError(f"the model has two columns of one name: {listed(names)}")
         X.columns = names
-    return Features(X, None, _account(used, skipped))
+    numeric = used if examples is None else ()
+    features = _complete(Features(X, None, _account(used, skipped), None, numeric), options)
+    if schema.columns and len(schema.columns) != len(used):
+        # One side has a column of vectors for the other's plain ones, so the names cannot match.
+        return features._replace(X=np.column_stack([cells.to_numpy() for cells in features.X]))
+    return features
 
 
-def _example_values(model: Model | Stream, schema: Schema) -> list[object] | None:
-    """For a model of mixed columns, a value of the type that each had in the fit."""
+def _sparse(sheet: Sheet, options: Namespace) -> Features:
+    for option in "columns", "exclude", "weights", "missing":
+        if getattr(options, option) is not None:
+            raise ValueError(f"--{option} is for tables, but {options.input} is a sparse matrix")
+    return Features(sheet.matrix, None, [f"Using {counted(sheet.matrix.shape[-1], 'column')}"])
+
+
+def _complete(features: Features, options: Namespace) -> Features:
+    """Under ``--missing skip``, only the rows without a gap."""
+    if options.missing != "skip":
+        return features
+    X, weights = features.X, features.weights
+    is_whole = np.ones(len(X), bool) if weights is None else ~np.isnan(weights)
+    for column in X:
+        gaps = column.is_null() if column.dtype == pl.String else gaps_in(column)
+        is_whole &= ~gaps.to_numpy()
+    rows = np.flatnonzero(is_whole)
+    if len(rows) == len(X):
+        return features
+    if not len(rows) and options.command != "predict":
+        raise ValueError("every row has a missing value: choose other columns with --columns")
+    note = f"Leaving {counted(len(X) - len(rows), 'row')} with a missing value unlabelled."
+    weights = None if weights is None else weights[rows]
+    return Features(X[rows], weights, [*features.notes, note], rows, features.numeric)
+
+
+def _example_values(model: Model | Stream, schema: Schema) -> list[Sequence[object]] | None:
+    """For a model of mixed columns, values of the type that each had in the fit."""
     if hasattr(model, "_values"):
-        return [first for first, _ in model._values()]
+        return list(model._values())
     if schema.encodings is None:
         return None
     units = {"numbers": 0.0, "dates": datetime.min, "durations": timedelta()}
     return [
-        units[encoding.unit] if encoding.unit else next(iter(encoding.categories), "")
+        [units[encoding.unit]] if encoding.unit else encoding.categories
         for encoding in schema.encodings
     ]
 

@@ -8,16 +8,19 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from .. import _storage
 from .._load import load
 from .._results.base import Clustering, Model
 from .._results.stream import Stream
+from .._results.table import Table
 from .._storage.atomic import replacing
 from .features import Features, for_fit, for_model
 from .messages import counted, say
 from .options import HIERARCHIES, KEYWORDS, function_of
-from .reading import Sheet, read_sheet
+from .reading import read_sheet
+from .sheet import Sheet
 from .writing import write_rows
 
 #: A summary of more clusters or columns is no longer short.
@@ -26,6 +29,8 @@ _CLUSTERS_SHOWN, _COLUMNS_SHOWN = 12, 8
 
 def run(options: Namespace) -> None:
     _refuse_clashes(options)
+    if options.output is None and sys.stdout is None:
+        raise ValueError("standard output is closed: name a file with -o")
     # No file is replaced until all are complete, and a wrong path shows before the work starts.
     with ExitStack() as stack:
         output, saved, picture = (
@@ -47,7 +52,7 @@ def run(options: Namespace) -> None:
             else:
                 result = clustering = _predict(model, features.X, _keywords(options))
         except ValueError as error:
-            raise ValueError(_with_place(str(error), sheet)) from None
+            raise ValueError(_with_place(error, sheet, features)) from None
         if not options.quiet:
             _report(result, clustering, features.X)
         if saved:
@@ -61,7 +66,7 @@ def run(options: Namespace) -> None:
                 clustering.plot(features.X, ax=axes)
             _plot.write(axes, picture, options.plot.suffix[1:] or "png")
         file = output or sys.stdout.buffer
-        write_rows(sheet, clustering.labels, file, options.output, options.formulas)
+        write_rows(sheet, features, clustering.labels, file, options.output, options.formulas)
         file.flush()
 
 
@@ -98,6 +103,8 @@ def _fit(features: Features, options: Namespace) -> tuple[Any, Clustering]:
         progress = keywords.pop("progress", None)
         stream = function(**keywords).update(features.X, **weights, progress=progress)
         return stream, _predict(stream, features.X, {"progress": progress})
+    if (ks := keywords.get("ks")) and ks[-1] > (n_rows := features.X.shape[0]):
+        raise ValueError(f"-k goes up to {ks[-1]}, but the input has {counted(n_rows, 'row')}")
     if options.command == "choose-k" and "method" in keywords:
         keywords["method"] = keywords["method"].replace("-", "_")
     result = function(features.X, **keywords, **weights)
@@ -116,12 +123,15 @@ def _predict(model: Any, X: Any, keywords: dict[str, Any]) -> Clustering:
     return Clustering(state | {"labels": labels}, model._schema)
 
 
-def _with_place(message: str, sheet: Sheet) -> str:
+def _with_place(error: ValueError, sheet: Sheet, features: Features) -> str:
     """The library counts rows from 0, where the user sees lines."""
-    named = re.search(r"\brow (\d+)", message)
-    if named is None or int(named[1]) >= len(sheet.cells):
-        return message
-    return f"{message} ({named[0]} is {sheet.place_of(int(named[1]))} of the input)"
+    row = getattr(error, "row", None)
+    if row is None and (named := re.search(r"\brow (\d+)", str(error))):
+        row = int(named[1])
+    if row is None or row >= features.X.shape[0]:
+        return str(error)
+    place = sheet.place_of(row if features.rows is None else int(features.rows[row]))
+    return f"{error} (row {row} is {place} of the input)"
 
 
 def _report(result: Any, clustering: Clustering, X: Any) -> None:
@@ -137,10 +147,14 @@ def _report(result: Any, clustering: Clustering, X: Any) -> None:
     )
     if not len(clustering):
         return
-    table = clustering.summary(X[:, :_COLUMNS_SHOWN])
+    # The elements of vectors and of sparse rows mean little one by one.
+    plain = [c for c in X if not c.dtype.is_nested()] if isinstance(X, pl.DataFrame) else []
+    table = Table({"cluster": np.arange(clustering.n_clusters), "size": clustering.sizes})
+    if plain:
+        table = clustering.summary(pl.DataFrame(plain[:_COLUMNS_SHOWN]))
     largest = np.argsort(-clustering.sizes, kind="stable")[:_CLUSTERS_SHOWN]
     shown = largest if is_cut_short else np.arange(clustering.n_clusters)
-    say(repr(type(table)({name: column[shown] for name, column in table.items()})))
+    say(repr(Table({name: column[shown] for name, column in table.items()})))
     rules = getattr(result, "rules", [])
     for cluster in shown if rules else ():
         tests = " and ".join(_test(*test) for test in rules[cluster])

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 _MOST_LISTED = 20
 
@@ -9,7 +10,10 @@ _MOST_LISTED = 20
 def say(message: str) -> None:
     """Cells and names may hold control codes, which are shown instead of sent to the terminal."""
     shown = (c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
-    print("".join(shown), file=sys.stderr)
+    # Without a standard error, print would write among the rows.
+    if sys.stderr is not None:
+        with suppress(OSError):
+            print("".join(shown), file=sys.stderr)
 
 
 def listed(items: Sequence[str]) -> str:

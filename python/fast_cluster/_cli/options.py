@@ -1,6 +1,7 @@
 """The command line. A method's options and their defaults come from its function's signature."""
 
 import inspect
+import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,7 +27,7 @@ METHODS = {
 HIERARCHIES = ("linkage", "diana")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _OUTPUT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *PARQUET_SUFFIXES, ".npy")
-TEXT_OPTIONS = ("delimiter", "decimal", "header_line", "footer", "encoding")
+TEXT_OPTIONS = ("delimiter", "decimal", "quote", "date_format", "header_line", "footer", "encoding")
 
 
 def function_of(command: str) -> Callable[..., Any]:
@@ -34,16 +35,16 @@ def function_of(command: str) -> Callable[..., Any]:
     return function
 
 
-def _range(text: str) -> list[int]:
+def _range(text: str) -> Sequence[int]:
     first, dash, last = text.partition("-")
     try:
-        return list(range(int(first), int(last) + 1) if dash else map(int, text.split(",")))
+        return range(int(first), int(last) + 1) if dash else sorted(map(int, text.split(",")))
     except ValueError:
         raise ArgumentTypeError(f"must be like 2-10 or 2,4,8, but is {text!r}") from None
 
 
 def _whole(text: str) -> int:
-    if not text.isdecimal():
+    if not text.isdecimal() or int(text) > sys.maxsize:
         raise ArgumentTypeError(f"must be a whole number from 0, but is {text!r}")
     return int(text)
 
@@ -91,6 +92,12 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "max_subclusters": (int, "the most subclusters kept"),
     "branching": (int, "the most entries in a node of the tree"),
     "forget": (float, "how far each row moves its centre, in (0, 1]"),
+    "min_size": (int, "the fewest rows in a cluster"),
+    "max_size": (int, "the most rows in a cluster"),
+    "n_neighbors": (int, "how many nearest rows each row is joined to"),
+    "resolution": (float, "higher gives more clusters"),
+    "radius": (float, "how far from its leader a row may be"),
+    "order": (str, "which rows lead first: rows or density"),
     "standardize": (None, "give each column unit variance first"),
     "seed": (int, "the same seed gives the same clusters"),
     "n_threads": (int, "the most threads that the method uses"),
@@ -185,10 +192,17 @@ def _add_files(command: ArgumentParser) -> None:
         type=Path,
         default="-",
         metavar="INPUT",
-        help="a CSV, TSV, Parquet or .npy file (default: text on standard input)",
+        help="a text, Parquet, .npy or sparse .npz file, or a folder of Parquet files "
+        "(default: text on standard input)",
     )
     add("--columns", metavar="A,B", help="the columns to use (default: the numeric ones)")
     add("--exclude", metavar="A,B", help="columns to leave out of the default choice")
+    add(
+        "--missing",
+        choices=["stop", "skip"],
+        help="whether a row with a missing value is an error or gets no label (default: stop, "
+        "unless the method takes missing values)",
+    )
     add("-o", "--output", type=_output, metavar="OUT", help="a .csv, .tsv, .parquet or .npy file")
     add("--plot", type=Path, metavar="PNG", help="draw the result here (.png, .svg or .pdf)")
     add("-q", "--quiet", action="store_true", help="report only warnings and errors")
@@ -196,7 +210,7 @@ def _add_files(command: ArgumentParser) -> None:
         "--formulas",
         choices=["keep", "escape"],
         help="whether text that a spreadsheet would run gets a leading apostrophe "
-        "(default: keep for text input, escape for Parquet)",
+        "(default: escape)",
     )
     add = command.add_argument_group("text input, where the file leaves a doubt").add_argument
     add(
@@ -206,6 +220,8 @@ def _add_files(command: ArgumentParser) -> None:
         help="what separates cells, or 'tab' or 'space'",
     )
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--quote", choices=["double", "none"], help='whether " can enclose a cell')
+    add("--date-format", metavar="FORMAT", help="as for strptime, such as %%d/%%m/%%Y")
     add("--header-line", type=_whole, metavar="N", help="the line of column names; 0 for none")
     add("--footer", type=_whole, metavar="N", help="how many last lines are not data")
     add("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")

@@ -1,68 +1,77 @@
-"""Reading the input. Cells of a text file stay text, so that they can be written back as typed."""
+"""Reading the input, by its suffix."""
 
-import io
 import re
-import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from .._extras import needs_extra
 from .._input.frames import pandas_index_names
-from .layout import Layout, find_layout, records, without_footer
-from .messages import counted
+from .header import Record, find_header
+from .messages import counted, say
+from .numbers import is_number
 from .options import PARQUET_SUFFIXES, TEXT_OPTIONS
+from .sheet import Sheet, distinct
+from .text import read_grid
 
-#: What pandas calls an index without a name, in Parquet and after reading it from text.
-_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """The input's rows, under distinct names."""
-
-    cells: pl.DataFrame
-    #: The column names as typed, or None if the input has none.
-    header: list[str] | None
-    #: None unless the input is text.
-    delimiter: str | None = None
-    #: How a message names a row.
-    place_of: Callable[[int], str] = lambda row: f"row {row + 1}"
-    notes: list[str] = field(default_factory=list)
-    #: The columns that the file itself marks as row labels.
-    index: list[str] = field(default_factory=list)
-
-    def is_index(self, name: str) -> bool:
-        return name in self.index or _INDEX_NAME.fullmatch(name) is not None
+#: Enough to outvote any title.
+_SAMPLED_RECORDS, _SAMPLED_CELLS = 200, 100_000
 
 
 def read_sheet(options: Namespace) -> Sheet:
     path = options.input
-    suffix = path.suffix.lower()
-    if suffix in (*PARQUET_SUFFIXES, ".npy"):
+    readers = dict.fromkeys(PARQUET_SUFFIXES, _read_parquet)
+    readers |= {".npy": _read_array, ".npz": _read_sparse}
+    if read := _read_parquet if path.is_dir() else readers.get(path.suffix.lower()):
         for option in TEXT_OPTIONS:
             if getattr(options, option) is not None:
                 flag = "--" + option.replace("_", "-")
                 raise ValueError(f"{flag} is for text input, but {path} is not text")
-        sheet = _read_array(path) if suffix == ".npy" else _read_parquet(path)
-    else:
-        sheet = _read_table(_read_text(path, options.encoding or "utf-8-sig"), options)
-    if sheet.cells.is_empty() and options.command != "predict":
+    sheet = read(path) if read else _read_table(options)
+    if not len(sheet.cells) and options.command != "predict":
         raise ValueError("the input has no rows of data")
     return sheet
 
 
 def _read_parquet(path: Path) -> Sheet:
-    with path.open("rb") as file:
-        cells = pl.read_parquet(file)
-        file.seek(0)
-        index = pandas_index_names(pl.read_parquet_metadata(file).get("pandas"))
-    header, cells.columns = cells.columns, distinct(cells.columns)
-    return Sheet(cells, header, index=distinct(index))
+    with needs_extra("cli", "Parquet input"):
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+    def number_order(file: Path) -> list[str]:
+        return [part.zfill(20) for part in re.split(r"(\d+)", str(file))]
+
+    try:
+        # An absolute path is never taken for the address of a remote store.
+        dataset = pq.ParquetDataset(path.resolve(strict=True))
+        parts = sorted(dataset.fragments, key=lambda part: number_order(part.path))
+        if not parts:
+            raise ValueError(f"{path} is a directory without Parquet files")
+        for part in parts:
+            if set(part.physical_schema.names) != set(parts[0].physical_schema.names):
+                raise ValueError(f"{part.path} and {parts[0].path} have different columns")
+        table = pa.concat_tables(part.to_table(dataset.schema) for part in parts)
+    except pa.ArrowException as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}".split("\n")[0]) from None
+
+    def series(name: str, column: pa.ChunkedArray) -> pl.Series:
+        kind = column.type
+        if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+            # Polars knows only the named time zones.
+            column = column.cast(pa.timestamp(kind.unit, "UTC"))
+        if not pa.types.is_dictionary(kind):
+            return pl.Series(name, column)
+        levels = column.combine_chunks().dictionary.cast(pa.string()).to_pylist()
+        words = pl.Series(name, column.cast(kind.value_type).cast(pa.string()))
+        return words.cast(pl.Enum(levels) if kind.ordered else pl.Categorical)
+
+    cells = pl.DataFrame(list(map(series, distinct(table.column_names), table.columns)))
+    index = pandas_index_names((table.schema.metadata or {}).get(b"pandas"))
+    return Sheet(cells, table.column_names, index=distinct(index), table=table)
 
 
 def _read_array(path: Path) -> Sheet:
@@ -85,101 +94,79 @@ def _read_array(path: Path) -> Sheet:
     return Sheet(pl.DataFrame(array, distinct([""] * array.shape[1]), orient="row"), None)
 
 
-def _read_text(path: Path, encoding: str) -> str:
-    is_piped = str(path) == "-"
-    if is_piped and sys.stdin.isatty():
-        raise ValueError("no input: name a file, or pipe a table to standard input")
-    data = sys.stdin.buffer.read() if is_piped else path.read_bytes()
+def _read_sparse(path: Path) -> Sheet:
+    with needs_extra("all", "a sparse .npz file"):
+        from scipy.sparse import load_npz
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(
-            f"line {line} is not {error.encoding} text: give --encoding, such as cp1252 or utf-16. "
-            "Other than text, only files named .parquet or .npy are read"
-        ) from None
+        matrix = load_npz(path)
+    except (ValueError, TypeError, KeyError, EOFError, NotImplementedError, BadZipFile):
+        raise ValueError(f"{path} is not a matrix saved by scipy.sparse.save_npz") from None
+    return Sheet(pl.DataFrame(height=matrix.shape[0]), None, matrix=matrix)
 
 
-def _read_table(text: str, options: Namespace) -> Sheet:
-    text = without_footer(text, options.footer or 0)
-    layout = find_layout(text, options.delimiter, options.header_line)
-    header = layout.header.cells if layout.header else None
-    cells = _split(text, layout, distinct(header or [""] * layout.width))
+def _read_table(options: Namespace) -> Sheet:
+    cells, widths, lines, delimiter = read_grid(options)
     kept = _rows_with_content(cells)
+    kept = kept[: max(len(kept) - (options.footer or 0), 0)]
+    if not len(kept):
+        raise ValueError(f"the input is empty from line {lines[0]} on")
+    sampled = kept[: min(_SAMPLED_RECORDS, 10 + _SAMPLED_CELLS // cells.width)]
+    sample = [
+        Record(lines[at], widths[at], {i: c for i, c in enumerate(row) if c and c.strip()})
+        for at, row in zip(sampled, cells[sampled].rows(), strict=True)
+    ]
+    found = find_header(sample) if options.header_line is None else sample[0]
+    if found is None or options.header_line == 0:
+        header, n_labels, notes = None, 0, ["Found no header: the first line is data."]
+        counts = np.bincount(widths[sampled])
+        width = int(np.flatnonzero(counts == counts.max())[-1])
+    else:
+        position = sample.index(found)
+        header = [cell or "" for cell in cells.row(int(kept[position]))[: found.width]]
+        # NumPy writes its header as a comment.
+        if delimiter == " " and header[0] == "#" and found.width > sample[-1].width:
+            del header[0]
+        # pandas and R write the row labels first, under blank names.
+        kept, width, n_labels = kept[position + 1 :], len(header), min(found.cells)
+        n_above = int(found.line) - 1
+        notes = [f"Skipped {counted(n_above, 'line')} above the header."] if n_above else []
+    if n_blank := len(kept) and kept[-1] - kept[0] + 1 - len(kept):
+        notes.append(f"Left out {counted(n_blank, 'blank row')}.")
+        if options.output and options.output.suffix.lower() == ".npy":
+            say(f"Warning: the labels have no entry for {counted(n_blank, 'blank row')}.")
+    rows = cells[kept] if n_blank or not len(kept) else cells.slice(kept[0], len(kept))
+    if rows.width > width and len(long := _rows_with_content(rows[:, width:])):
+        raise ValueError(
+            f"line {lines[kept[long[0]]]} has {widths[kept[long[0]]]} cells, but the table has "
+            f"{counted(width, 'column')}: put a cell that holds {delimiter!r} in quotes, or give "
+            "--delimiter, --header-line or --footer"
+        )
+    rows = rows[:, :width]
+    rows.columns = distinct(header or [""] * width)
+    if options.quote is None:
+        for row in np.flatnonzero(np.diff(lines)[kept] > 1).tolist():
+            _refuse_swallowed_rows(rows.row(row), delimiter, lines[kept[row]])
+    index = rows.columns[:n_labels]
+    return Sheet(rows, header, delimiter, lambda row: f"line {lines[kept[row]]}", notes, index)
 
-    def place_of(row: int) -> str:
-        rest = islice(records(text, layout.delimiter, layout.first_line), kept[row], None)
-        return f"line {next(rest).line}"
 
-    notes = []
-    if layout.header is None:
-        notes.append("Found no header: the first line is data.")
-    elif layout.header.line > 1:
-        notes.append(f"Skipped {counted(layout.header.line - 1, 'line')} above the header.")
-    rows = cells if len(kept) == len(cells) else cells[kept]
-    # pandas and R write the row labels first, under blank names.
-    n_labels = layout.header.filled[0] if layout.header and layout.header.filled else 0
-    return Sheet(rows, header, layout.delimiter, place_of, notes, cells.columns[:n_labels])
+def _rows_with_content(cells: pl.DataFrame) -> NDArray[np.intp]:
+    """Those with more than spaces and dashes, which rule off a header."""
+    is_blank = ~pl.all().str.contains(r"[^\s-]").fill_null(False)
+    # Few rows start with a blank, and only those need a look at their other cells.
+    maybe = cells[:, :1].select(is_blank).to_series()
+    blank = maybe.arg_true().filter(cells.filter(maybe).select(pl.all_horizontal(is_blank))[:, 0])
+    return np.delete(np.arange(len(cells)), blank.to_numpy())
 
 
-def _split(text: str, layout: Layout, names: list[str]) -> pl.DataFrame:
-    """A row for each record, blank ones included. Short rows end in nulls."""
-    schema = dict.fromkeys(names, pl.String)
-    body = "".join(text.split("\n", layout.first_line - 1)[layout.first_line - 1 :])
-    is_aligned = layout.delimiter == " " and re.search(r"(?m)^ |  | $", body)
-    if (
-        not is_aligned
-        and not body.startswith("\n")
-        and _has_standard_quotes(body, layout.delimiter)
-    ):
-        try:
-            return pl.read_csv(
-                body.encode(), has_header=False, separator=layout.delimiter, schema=schema
-            )
-        except pl.exceptions.PolarsError:
-            pass
-    # Python's reader is slower, but takes a quote inside a cell as text, and knows its line.
-    rows = []
-    for record in records(text, layout.delimiter, layout.first_line):
-        if any(cell.strip() for cell in record.cells[layout.width :]):
+def _refuse_swallowed_rows(row: tuple[str | None, ...], delimiter: str, line: int) -> None:
+    """Two stray quotes, as in "Heroes and 12", make one valid cell of the rows between them."""
+    cells = [c if "\n" in c else c.replace(delimiter, "") for c in (cell or "" for cell in row)]
+    parts = [part.split(delimiter) for part in delimiter.join(cells).split("\n") if part]
+    if len(parts) > 1 and len(row) > 1 and all(len(part) == len(row) for part in parts):
+        numeric = [at for at, cell in enumerate(cells) if is_number(cell)]
+        if all(is_number(parts[0][at]) and is_number(parts[-1][at]) for at in numeric):
             raise ValueError(
-                f"line {record.line} has {len(record.cells)} cells, but the table has "
-                f"{counted(layout.width, 'column')}: put a cell that holds {layout.delimiter!r} "
-                "in quotes, or give --delimiter, --header-line or --footer"
+                f"line {line} opens a quote around what look like {len(parts)} rows: give "
+                "--quote none if they are rows, or --quote double if they are one cell"
             )
-        row = [cell or None for cell in record.cells[: layout.width]]
-        rows.append(row + [None] * (layout.width - len(row)))
-    return pl.DataFrame(rows, schema, orient="row")
-
-
-def _has_standard_quotes(body: str, delimiter: str) -> bool:
-    """Whether quotes only ever surround whole cells, as in RFC 4180."""
-    if '"' not in body:
-        return True
-    ends = rf"\x{ord(delimiter):02x}\n"
-    cell = f'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
-    return bool(pl.Series([body]).str.contains(rf"\A{cell}(?:[{ends}]{cell})*\z")[0])
-
-
-def _rows_with_content(cells: pl.DataFrame) -> pl.Series:
-    is_blank = pl.repeat(True, len(cells), eager=True)
-    for column in cells:
-        is_blank &= ~column.str.contains(r"\S").fill_null(False)
-        if not is_blank.any():
-            break
-    return (~is_blank).arg_true()
-
-
-def distinct(header: Iterable[str]) -> list[str]:
-    """Names without outer spaces. A blank one becomes like column3, and a second x becomes x_2."""
-    names: dict[str, None] = {}
-    for position, typed in enumerate(header, 1):
-        stem = re.sub(r"\s*\n\s*", " ", typed.strip()) or f"column{position}"
-        # Polars would take such a name for a pattern.
-        stem = f"[{stem}]" if stem.startswith("^") and stem.endswith("$") else stem
-        name, copy = stem, 1
-        while name in names:
-            copy += 1
-            name = f"{stem}_{copy}"
-        names[name] = None
-    return list(names)

@@ -1,6 +1,8 @@
 """Writing the rows back with their clusters."""
 
 import io
+import operator
+from collections.abc import Container
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,9 +12,10 @@ import polars as pl
 from .._types import Labels
 from . import numbers
 from .columns import LABEL_COLUMN
+from .features import Features
 from .messages import say
 from .options import PARQUET_SUFFIXES
-from .reading import Sheet, distinct
+from .sheet import Sheet, distinct
 
 _FORMULA = r"^\s*[-=+@][\s\S]"
 #: Rows formatted at a time: enough to keep every core busy, and little memory.
@@ -20,33 +23,44 @@ _BATCH_ROWS = 200_000
 
 
 def write_rows(
-    sheet: Sheet, labels: Labels, file: BinaryIO, path: Path | None, formulas: str | None
+    sheet: Sheet,
+    features: Features,
+    labels: Labels,
+    file: BinaryIO,
+    path: Path | None,
+    formulas: str | None,
 ) -> None:
     """The format follows the suffix of ``path``, and is otherwise text."""
     suffix = path.suffix.lower() if path else ""
+    clusters = pl.Series(labels)
+    if features.rows is not None:
+        clusters = clusters.clear(len(sheet.cells)).scatter(features.rows, clusters)
     if suffix == ".npy":
-        np.save(file, labels)
+        np.save(file, clusters.fill_null(-1).to_numpy())
         return
     name = distinct([*sheet.cells.columns, LABEL_COLUMN])[-1]
     if name != LABEL_COLUMN:
         say(f"Warning: the input has a column {LABEL_COLUMN!r}, so the new one is {name!r}.")
-    rows = sheet.cells.hstack([pl.Series(name, labels)])
+    rows = sheet.cells.hstack([clusters.alias(name)])
     if suffix in PARQUET_SUFFIXES:
-        if sheet.delimiter is None and sheet.header:
-            rows.columns = [*sheet.header, name]
-        rows.write_parquet(file)
+        if sheet.table is None:
+            rows.write_parquet(file)
+        else:
+            import pyarrow.parquet
+
+            pyarrow.parquet.write_table(sheet.table.append_column(name, clusters.to_arrow()), file)
         return
-    for column, dtype in rows.schema.items():
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
-            raise ValueError(f"column {column!r} holds {dtype}, so it needs -o OUT.parquet")
+    rows = pl.DataFrame(list(map(_printable, rows)))
     parts = [rows[start : start + _BATCH_ROWS] for start in range(0, len(rows), _BATCH_ROWS)]
     if sheet.header or sheet.delimiter is None:
         names = [typed or None for typed in sheet.header or sheet.cells.columns]
-        parts.insert(0, pl.DataFrame([[*names, name]], orient="row"))
-    # Text that came as text is passed on as typed. Text from a typed file must not become code.
-    if formulas == "escape" or (formulas is None and sheet.delimiter is None):
-        escaped = [pl.DataFrame([_escaped(column) for column in part]) for part in parts]
-        if formulas is None and not all(map(pl.DataFrame.equals, parts, escaped)):
+        # No column's name starts with a line break, so the header is never taken for numbers.
+        parts.insert(
+            0, pl.DataFrame([[*names, name]], orient="row").select(pl.all().name.prefix("\n"))
+        )
+    if formulas != "keep":
+        escaped = [_escaped(part, features.numeric) for part in parts]
+        if formulas is None and any(map(operator.is_not, parts, escaped)):
             say("Warning: put ' before text that a spreadsheet would run; see --formulas.")
         parts = escaped
     delimiter = _delimiter(sheet.delimiter, suffix)
@@ -63,11 +77,25 @@ def _delimiter(of_input: str | None, suffix: str) -> str:
     return "," if of_input is None or (suffix == ".csv" and of_input != ";") else of_input
 
 
-def _escaped(cells: pl.Series) -> pl.Series:
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return cells
-    text = cells.cast(pl.String)
-    is_formula = text.str.contains(_FORMULA) & ~numbers.which_are_numbers(text)
-    if not is_formula.any():
-        return cells
-    return ("'" + text).zip_with(is_formula.fill_null(False), text).alias(cells.name)
+def _printable(cells: pl.Series) -> pl.Series:
+    """Lists of numbers become text like [1, 2]."""
+    dtype = cells.dtype
+    if isinstance(dtype, (pl.List, pl.Array)) and dtype.inner.is_numeric():
+        texts = cells.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("null"))
+        return ("[" + texts.list.join(", ") + "]").alias(cells.name)
+    if dtype.is_nested() or dtype.is_extension() or dtype in (pl.Binary, pl.Duration):
+        raise ValueError(f"column {cells.name!r} holds {dtype}, so it needs -o OUT.parquet")
+    return cells
+
+
+def _escaped(part: pl.DataFrame, numeric: Container[str]) -> pl.DataFrame:
+    """The same object, if no cell needs an apostrophe."""
+    for cells in part.get_columns():
+        if cells.name in numeric or cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            continue
+        text = cells.cast(pl.String)
+        rows = text.str.contains(_FORMULA).arg_true()
+        rows = rows.filter(~numbers.which_are_numbers(text[rows])) if len(rows) else rows
+        if len(rows):
+            part = part.with_columns(text.clone().scatter(rows, "'" + text[rows]))
+    return part
