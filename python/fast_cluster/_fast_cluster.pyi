@@ -4,7 +4,7 @@ from typing import Any, Protocol, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._input import MetricSpec
+from ._input import AnyMatrix, MetricSpec
 from ._methods.gmm import Settings
 from ._runner import Runner
 from ._types import Counts, Floats, Labels, Matrix, State
@@ -15,7 +15,7 @@ def instruction_set() -> str: ...
 def default_threads() -> int: ...
 def set_thread_limit(limit: int) -> None: ...
 def dbscan(
-    x: Matrix,
+    x: AnyMatrix,
     eps: float,
     min_pts: float,
     metric: MetricSpec,
@@ -23,7 +23,7 @@ def dbscan(
     standardize: bool,
     runner: Runner,
 ) -> State: ...
-def dbscan_predict(state: State, x: Matrix, runner: Runner) -> Labels: ...
+def dbscan_predict(state: State, x: AnyMatrix, runner: Runner) -> Labels: ...
 
 @final
 class CfTree:
@@ -120,7 +120,7 @@ def join_cells(reports: Sequence[bytes], runner: Runner) -> tuple[list[Labels], 
 def settle_cell(
     cells: State, cell: State, numbers: Labels, runner: Runner
 ) -> tuple[Labels, State]: ...
-def diana(x: Matrix, metric: MetricSpec, standardize: bool, runner: Runner) -> State: ...
+def diana(x: AnyMatrix, metric: MetricSpec, standardize: bool, runner: Runner) -> State: ...
 def monothetic(
     x: NDArray[Any], k: int | None, max_depth: int | None, criterion: str, runner: Runner
 ) -> State: ...
@@ -151,7 +151,7 @@ class Mixture:
     def sample(self, n: int, seed: int, runner: Runner) -> Floats: ...
 
 def hdbscan(
-    x: Matrix,
+    x: AnyMatrix,
     min_cluster_size: int,
     min_pts: float | None,
     metric: MetricSpec,
@@ -161,12 +161,12 @@ def hdbscan(
     standardize: bool,
     runner: Runner,
 ) -> State: ...
-def hdbscan_predict(state: State, x: Matrix, runner: Runner) -> Labels: ...
+def hdbscan_predict(state: State, x: AnyMatrix, runner: Runner) -> Labels: ...
 def k_distances(
-    x: Matrix, min_pts: float, metric: MetricSpec, standardize: bool, runner: Runner
+    x: AnyMatrix, min_pts: float, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> Floats: ...
 def scan_eps(
-    x: Matrix,
+    x: AnyMatrix,
     eps_values: Floats,
     min_pts: float,
     metric: MetricSpec,
@@ -174,7 +174,7 @@ def scan_eps(
     runner: Runner,
 ) -> State: ...
 def linkage(
-    x: Matrix, method: str, metric: MetricSpec, standardize: bool, runner: Runner
+    x: AnyMatrix, method: str, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> State: ...
 def dendrogram_order(tree: State) -> Counts: ...
 def dendrogram_cut(tree: State, k: int) -> State: ...
@@ -214,7 +214,7 @@ class KMeansStream:
     def model(self, runner: Runner) -> State: ...
 
 def kmedoids(
-    x: Matrix,
+    x: AnyMatrix,
     k: int,
     metric: MetricSpec,
     init: str | list[int],
@@ -224,16 +224,16 @@ def kmedoids(
     seed: int,
     runner: Runner,
 ) -> State: ...
-def kmedoids_predict(state: State, x: Matrix, runner: Runner) -> Labels: ...
-def kmedoids_transform(state: State, x: Matrix, runner: Runner) -> Floats: ...
+def kmedoids_predict(state: State, x: AnyMatrix, runner: Runner) -> Labels: ...
+def kmedoids_transform(state: State, x: AnyMatrix, runner: Runner) -> Floats: ...
 def distances(
-    x: Matrix,
-    y: Matrix | None,
+    x: AnyMatrix,
+    y: AnyMatrix | None,
     metric: MetricSpec,
     condensed: bool,
     standardize: bool,
     runner: Runner,
 ) -> Floats: ...
 def silhouette_samples(
-    x: Matrix, labels: Labels, metric: MetricSpec, standardize: bool, runner: Runner
+    x: AnyMatrix, labels: Labels, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> Floats: ...

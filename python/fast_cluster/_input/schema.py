@@ -15,6 +15,7 @@ from .frames import Frame, Widths, as_frame, feature_names, is_pandas_series
 from .geography import find_longitude
 from .gower import Encoding
 from .row_order import RowOrder
+from .sparse import is_sparse
 from .values import from_json, plain, to_json
 from .vectors import is_vector
 
@@ -92,6 +93,8 @@ class Schema:
 
     def is_found_in(self, X: Data) -> bool:
         """Whether ``X`` has the training columns, and not just others of the same rows."""
+        if is_sparse(X):
+            return bool(X.shape[1:] == (self.n_columns,))
         try:
             self.read_columns(X)
         except ValueError:

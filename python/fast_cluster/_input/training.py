@@ -130,7 +130,7 @@ def _read_distances(X: Data, frame: Frame | None) -> Input:
     array = as_floats("X", frame or X)
     if array.ndim == 1:
         schema = Schema(math.isqrt(2 * array.size) + 1, metric="precomputed", row_order=RowOrder())
-        return Input(as_matrix(array), schema, "<condensed>")
+        return Input(as_matrix(array)[:, 0], schema, "precomputed")
     # A symmetric matrix is its own transpose, which saves copying one in Fortran order.
     if array.ndim == 2 and array.shape[0] == array.shape[1] and array.flags.f_contiguous:
         array = array.T

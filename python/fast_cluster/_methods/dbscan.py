@@ -5,13 +5,14 @@ import numpy as np
 from .. import _arguments, _fast_cluster, _input
 from .._results.base import Field, Model
 from .._runner import Runner
-from .._types import Data, Flags, Labels, Matrix
+from .._types import Data, Flags, Labels
 
 
 class DbscanResult(Model, kind="dbscan"):
     """The result of :func:`dbscan`. It keeps the core rows, which ``predict`` needs."""
 
     __slots__ = ()
+    _read_later = staticmethod(_input.read_later)
 
     is_core = Field[Flags]("Which rows have at least ``min_pts`` weight within ``eps``.")
     eps = Field[float]("The radius of the fit.")
@@ -27,7 +28,7 @@ class DbscanResult(Model, kind="dbscan"):
         """Which rows belong to no cluster."""
         return self.labels < 0
 
-    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+    def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
         return _fast_cluster.dbscan_predict(self._state, matrix, runner)
 
     def _describe(self) -> dict[str, object]:
@@ -72,7 +73,7 @@ def dbscan(
     >>> fit.predict([[8, 8]])
     array([1], dtype=int32)
     """
-    matrix, schema, metric_spec = _input.read(X, metric)
+    matrix, schema, metric_spec = _input.read_any(X, metric)
     with Runner("dbscan", n_threads, progress) as runner:
         state = _fast_cluster.dbscan(
             matrix,

@@ -59,7 +59,7 @@ def diana(
     >>> tree.Z[:, 2], tree.coefficient
     (array([ 1.,  2., 10.]), 0.85)
     """
-    matrix, schema, metric_spec = _input.read(
+    matrix, schema, metric_spec = _input.read_any(
         X, metric, standardize=standardize, allow_one_feature=False
     )
     with Runner("diana", n_threads, progress) as runner:

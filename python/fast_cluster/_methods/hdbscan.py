@@ -9,7 +9,7 @@ from .._results.base import Field, Model
 from .._results.dendrogram import Dendrogram
 from .._results.table import Table
 from .._runner import Runner
-from .._types import Data, Floats, Labels, Matrix
+from .._types import Data, Floats, Labels
 
 
 class HdbscanResult(Model, kind="hdbscan"):
@@ -20,6 +20,7 @@ class HdbscanResult(Model, kind="hdbscan"):
     """
 
     __slots__ = ()
+    _read_later = staticmethod(_input.read_later)
 
     probabilities = Field[Floats](
         "How firmly each row belongs to its cluster, up to 1; noise is 0."
@@ -35,7 +36,7 @@ class HdbscanResult(Model, kind="hdbscan"):
         """Single linkage on mutual reachability."""
         return Dendrogram({"Z": self._state["Z"]}, self._schema)
 
-    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+    def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
         return _fast_cluster.hdbscan_predict(self._state, matrix, runner)
 
     def _describe(self) -> dict[str, object]:
@@ -84,7 +85,7 @@ def hdbscan(
     >>> fit.predict([13.0, 1.0])
     array([ 1, -1], dtype=int32)
     """
-    matrix, schema, metric_spec = _input.read(X, metric, standardize=standardize)
+    matrix, schema, metric_spec = _input.read_any(X, metric, standardize=standardize)
     with Runner("hdbscan", n_threads, progress) as runner:
         state = _fast_cluster.hdbscan(
             matrix,
@@ -124,7 +125,7 @@ def k_distances(
     >>> k_distances([0, 1, 3, 9], min_pts=2)
     array([1., 1., 2., 6.])
     """
-    matrix, _, metric_spec = _input.read(X, metric)
+    matrix, _, metric_spec = _input.read_any(X, metric)
     with Runner("k_distances", n_threads, progress) as runner:
         return _fast_cluster.k_distances(
             matrix,
@@ -164,7 +165,7 @@ def scan_eps(
       1           2        1        2
       2           1        1        4
     """
-    matrix, _, metric_spec = _input.read(X, metric)
+    matrix, _, metric_spec = _input.read_any(X, metric)
     radii = _input.as_floats("eps_values", eps_values)
     if radii.ndim > 1:
         raise ValueError(f"eps_values must be one-dimensional, but has shape {radii.shape}")

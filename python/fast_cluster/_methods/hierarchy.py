@@ -51,7 +51,7 @@ def linkage(
     >>> tree.cut(k=2).labels
     array([0, 0, 1, 1], dtype=int32)
     """
-    matrix, schema, metric_spec = _input.read(
+    matrix, schema, metric_spec = _input.read_any(
         X, metric, standardize=standardize, allow_one_feature=False
     )
     with Runner("linkage", n_threads, progress) as runner:

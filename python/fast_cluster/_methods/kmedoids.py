@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from .. import _arguments, _fast_cluster, _input
 from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
 from .._runner import Runner
-from .._types import Counts, Data, Floats, Labels, Matrix
+from .._types import Counts, Data, Floats, Labels
 
 
 class KMedoidsResult(Model, kind="kmedoids"):
     """The result of :func:`kmedoids`. It keeps the medoids' rows, which ``predict`` needs."""
 
     __slots__ = ()
+    _read_later = staticmethod(_input.read_later)
 
     medoids = Field[Counts]("The row index of each cluster's medoid.")
     cost = Field[float]("The weighted sum of distances from rows to their medoids.")
@@ -33,9 +34,10 @@ class KMedoidsResult(Model, kind="kmedoids"):
         array([[3., 6.]])
         """
         with Runner("transform", n_threads, progress) as runner:
-            return _fast_cluster.kmedoids_transform(self._state, self._schema.read(X), runner)
+            matrix = _input.read_later(self._schema, X)
+            return _fast_cluster.kmedoids_transform(self._state, matrix, runner)
 
-    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+    def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
         return _fast_cluster.kmedoids_predict(self._state, matrix, runner)
 
     def _describe(self) -> dict[str, object]:
@@ -83,7 +85,7 @@ def kmedoids(
     >>> fit.predict([[9]])
     array([1], dtype=int32)
     """
-    matrix, schema, metric_spec = _input.read(X, metric, allow_one_feature=False)
+    matrix, schema, metric_spec = _input.read_any(X, metric, allow_one_feature=False)
     with Runner("kmedoids", n_threads, progress) as runner:
         state = _fast_cluster.kmedoids(
             matrix,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _fast_cluster, _input
+from .._input.sparse import Sparse, as_sparse
 from .._results.base import Model
 from .._runner import Runner
 from .._types import Counts, Data, Floats, Labels, Matrix
@@ -19,10 +20,10 @@ class SampledSilhouette:
     """Scores several fits of the same rows, on samples that overlap as far as they can."""
 
     def __init__(self, X: Data, options: dict[str, Any]) -> None:
-        self._options = options
-        self._matrix, _, self._metric = _input.read(X, options.get("metric") or "euclidean")
+        self._X, self._options = X, options
+        self._matrix, _, self._metric = _input.read_any(X, options.get("metric") or "euclidean")
         self._weights = _input.read_weights(options.get("sample_weight"))
-        self._is_given = self._metric in ("precomputed", "<condensed>")
+        self._is_given = self._metric == "precomputed"
 
     def of(self, fit: Model) -> float:
         if np.count_nonzero(totals := np.bincount(fit.labels, self._weights)) < 2:
@@ -38,8 +39,10 @@ class SampledSilhouette:
 
     def _scores(self, rows: Counts | None, labels: Labels, scales: Floats | None) -> Floats:
         matrix, metric, n_scored = self._matrix, self._metric, len(labels)
-        if rows is not None and self._is_given:
-            matrix, metric = _submatrix(matrix, rows), "precomputed"
+        if isinstance(matrix, Sparse):
+            matrix = matrix if rows is None else as_sparse("X", self._X.tocsr()[rows])
+        elif rows is not None and self._is_given:
+            matrix = _submatrix(matrix, rows)
         elif rows is not None:
             # Two rows of noise carry the whole table's ranges, which Gower needs.
             ranges = [] if isinstance(metric, str) else [np.fmin.reduce, np.fmax.reduce]
@@ -71,11 +74,11 @@ def _stratified_rows(labels: Labels, weights: Floats | None, seed: int) -> Count
 
 
 def _submatrix(distances: Matrix, rows: Counts) -> Matrix:
-    if distances.shape[1] > 1:
+    if distances.ndim == 2:
         return distances[np.ix_(rows, rows)]
     n = math.isqrt(2 * len(distances)) + 1
     square = np.empty((len(rows), len(rows)), distances.dtype)
     for out, row in zip(square, rows, strict=True):
         low, high = np.minimum(row, rows), np.maximum(row, rows)
-        out[:] = distances[low * (2 * n - low - 1) // 2 + high - low - 1, 0] * (low != high)
+        out[:] = distances[low * (2 * n - low - 1) // 2 + high - low - 1] * (low != high)
     return square

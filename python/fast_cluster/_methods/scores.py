@@ -9,7 +9,7 @@ from .._input.arrays import as_cells, split_columns
 from .._input.frames import Frame, as_frame, rereadable
 from .._results.base import Clustering
 from .._runner import Runner
-from .._types import Data, Floats, Labels, Matrix
+from .._types import Data, Floats, Labels
 
 _SCALABLE = (None, "euclidean", "manhattan", "chebyshev", "cosine", "correlation")
 
@@ -54,8 +54,8 @@ def distances(
     """
     if _arguments.flag("condensed", condensed) and Y is not None:
         raise ValueError("condensed=True is for the distances among the rows of X: leave out Y")
-    matrix, schema, metric_spec = _input.read(X, metric)
-    others = None if Y is None else schema.read(Y, "Y")
+    matrix, schema, metric_spec = _input.read_any(X, metric)
+    others = None if Y is None else _input.read_later(schema, Y, "Y")
     standardize = _arguments.flag("standardize", standardize)
     with Runner("distances", n_threads, progress) as runner:
         return _fast_cluster.distances(
@@ -124,7 +124,7 @@ def silhouette_samples(
         matrix, metric_spec, standardize = _read_as_fitted(X, fit, metric, standardize)
         codes = fit._labels_for(X)
     else:
-        matrix, _, metric_spec = _input.read(X, metric)
+        matrix, _, metric_spec = _input.read_any(X, metric)
         codes, standardize = _read_labels(labels), bool(standardize)
     with Runner("silhouette", n_threads, progress) as runner:
         return _fast_cluster.silhouette_samples(matrix, codes, metric_spec, standardize, runner)
@@ -132,23 +132,23 @@ def silhouette_samples(
 
 def _read_as_fitted(
     X: Data, fit: Clustering, metric: _input.Metric, standardize: bool | None
-) -> tuple[Matrix, _input.MetricSpec, bool]:
+) -> tuple[_input.AnyMatrix, _input.MetricSpec, bool]:
     """The rows, the metric and whether to standardise, the fit's wherever the call has none."""
     state, schema = fit._state, fit._schema
     fitted = state.get("metric", schema.metric)
     is_scaled = standardize is None and (schema.standardize or "scales" in state)
     if metric is None and fitted != "precomputed" and schema.is_found_in(X):
-        matrix, spec = schema.read(X), fitted or "euclidean"
-        if schema.encodings is not None:
+        matrix, spec = _input.read_later(schema, X), fitted or "euclidean"
+        if isinstance(types := state.get("gower_types"), list) or schema.encodings is not None:
             weights: Any = state.get("gower_weights", schema.gower_weights)
-            spec = [each.type for each in schema.encodings], list(weights)
+            spec = types or [each.type for each in schema.encodings or ()], list(weights)
         if is_scaled and "scales" in state:
             return matrix / state["scales"], spec, False
     else:
         # A fit on distances can also be scored on the features behind them.
         if metric is None and (fitted != "precomputed" or _has_shape_of_distances(X, len(fit))):
             metric = fitted
-        matrix, _, spec = _input.read(X, metric)
+        matrix, _, spec = _input.read_any(X, metric)
     return matrix, spec, bool(standardize) or (is_scaled and spec in _SCALABLE)
 
 

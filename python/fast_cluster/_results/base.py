@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar, cast, overload
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from .._input import Schema
 from .._input.frames import rereadable
 from .._runner import Runner
-from .._types import Counts, Data, Flags, Labels, Matrix, State
+from .._types import Counts, Data, Flags, Labels, State
 from .alignment import labels_for
 from .summary import summarize
 from .table import Table
@@ -205,6 +205,8 @@ class Model(Clustering):
     """A clustering that can also label new rows."""
 
     __slots__ = ()
+    #: Gives new rows as ``_predict`` takes them.
+    _read_later: ClassVar[Callable[[Schema, Data], Any]] = staticmethod(Schema.read)
 
     def predict(
         self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
@@ -214,9 +216,9 @@ class Model(Clustering):
         With a precomputed metric, ``X`` holds the distances from new rows to all training rows.
         """
         with Runner("predict", n_threads, progress) as runner:
-            return self._predict(self._schema.read(X), runner)
+            return self._predict(self._read_later(self._schema, X), runner)
 
-    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+    def _predict(self, matrix: Any, runner: Runner) -> Labels:
         raise NotImplementedError
 
 
