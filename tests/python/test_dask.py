@@ -429,6 +429,22 @@ def test_results(tmp_path):
         fit.predict(as_frame(np.where(X[704] == X, np.inf, X))).compute()
 
 
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+def test_a_column_of_vectors(tmp_path, backend):
+    pd.DataFrame({"id": range(len(X)), "vector": list(X)}).to_parquet(
+        tmp_path / "rows", row_group_size=1500
+    )
+    frame = dd.read_parquet(tmp_path / "rows", split_row_groups=True, dtype_backend=backend)
+    frame = frame[frame.id >= 1500]
+    expected = fc.kmeans(X[1500:], 5, init=START)
+    for rows in (frame[["vector"]], frame.vector):
+        found = fcd.kmeans(rows, 5, init=START)
+        assert_same_fit(found, expected, *KMEANS)
+        np.testing.assert_array_equal(found.predict(rows).compute(), expected.labels)
+    np.testing.assert_array_equal(found.assign_labels(frame).cluster.compute(), expected.labels)
+    assert_same_fit(fcd.dbscan(frame[["vector"]], 0.4, 6), fc.dbscan(X[1500:], 0.4, 6), *DBSCAN)
+
+
 def at_row_2000(values, value):
     values = values.copy()
     values[2000] = value
