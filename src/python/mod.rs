@@ -1,4 +1,4 @@
-//! The native module under the Python package. It uses only the crate's public API.
+//! The native module under the Python package. It converts, and holds no algorithm.
 //!
 //! A fit returns its *state*, a dict of named arrays and scalars, and `predict` takes it back.
 

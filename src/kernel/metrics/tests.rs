@@ -82,7 +82,7 @@ fn mirror_sees_a_fault_in_any_cell() {
         let n = 51;
         let entry = |i: usize, j: usize| (noise(i.min(j) * n + i.max(j)) % 999) as f64;
         let mut values: Vec<T> = (0..n * n).map(|at| T::from_f64(entry(at / n, at % n))).collect();
-        let tolerance = mirror::Tolerance { relative: 1e-5, absolute: 0.0, most: 1e30 };
+        let tolerance = mirror::Tolerance { relative: 1e-5, absolute: 0.0, least: 0.0, most: 1e30 };
         let mut spare = vec![T::default(); 16 * 32];
         let mut agrees = |x: &[T]| mirror::agrees((x, n), [0..16, 16..48], tolerance, &mut spare);
         assert!(agrees(&values));
