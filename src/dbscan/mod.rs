@@ -4,22 +4,22 @@
 //! within `eps` of each other share a cluster. Clusters are numbered by their first core row, and
 //! any other row joins the lowest-numbered cluster that has a core row within `eps`.
 
+mod border;
 mod numbering;
-mod scan;
-mod tree_border;
+mod pairs;
 mod tree_cores;
-mod tree_links;
+mod tree_edges;
 
 use std::borrow::Cow;
 
+use self::tree_cores::Role;
 use crate::error::ensure;
 use crate::kernel::Norm;
-use crate::metric::{Coordinates, Dataset, Geometry, Space, all};
-use crate::neighbors::{Distinct, KdTree};
-use crate::rng::Rng;
+use crate::metric::{Dataset, Geometry, Space};
+use crate::neighbors::{Distinct, Index, KdTree, Workload};
 use crate::run::Run;
 use crate::weights::Quorum;
-use crate::{Exemplars, Input, Metric, NOISE, Points, Result, memory};
+use crate::{Exemplars, Input, Metric, NOISE, Result, memory};
 
 /// The options of [`dbscan`].
 #[derive(Debug, Clone, Default)]
@@ -89,13 +89,14 @@ impl DbscanModel<'_> {
         if n_rows == 0 || n_cores == 0 {
             return Ok(vec![NOISE; n_rows]);
         }
-        match TreeSearch::if_it_prunes(&*space, self.eps, run)? {
-            Some((search, geometry)) => search.predict(&self.core_labels, &geometry.rows, run),
-            None => {
-                let cores = (&all(n_cores)[..], &self.core_labels[..]);
-                scan::lowest_labels(&*space, &all(n_rows), cores, self.cores.radius(self.eps), run)
-            }
-        }
+        let radius = self.cores.radius(self.eps);
+        let index = Index::between(&*space, Workload::Radius(radius), run)?;
+        let cores: Vec<i32> =
+            index.point_ids().iter().map(|&id| self.core_labels[id as usize]).collect();
+        let (limit, lowest) =
+            (index.largest_key_within(radius), index.lowest_in_regions(&cores, run)?);
+        let labels = border::labels(&index, limit, (&cores, &lowest), |_| None, run)?;
+        Ok(numbering::to_row_order(index.row_ids(), &labels, |_| false, run)?.0)
     }
 }
 
@@ -157,18 +158,15 @@ pub(crate) struct Labelling {
 
 /// DBSCAN on checked input, by whichever strategy is faster.
 pub(crate) fn label(space: &dyn Space, eps: f64, quorum: &Quorum, run: &Run) -> Result<Labelling> {
-    let Some((search, _)) = TreeSearch::if_it_prunes(space, eps, run)? else {
-        return scan::label(space, eps, quorum, run);
+    let index = &Index::among(space, Workload::Radius(eps), run)?;
+    let (ids, limit) = (index.row_ids(), index.largest_key_within(eps));
+    let (labels, is_core, n_clusters) = match index.tree() {
+        Some((tree, norm)) => {
+            TreeSearch { tree, norm, limit }.label(index, quorum.reordered(ids), run)?
+        }
+        None => pairs::label(index, limit, &quorum.reordered(ids), run)?,
     };
-    let ids = &search.tree.ids;
-    let roles = search.find_cores(&quorum.reordered(ids), run)?;
-    let forest = search.link_cores(&roles, run)?;
-    let is_core = |position: usize| roles[position] == tree_cores::Role::Core;
-    let (core_labels, n_clusters) = numbering::number(&forest, is_core, Some(ids), run)?;
-    drop(forest);
-    let labels = search.label_borders(&roles, &core_labels, run)?;
-    drop(core_labels);
-    let (labels, is_core) = numbering::to_row_order(ids, &labels, is_core, run)?;
+    let (labels, is_core) = numbering::to_row_order(ids, &labels, |at| is_core[at], run)?;
     Ok(Labelling { labels, is_core, n_clusters })
 }
 
@@ -189,50 +187,27 @@ fn label_distinct(
 }
 
 /// A tree over the points, and the largest key that is within `eps`.
-struct TreeSearch {
-    tree: KdTree,
+struct TreeSearch<'a> {
+    tree: &'a KdTree,
     norm: Norm,
     limit: f64,
 }
 
-impl TreeSearch {
-    /// Up to here a tree always wins, and is cheap enough to build on trust.
-    const FEW_DIMS: usize = 6;
-    /// Fewer rows or points than this do not repay a tree; in more dimensions it takes far more.
-    const LEAST_ROWS: usize = 64;
-
-    fn new(points: &Coordinates, norm: Norm, limit: f64, run: &Run) -> Result<Self> {
-        let leaf_size = if points.dims() <= 3 { 48 } else { 64 };
-        Ok(Self { tree: KdTree::build(points, leaf_size, run)?, norm, limit })
-    }
-
-    fn if_it_prunes<'s>(
-        space: &'s dyn Space,
-        eps: f64,
+impl TreeSearch<'_> {
+    /// What [`pairs::label`] gives, by walks that take dense regions whole.
+    fn label(
+        &self,
+        index: &Index,
+        quorum: Quorum,
         run: &Run,
-    ) -> Result<Option<(Self, &'s Geometry<'s>)>> {
-        let is_large = space.n_rows().min(space.n_points()) >= Self::LEAST_ROWS;
-        let Some(geometry) = space.geometry().filter(|_| is_large) else { return Ok(None) };
-        let (points, norm, limit) =
-            (&geometry.points, geometry.norm, geometry.largest_key_within(eps));
-        let (len, dims) = (points.len(), points.dims());
-        run.phase("building a tree", 0);
-        if dims <= Self::FEW_DIMS {
-            return Ok(Some((Self::new(points, norm, limit, run)?, geometry)));
-        }
-        if len < 32 * Self::LEAST_ROWS {
-            return Ok(None);
-        }
-        // The share of pairs at which the tree's float64 tiles cost as much as a filtered scan.
-        let break_even = if norm == Norm::Squared { 0.015 + 0.3 / dims as f64 } else { 0.15 };
-        let rows: Vec<u32> =
-            Rng::new(0).spread(len, len.div_ceil(16)).map(|row| row as u32).collect();
-        let sample = Coordinates::plain(Points::new(points.gather(&rows), rows.len(), dims).into());
-        // Small leaves make the sample's tree prune nearly as well as the whole one.
-        if KdTree::build(&sample, 8, run)?.share_in_reach(norm, limit) > 3.0 * break_even {
-            return Ok(None);
-        }
-        let search = Self::new(points, norm, limit, run)?;
-        Ok((search.tree.share_in_reach(norm, limit) <= break_even).then_some((search, geometry)))
+    ) -> Result<(Vec<i32>, Vec<bool>, usize)> {
+        let roles = self.find_cores(&{ quorum }, run)?;
+        let is_core = |at: usize| roles[at] == Role::Core;
+        let (cores, n_clusters) =
+            numbering::number(&self.join_cores(&roles, run)?, is_core, &self.tree.ids, run)?;
+        let lowest = index.lowest_in_regions(&cores, run)?;
+        let known = |at: usize| (roles[at] != Role::Sparse).then_some(cores[at]);
+        let labels = border::labels(index, self.limit, (&cores, &lowest), known, run)?;
+        Ok((labels, roles.into_iter().map(|role| role == Role::Core).collect(), n_clusters))
     }
 }

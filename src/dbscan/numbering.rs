@@ -13,11 +13,11 @@ fn atomic_zeros(len: usize) -> Vec<AtomicU32> {
 }
 
 /// Labels the core members, numbering their sets by first row; the rest are noise. `ids` gives
-/// each member's row, if the two differ. Also returns the number of sets.
+/// each member's row. Also returns the number of sets.
 pub(super) fn number(
     forest: &UnionFind,
     is_core: impl Fn(usize) -> bool + Sync,
-    ids: Option<&[u32]>,
+    ids: &[u32],
     run: &Run,
 ) -> Result<(Vec<i32>, usize)> {
     let len = forest.len();
@@ -36,7 +36,7 @@ pub(super) fn number(
             if root as usize == member {
                 roots.push(root);
             }
-            let earliness = !ids.map_or(member as u32, |ids| ids[member]);
+            let earliness = !ids[member];
             if earliness > at_root[root as usize].load(Relaxed) {
                 at_root[root as usize].fetch_max(earliness, Relaxed);
             }
@@ -57,7 +57,7 @@ pub(super) fn number(
     Ok((labels, roots.len()))
 }
 
-/// Puts labels and core flags from tree order back into row order.
+/// Puts labels and core flags from an index's order back into row order.
 pub(super) fn to_row_order(
     ids: &[u32],
     labels: &[i32],

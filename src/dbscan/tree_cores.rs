@@ -17,15 +17,15 @@ pub(super) enum Role {
     Core,
 }
 
-impl TreeSearch {
+impl TreeSearch<'_> {
     /// Each position's role. The quorum is in tree order.
     pub(super) fn find_cores(&self, quorum: &Quorum, run: &Run) -> Result<Vec<Role>> {
-        let tree = &self.tree;
+        let tree = self.tree;
         let leaf_weight = |leaf| {
             let positions = tree.positions(leaf);
             quorum.sum(positions.start, bits::lowest(positions.len()))
         };
-        let weights = tree.fold_up_on_threads(leaf_weight, u64::saturating_add, run)?;
+        let weights = tree.fold_up(leaf_weight, u64::saturating_add, run)?;
         let mut roles = vec![Role::Alone; tree.len()];
         run.phase("finding core rows", tree.len());
         run.try_for_each(tree.tasks(&mut roles), Packet::new, |packet, (leaves, first, roles)| {

@@ -8,8 +8,8 @@ use super::{neighbors_needed, neighbors_within};
 use crate::error::ensure;
 use crate::graph::UnionFind;
 use crate::metric::{Dataset, Space, all};
-use crate::neighbors::nearest::{Link, Query, Search, kth_distances};
 use crate::neighbors::spanning::reachability_tree;
+use crate::neighbors::{Index, Neighbor, Pass, Query, Workload, kth_distances};
 use crate::run::{Run, blocks};
 use crate::{Input, Metric, Result, memory};
 
@@ -193,24 +193,25 @@ fn find_fringes(
     }
     let bytes = 40.0 * core_from.len() as f64 + 4.0 * n_sparse as f64 * n_nearer as f64;
     memory::require(bytes, "scan_eps")?;
-    let search = Search::among(space, n_nearer, run)?;
-    let (ids, groups) = (search.row_ids(), all(core_from.len()));
+    let index = Index::among(space, Workload::Nearest(n_nearer), run)?;
+    let (ids, own) = (index.row_ids(), all(core_from.len()));
     let steps: Vec<u32> = ids.iter().map(|&row| core_from[row as usize]).collect();
     let mut fringes: Vec<_> =
         ids.iter().map(|&row| Fringe { row, anchors: Box::default() }).collect();
-    let hear = |fringe: &mut Fringe, links: &mut [Link], _| {
-        let anchor = |link: &Link| {
-            let in_reach = first_step(radii, search.distance(link.weight));
-            (in_reach.max(steps[link.point as usize]), ids[link.point as usize])
+    let answer = |fringe: &mut Fringe, _, found: &mut [Neighbor], _| {
+        let anchor = |other: &Neighbor| {
+            let in_reach = first_step(radii, index.distance(other.weight));
+            (in_reach.max(steps[other.point as usize]), ids[other.point as usize])
         };
         let until = core_from[fringe.row as usize];
-        let is_denser = |link: &&Link| steps[link.point as usize] < until;
-        let anchors = links.iter().filter(is_denser).map(anchor);
+        let is_denser = |other: &&Neighbor| steps[other.point as usize] < until;
+        let anchors = found.iter().filter(is_denser).map(anchor);
         fringe.anchors = anchors.filter(|(from, _)| *from < until).collect();
         fringe.anchors.sort_unstable();
     };
-    let ask = |_: &Fringe, at: usize| (steps[at] > 0).then(|| Query::outside(at as u32));
-    search.serve_all(&search.goal(n_nearer, &groups, None), &mut fringes, ask, hear, run)?;
+    let query = |_: &Fringe, at: usize| (steps[at] > 0).then(|| Query::outside(at as u32));
+    let spans = index.spans(&own, run)?;
+    index.nearest_for_all(&Pass::new(n_nearer, &own, &spans), &mut fringes, query, answer, run)?;
     fringes.retain(|fringe| !fringe.anchors.is_empty());
     Ok(fringes)
 }

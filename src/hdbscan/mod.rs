@@ -17,8 +17,8 @@ pub use self::eps::{EpsOptions, EpsSummary, k_distances, scan_eps};
 pub use self::selection::Selection;
 use crate::error::ensure;
 use crate::metric::{Dataset, all};
-use crate::neighbors::nearest::nearest_groups;
 use crate::neighbors::spanning::reachability_tree;
+use crate::neighbors::{Index, Workload};
 use crate::run::Run;
 use crate::weights::Quorum;
 use crate::{Dendrogram, Exemplars, Input, Metric, NOISE, Result, SparseRows, memory};
@@ -95,13 +95,16 @@ impl HdbscanModel<'_> {
         }
         memory::require(48.0 * space.n_rows() as f64, "predict")?;
         // As an unsigned group, noise comes after every cluster.
-        let groups: Vec<u32> = self.labels.iter().map(|&label| label as u32).collect();
+        let index = Index::between(&*space, Workload::Nearest(2), run)?;
+        let groups: Vec<u32> =
+            index.point_ids().iter().map(|&id| self.labels[id as usize] as u32).collect();
+        let spans = index.spans(&groups, run)?;
         let label = |(distance, group): (f64, u32)| match self.reaches.get(group as usize) {
             Some(&reach) if distance <= reach => group as i32,
             _ => NOISE,
         };
         let mut labels: Vec<i32> =
-            nearest_groups(&*space, &groups, run)?.into_iter().map(label).collect();
+            index.nearest_components((&groups, &spans), run)?.into_iter().map(label).collect();
         if matches!(self.rows.metric, Metric::Gower(_)) {
             self.label_training_rows(&x, &mut labels, run)?;
         }

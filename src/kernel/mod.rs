@@ -9,13 +9,13 @@ pub(crate) mod exp;
 pub(crate) mod linkage;
 pub(crate) mod medoids;
 pub(crate) mod metrics;
+pub(crate) mod nearest;
 pub(crate) mod norm;
 mod panel;
 pub(crate) mod products;
 pub(crate) mod quantized;
 pub(crate) mod quantized_products;
 pub(crate) mod slices;
-pub(crate) mod spanning;
 pub(crate) mod splinter;
 pub(crate) mod strip;
 pub(crate) mod sums;
@@ -29,7 +29,7 @@ pub use dispatch::instruction_set;
 pub(crate) use dispatch::{baseline, dispatch, level};
 pub(crate) use norm::{Bounds, Norm};
 pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put, put_all};
-pub(crate) use slices::{at_most, equal_to, extent, largest_magnitude, list_nonzero, mark_below};
+pub(crate) use slices::{at_most, equal_to, extent, largest_magnitude, mark_below, nonzero};
 pub(crate) use tile::Step;
 
 /// `f64::max` spends instructions on NaN, which checked input does not hold.

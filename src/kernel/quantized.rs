@@ -117,57 +117,70 @@ pub(crate) fn lower_bounds<'r, S: Simd>(
     );
 }
 
-/// Sets `masks[i]` to the points that may lie within `radii[i]` (in scaled units) of row `i`.
+/// What [`lower_bounds`] gave for one row and a block.
+#[derive(Clone)]
+#[repr(align(64))]
+pub(crate) struct Bounds(pub(crate) [f32; BLOCK]);
+
+/// For each of up to 64 rows, the points that may lie within its radius, in scaled units. With
+/// `both_ways` the points' own radii count too, and the bounds of all such pairs are kept.
 pub(crate) fn candidates(
     precision: Precision,
-    (words, terms): (&[u32], &[Terms]),
-    radii: &[f32],
+    rows: (&[u32], &[Terms]),
+    radii: &[f32; BLOCK],
     points: (Block<u32>, &BlockTerms),
-    masks: &mut [u64],
-) {
+    both_ways: Option<(&[f32; BLOCK], &mut [Bounds])>,
+) -> [u64; BLOCK] {
     #[inline(always)]
-    fn sweep<S: Simd>(
+    fn sweep<S: Simd, const BOTH_WAYS: bool>(
         simd: S,
         product: &impl Product<S>,
         (words, terms): (&[u32], &[Terms]),
-        radii: &[f32],
-        points: (Block<u32>, &BlockTerms),
-        masks: &mut [u64],
-    ) {
-        let (radii, masks) = (&radii[..terms.len()], &mut masks[..terms.len()]);
-        let (block, errors) = (points.0, &points.1.errors);
-        for (group, masks) in masks.chunks_mut(BLOCK).enumerate() {
-            let first = group * BLOCK;
-            let (terms, words) = (&terms[first..][..masks.len()], &words[first * block.dims..]);
-            let mut reaches = [0.0; BLOCK];
-            for ((reach, radius), terms) in reaches.iter_mut().zip(&radii[first..]).zip(terms) {
-                *reach = radius + terms.error;
-            }
-            // A piece for each vector of points spares every comparison a shift and an update.
-            let mut pieces = [[0u16; BLOCK]; BLOCK / 4];
-            lower_bounds(
-                simd,
-                product,
-                terms,
-                #[inline(always)]
-                |i| &words[i * block.dims..],
-                points,
-                #[inline(always)]
-                |i, j, bounds| {
-                    let (i, vector) = (i % BLOCK, j % BLOCK / S::f32s::LEN);
-                    let reach =
-                        load::<S, S::f32s>(simd, &errors[vector * S::f32s::LEN..]) + reaches[i];
-                    pieces[vector][i] = bounds.simd_le(reach * reach).to_bitmask() as u16;
-                },
-            );
-            for (i, mask) in masks.iter_mut().enumerate().take(BLOCK) {
-                let piece = |vector: usize| u64::from(pieces[vector][i]) << (vector * S::f32s::LEN);
-                *mask =
-                    (0..BLOCK / S::f32s::LEN).map(piece).sum::<u64>() & bits::lowest(block.width);
-            }
+        radii: &[f32; BLOCK],
+        (block, block_terms): (Block<u32>, &BlockTerms),
+        (point_radii, kept): (&[f32; BLOCK], &mut [Bounds]),
+    ) -> [u64; BLOCK] {
+        let mut errors = [0.0; BLOCK];
+        errors.iter_mut().zip(terms).for_each(|(error, terms)| *error = terms.error);
+        let reaches: [f32; BLOCK] = std::array::from_fn(|i| radii[i] + errors[i]);
+        // A piece for each vector of points spares every comparison a shift and an update.
+        let mut pieces = [[0u16; BLOCK]; BLOCK / 4];
+        lower_bounds(
+            simd,
+            product,
+            terms,
+            #[inline(always)]
+            |i| &words[i * block.dims..],
+            // A constant width lets the compiler unroll the tile. Panels are padded to it.
+            (Block { width: BLOCK, stride: BLOCK, ..block }, block_terms),
+            #[inline(always)]
+            |i, j, bounds| {
+                let (i, vector) = (i % BLOCK, j % BLOCK / S::f32s::LEN);
+                let j = vector * S::f32s::LEN;
+                let mut reach = S::f32s::splat(simd, reaches[i]);
+                if BOTH_WAYS {
+                    reach = reach.max(load::<S, S::f32s>(simd, &point_radii[j..]) + errors[i]);
+                }
+                reach += load::<S, S::f32s>(simd, &block_terms.errors[j..]);
+                pieces[vector][i] = bounds.simd_le(reach * reach).to_bitmask() as u16;
+                if BOTH_WAYS && pieces[vector][i] != 0 {
+                    bounds.store_slice(&mut kept[i].0[j..j + S::f32s::LEN]);
+                }
+            },
+        );
+        let mut masks = [0; BLOCK];
+        for (i, mask) in masks.iter_mut().enumerate() {
+            let piece = |vector: usize| u64::from(pieces[vector][i]) << (vector * S::f32s::LEN);
+            *mask = (0..BLOCK / S::f32s::LEN).map(piece).sum::<u64>() & bits::lowest(block.width);
         }
+        masks
     }
-    dispatch_product!(precision, simd, product => {
-        sweep(simd, product, (words, terms), radii, points, masks)
-    })
+    match both_ways {
+        Some(both_ways) => dispatch_product!(precision, simd, product => {
+            sweep::<_, true>(simd, product, rows, radii, points, both_ways)
+        }),
+        None => dispatch_product!(precision, simd, product => {
+            sweep::<_, false>(simd, product, rows, radii, points, (radii, &mut []))
+        }),
+    }
 }

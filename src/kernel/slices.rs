@@ -138,8 +138,8 @@ pub(crate) fn at_most(values: &[f64], limit: f64) -> u64 {
     mark[0]
 }
 
-/// Replaces `positions` with those of the masks that are not empty.
-pub(crate) fn list_nonzero(masks: &[u64], positions: &mut Vec<usize>) {
+/// The positions of the masks that are not empty.
+pub(crate) fn nonzero(masks: &[u64; BLOCK]) -> u64 {
     #[inline(always)]
     fn sweep<S: Simd>(simd: S, masks: &[u64; BLOCK]) -> u64 {
         let mut nonzero = 0;
@@ -149,9 +149,5 @@ pub(crate) fn list_nonzero(masks: &[u64], positions: &mut Vec<usize>) {
         }
         nonzero
     }
-    positions.clear();
-    for (group, masks) in masks.as_chunks().0.iter().enumerate() {
-        let nonzero = dispatch!(simd => sweep(simd, masks));
-        positions.extend(bits::ones(nonzero).map(|at| group * BLOCK + at));
-    }
+    dispatch!(simd => sweep(simd, masks))
 }

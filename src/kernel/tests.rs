@@ -116,11 +116,21 @@ fn filter(precision: Precision, rows: &[f64], points: &[f64], dims: usize) -> Ve
     let key = |i: usize, j: usize| {
         scalar_key(Norm::Squared, &rows[i * dims..][..dims], &points[j * dims..])
     };
-    let radii: Vec<f32> =
-        (0..row_terms.len()).map(|i| frame.radius(key(i, i % width).sqrt())).collect();
-    let mut masks = vec![0; radii.len()];
-    let block = (panel.block(0), &block_terms);
-    super::quantized::candidates(precision, (&row_words, &row_terms), &radii, block, &mut masks);
+    let radii: Vec<f64> = (0..row_terms.len()).map(|i| key(i, i % width).sqrt()).collect();
+    let mut masks = Vec::new();
+    for ((words, terms), radii) in
+        row_words.chunks(BLOCK * n_words).zip(row_terms.chunks(BLOCK)).zip(radii.chunks(BLOCK))
+    {
+        let block = (panel.block(0), &block_terms);
+        let found = super::quantized::candidates(
+            precision,
+            (words, terms),
+            &frame.radii(radii),
+            block,
+            None,
+        );
+        masks.extend(&found[..terms.len()]);
+    }
     let truth = |i| bits::retain(bits::lowest(width), |j| key(i, j) <= key(i, i % width));
     masks.into_iter().enumerate().map(|(i, mask)| (mask, truth(i))).collect()
 }

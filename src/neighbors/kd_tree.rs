@@ -73,23 +73,7 @@ impl KdTree {
     }
 
     /// A value for each node: `leaf(node)` for leaves, and `join` of the children's above them.
-    pub(crate) fn fold_up<T: Copy + Default>(
-        &self,
-        mut leaf: impl FnMut(usize) -> T,
-        join: impl Fn(T, T) -> T,
-    ) -> Vec<T> {
-        let mut values = vec![T::default(); self.n_nodes()];
-        for node in (0..self.n_nodes()).rev() {
-            values[node] = match self.children(node) {
-                Some((left, right)) => join(values[left], values[right]),
-                None => leaf(node),
-            };
-        }
-        values
-    }
-
-    /// [`Self::fold_up`] with the leaves spread over threads.
-    pub(crate) fn fold_up_on_threads<T: Copy + Default + Send>(
+    pub(crate) fn fold_up<T: Copy + Default + Send>(
         &self,
         leaf: impl Fn(usize) -> T + Sync,
         join: impl Fn(T, T) -> T,
@@ -98,7 +82,26 @@ impl KdTree {
         let of_leaves = |leaves: &[u32]| leaves.iter().map(|&node| leaf(node as usize)).collect();
         let parts: Vec<Vec<T>> = run.map(self.leaves.chunks(1024), of_leaves)?;
         let mut from_last = parts.into_iter().flatten().rev();
-        Ok(self.fold_up(|_| from_last.next().unwrap_or_default(), join))
+        let mut values = vec![T::default(); self.n_nodes()];
+        for node in (0..self.n_nodes()).rev() {
+            values[node] = match self.children(node) {
+                Some((left, right)) => join(values[left], values[right]),
+                None => from_last.next().unwrap_or_default(),
+            };
+        }
+        Ok(values)
+    }
+
+    /// The leaves that hold some positions, each with its part of them.
+    pub(super) fn leaves_of(
+        &self,
+        Range { start, end }: Range<usize>,
+    ) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let first = self.leaves.partition_point(|&leaf| self.positions(leaf as usize).end <= start);
+        self.leaves[first..].iter().map_while(move |&leaf| {
+            let own = self.positions(leaf as usize);
+            (own.start < end).then(|| (leaf as usize, own.start.max(start)..own.end.min(end)))
+        })
     }
 
     /// Tasks of consecutive leaves, each with its first position and its part of `values`, which

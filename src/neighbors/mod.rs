@@ -1,12 +1,27 @@
-//! Finding near rows: a k-d tree where boxes prune, and a tiled scan where they do not.
+//! Finding near rows. An [`Index`] answers every query, by the strategy that [`plan`] picks: a k-d
+//! tree where boxes prune, and a tiled scan where they do not.
 
 mod distinct;
+mod index;
 mod kd_build;
 mod kd_tree;
-pub(crate) mod nearest;
+mod knn;
+mod nearest;
+pub(crate) mod plan;
+mod radius;
 mod scan;
+mod scan_search;
 pub(crate) mod spanning;
+#[cfg(test)]
+mod tests;
+mod top_k;
+mod tree_search;
 
 pub(crate) use distinct::Distinct;
+pub(crate) use index::Index;
 pub(crate) use kd_tree::{KdTree, Packet};
-pub(crate) use scan::{RadiusScan, STRIP, Strip};
+pub(crate) use knn::{knn_lists, kth_distances};
+pub(crate) use nearest::{Cores, Neighbor, Pass, Query, Ties};
+pub(crate) use plan::Workload;
+pub(crate) use radius::Visitor;
+pub(crate) use scan::{Hit, STRIP};

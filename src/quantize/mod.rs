@@ -10,6 +10,8 @@ mod policy;
 mod quantizer;
 mod rows;
 
+#[cfg(test)]
+pub(crate) use policy::at_every_precision;
 pub(crate) use policy::{SHORT_DIMS, Tally};
 pub(crate) use quantizer::{LENGTH_STEPS, Quantizer, SHIFT, VALUE_STEPS};
 pub(crate) use rows::{QuantizedPanel, QuantizedRows, RowSource};

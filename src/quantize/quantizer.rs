@@ -26,6 +26,9 @@ pub(crate) struct Quantizer {
     pub(crate) origin: Vec<f64>,
     /// What lengths are multiplied by.
     pub(crate) scale: f64,
+    /// Whether a row too far out for float32 is pulled in, and keeps its lower bounds alone, which
+    /// [`Self::decoder`] allows for. Otherwise its error is infinite.
+    pub(crate) clamps: bool,
 }
 
 impl Quantizer {
@@ -38,7 +41,12 @@ impl Quantizer {
             largest_magnitude(&offsets)
         };
         let typical = middle(sample.chunks_exact(dims).map(reach).collect(), 1)[0];
-        Self { precision, origin, scale: if typical > 1e-120 { 1.0 / typical } else { 1.0 } }
+        Self {
+            precision,
+            origin,
+            scale: if typical > 1e-120 { 1.0 / typical } else { 1.0 },
+            clamps: false,
+        }
     }
 
     /// A quantiser that suits these rows, of which there must be some.
@@ -58,12 +66,41 @@ impl Quantizer {
         (distance * self.scale * ROUND_UP) as f32
     }
 
+    /// [`Self::radius`] of up to a block of distances, and then zeros.
+    pub(crate) fn radii(&self, distances: &[f64]) -> [f32; BLOCK] {
+        let mut radii = [0.0; BLOCK];
+        radii
+            .iter_mut()
+            .zip(distances)
+            .for_each(|(radius, &distance)| *radius = self.radius(distance));
+        radii
+    }
+
+    /// Turns the tile's bound for two rows, with their norms and their errors, into the least and
+    /// the greatest that their true squared distance can be.
+    pub(crate) fn decoder(&self) -> impl Fn(f32, [f32; 2], [f32; 2]) -> (f64, f64) + use<> {
+        let relative = self.precision.relative_error(self.origin.len());
+        // The share of two stored norms by which a bound can fall short of the truth.
+        let (shortfall, unit) = (3.0 * relative / (1.0 - relative), 1.0 / self.scale);
+        #[inline(always)]
+        move |bound, norms, errors| {
+            let [norms, errors] = [norms, errors].map(|[a, b]| f64::from(a) + f64::from(b));
+            let (bound, may_be_clamped) = (f64::from(bound), norms > 0.25 * LARGEST_VALUE.powi(2));
+            let near = (bound.max(0.0).sqrt() * (2.0 - ROUND_UP) - errors).max(0.0) * unit;
+            let far = ((bound + shortfall * norms).max(0.0).sqrt() + errors) * ROUND_UP * unit;
+            (near * near, if may_be_clamped { f64::INFINITY } else { far * far })
+        }
+    }
+
     /// Quantises a row into `words`, using the row itself as scratch.
     pub(crate) fn encode(&self, row: &mut [f64], words: &mut [u32]) -> Terms {
         dispatch!(_ => {
             row.iter_mut().zip(&self.origin).for_each(|(x, origin)| *x = (*x - origin) * self.scale);
-            let largest = largest_magnitude(row);
-            if largest > LARGEST_VALUE {
+            let mut largest = largest_magnitude(row);
+            if largest > LARGEST_VALUE && self.clamps {
+                row.iter_mut().for_each(|x| *x = x.clamp(-LARGEST_VALUE, LARGEST_VALUE));
+                largest = LARGEST_VALUE;
+            } else if largest > LARGEST_VALUE {
                 words.fill(0);
                 return Terms { error: f32::INFINITY, ..Terms::default() };
             }

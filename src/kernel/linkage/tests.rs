@@ -75,7 +75,7 @@ fn split_keys_add_the_corrections() {
 fn a_scan_stops_at_the_block_in_reach() {
     at_every_level(|| {
         for &precision in Precision::ladder(5) {
-            let frame = Quantizer { precision, origin: vec![0.0; 5], scale: 1.0 };
+            let frame = Quantizer { precision, origin: vec![0.0; 5], scale: 1.0, clamps: false };
             let round = |x: f64| {
                 let mut words = vec![0; precision.words(5)];
                 (frame.encode(&mut [x, 1.0, 0.0, 0.0, 0.0], &mut words), words)

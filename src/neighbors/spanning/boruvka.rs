@@ -1,8 +1,8 @@
-//! Borůvka's algorithm (1926): in each of O(log n) rounds, every group of joined rows takes its
-//! lightest link to another group.
+//! Borůvka's algorithm (1926): in each of O(log n) rounds, every component of joined rows takes its
+//! lightest edge to another component.
 //!
-//! A row remembers its few lightest links, and a weight that none of its others is below. It
-//! searches again only when that weight is below the best link that its group has. Groups that
+//! A row remembers its few lightest edges, and a weight that none of its others is below. It
+//! searches again only when that weight is below the best edge that its component has. Components that
 //! choose each other in a cycle do so at one weight, so any tie rule gives a minimum tree; ours
 //! depends on the order of the rows alone.
 
@@ -10,9 +10,9 @@ use std::hint::select_unpredictable;
 
 use super::Edge;
 use crate::error::ensure;
-use crate::kernel::spanning::PLACES;
+use crate::kernel::nearest::PLACES;
 use crate::metric::all;
-use crate::neighbors::nearest::{Floors, Link, Query, Search};
+use crate::neighbors::{Cores, Index, Neighbor, Pass, Query, Ties};
 use crate::run::{Run, blocks};
 use crate::{Result, memory};
 
@@ -20,17 +20,17 @@ use crate::{Result, memory};
 pub(super) const MEMORY: usize = 4;
 /// Positions in a task of a pass that does little with each.
 const STEP: usize = 1 << 14;
-/// The mean size of a group from which its rows gain by pooling their limits as they search.
+/// The mean size of a component from which its rows gain by pooling their limits as they search.
 const SHARE_FROM: usize = 8;
-/// Groups whose bounds one task keeps track of.
+/// Components whose bounds one task keeps track of.
 const SLOTS: usize = 256;
 
-/// What a row knows of its links to other groups.
+/// What a row knows of its edges to other components.
 #[derive(Clone, Copy)]
 struct Known<const N: usize> {
-    /// No link that is not listed weighs less.
+    /// No edge that is not listed weighs less.
     rest: f64,
-    /// Ascending, and infinite past the last link.
+    /// Ascending, and infinite past the last edge.
     weights: [f64; N],
     points: [u32; N],
 }
@@ -42,19 +42,19 @@ impl<const N: usize> Default for Known<N> {
 }
 
 impl<const N: usize> Known<N> {
-    /// From sorted links.
-    fn new(links: &[Link], rest: f64) -> Self {
+    /// From sorted edges.
+    fn new(edges: &[Neighbor], rest: f64) -> Self {
         let mut known = Self { rest, ..Self::default() };
-        for (place, link) in links.iter().take(N).enumerate() {
-            (known.weights[place], known.points[place]) = (link.weight, link.point);
+        for (place, edge) in edges.iter().take(N).enumerate() {
+            (known.weights[place], known.points[place]) = (edge.weight, edge.point);
         }
         known
     }
 
-    /// Drops the leading links that no longer leave the row's group.
+    /// Drops the leading edges that no longer leave the row's component.
     #[inline(always)]
-    fn drop_inner(&mut self, group: u32, groups: &[u32]) {
-        while self.weights[0] < f64::INFINITY && groups[self.points[0] as usize] == group {
+    fn drop_inner(&mut self, component: u32, components: &[u32]) {
+        while self.weights[0] < f64::INFINITY && components[self.points[0] as usize] == component {
             self.weights.copy_within(1.., 0);
             self.points.copy_within(1.., 0);
             self.weights[N - 1] = f64::INFINITY;
@@ -62,68 +62,70 @@ impl<const N: usize> Known<N> {
     }
 }
 
-/// A group's lightest known link, between positions.
+/// A component's lightest known edge, between positions.
 const NO_EDGE: Edge = Edge { a: 0, b: 0, length: f64::INFINITY };
 
-/// The tree's edges in no particular order, with weights for lengths, and each position's floor:
-/// the weight of its `k`th nearest other row. If `k` is 0 there are no floors.
-pub(super) fn edges(search: &Search, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
-    if search.is_cheap() { grow::<1>(search, k, run) } else { grow::<MEMORY>(search, k, run) }
+/// The tree's edges in no particular order, with weights for lengths, and each position's core:
+/// the weight of its `k`th nearest other row. If `k` is 0 there are no cores.
+pub(super) fn edges(index: &Index, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    if index.is_cheap() { grow::<1>(index, k, run) } else { grow::<MEMORY>(index, k, run) }
 }
 
-fn grow<const N: usize>(search: &Search, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
-    let len = search.row_ids().len();
+fn grow<const N: usize>(index: &Index, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    let len = index.row_ids().len();
     memory::require((2 * size_of::<Known<N>>() + 64) as f64 * len as f64, "a spanning tree of X")?;
-    let (known, floors) = match k {
+    let (known, cores) = match k {
         0 => (vec![Known::<N>::default(); len], None),
-        _ => start_from_neighbors(search, k, run).map(|(known, floors)| (known, Some(floors)))?,
+        _ => start_from_neighbors(index, k, run).map(|(known, cores)| (known, Some(cores)))?,
     };
     let edges = Vec::with_capacity(len - 1);
-    let mut forest = Forest { search, floors, known, groups: all(len), sizes: vec![1; len], edges };
+    let mut forest =
+        Forest { index, cores, known, components: all(len), sizes: vec![1; len], edges };
     while forest.sizes.len() > 1 {
         forest.round(run)?;
     }
-    Ok((forest.edges, forest.floors.map_or(Vec::new(), |floors| floors.of_point)))
+    Ok((forest.edges, forest.cores.map_or(Vec::new(), |cores| cores.of_point)))
 }
 
-/// Finds the floors, and keeps the neighbours met on the way as each row's first links.
+/// Finds the cores, and keeps the neighbours met on the way as each row's first edges.
 fn start_from_neighbors<const N: usize>(
-    search: &Search,
+    index: &Index,
     k: usize,
     run: &Run,
-) -> Result<(Vec<Known<N>>, Floors)> {
-    let len = search.row_ids().len();
-    let keep = |links: &mut [Link], heaviest: f64| {
+) -> Result<(Vec<Known<N>>, Cores)> {
+    let len = index.row_ids().len();
+    let keep = |_, edges: &mut [Neighbor], heaviest: f64| {
         if k < N {
-            return (links[k - 1].weight, Known::new(links, heaviest));
+            return (edges[k - 1].weight, Known::new(edges, heaviest));
         }
-        if links.len() > PLACES {
-            Link::select(links, N - 1);
+        if edges.len() > PLACES {
+            Neighbor::select(edges, N - 1);
         }
-        (heaviest, Known::new(links, heaviest))
+        (heaviest, Known::new(edges, heaviest))
     };
-    let found: Vec<(f64, Known<N>)> = search.neighborhoods(k.max(N).min(len - 1), keep, run)?;
-    let floors = search.floors(found.iter().map(|found| found.0).collect());
+    let found: Vec<(f64, Known<N>)> =
+        index.knn(k.max(N).min(len - 1), Ties::FirstFound, keep, run)?;
+    let cores = index.cores(found.iter().map(|found| found.0).collect(), run)?;
     let mut known: Vec<Known<N>> = found.into_iter().map(|found| found.1).collect();
-    run.for_each(known.chunks_mut(STEP).zip(floors.of_point.chunks(STEP)), |(known, own)| {
+    run.for_each(known.chunks_mut(STEP).zip(cores.of_point.chunks(STEP)), |(known, own)| {
         for (known, own) in known.iter_mut().zip(own) {
-            let mut links: [Link; N] = std::array::from_fn(|place| {
+            let mut edges: [Neighbor; N] = std::array::from_fn(|place| {
                 let (key, point) = (known.weights[place], known.points[place]);
-                Link { weight: key.max(*own).max(floors.of_point[point as usize]), point }
+                Neighbor { weight: key.max(*own).max(cores.of_point[point as usize]), point }
             });
-            links.sort_unstable_by_key(Link::order);
-            *known = Known::new(&links, known.rest);
+            edges.sort_unstable_by_key(Neighbor::order);
+            *known = Known::new(&edges, known.rest);
         }
     })?;
-    Ok((known, floors))
+    Ok((known, cores))
 }
 
 struct Forest<'a, const N: usize> {
-    search: &'a Search<'a>,
-    floors: Option<Floors>,
+    index: &'a Index<'a>,
+    cores: Option<Cores>,
     known: Vec<Known<N>>,
-    /// Each position's group. Groups are numbered by their first position.
-    groups: Vec<u32>,
+    /// Each position's component. Components are numbered by their first position.
+    components: Vec<u32>,
     sizes: Vec<u32>,
     edges: Vec<Edge>,
 }
@@ -138,17 +140,17 @@ impl<const N: usize> Forest<'_, N> {
         Ok(())
     }
 
-    /// Each group's lightest remembered link.
+    /// Each component's lightest remembered edge.
     fn best_known(&mut self, run: &Run) -> Result<Vec<Edge>> {
-        let groups = &self.groups;
+        let components = &self.components;
         let mut best = vec![NO_EDGE; self.sizes.len()];
         run.reduce(
-            blocks(groups.len(), STEP).zip(self.known.chunks_mut(STEP)),
+            blocks(components.len(), STEP).zip(self.known.chunks_mut(STEP)),
             &mut best,
             |(part, known)| {
                 let mut offers = Vec::new();
                 for (at, known) in part.zip(known) {
-                    known.drop_inner(groups[at], groups);
+                    known.drop_inner(components[at], components);
                     if known.weights[0] < f64::INFINITY {
                         offers.push(Edge {
                             a: at as u32,
@@ -159,17 +161,17 @@ impl<const N: usize> Forest<'_, N> {
                 }
                 offers
             },
-            |best, offers| accept(best, groups, &offers),
+            |best, offers| accept(best, components, &offers),
         )?;
         Ok(best)
     }
 
-    /// If many groups' links are certain without a search, forgets the others and returns true.
+    /// If many components' edges are certain without a index, forgets the others and returns true.
     /// Their rows can wait, and often need never search.
     fn keep_proven(&self, best: &mut [Edge]) -> bool {
         let mut is_proven = vec![true; best.len()];
-        for (known, &group) in self.known.iter().zip(&self.groups) {
-            is_proven[group as usize] &= known.rest >= best[group as usize].length;
+        for (known, &component) in self.known.iter().zip(&self.components) {
+            is_proven[component as usize] &= known.rest >= best[component as usize].length;
         }
         let are_many = is_proven.iter().filter(|&&is_proven| is_proven).count() * 8 >= best.len();
         if are_many {
@@ -181,46 +183,48 @@ impl<const N: usize> Forest<'_, N> {
         are_many
     }
 
-    /// Searches until every group's link is its lightest, except that the largest group, whose
+    /// Searches until every component's edge is its lightest, except that the largest component, whose
     /// search would cost most, takes none.
     fn improve(&mut self, best: &mut [Edge], run: &Run) -> Result<()> {
-        let (search, groups, floors) = (self.search, &self.groups, self.floors.as_ref());
-        let largest = (0..best.len()).max_by_key(|&group| self.sizes[group]).unwrap_or(0);
-        let mut goal = search.goal(N, groups, floors);
-        goal.is_shared = groups.len() >= SHARE_FROM * best.len();
+        let (index, components, cores) = (self.index, &self.components, self.cores.as_ref());
+        let largest = (0..best.len()).max_by_key(|&component| self.sizes[component]).unwrap_or(0);
+        let spans = index.spans(components, run)?;
+        let mut pass = Pass::new(N, components, &spans);
+        pass.cores = cores;
+        pass.is_shared = components.len() >= SHARE_FROM * best.len();
         let mut bounds: Vec<f64> = best.iter().map(|edge| edge.length).collect();
         bounds[largest] = 0.0;
-        let size = search.task_size();
-        run.phase("joining rows", groups.len());
+        let size = index.task_size();
+        run.phase("joining rows", components.len());
         run.try_reduce(
-            blocks(groups.len(), size).zip(self.known.chunks_mut(size)),
+            blocks(components.len(), size).zip(self.known.chunks_mut(size)),
             &mut *best,
             || (),
             |(), (part, known)| {
                 let first = part.start;
                 // Bounds that other tasks find stay out of sight, lest ties depend on timing.
                 let mut task = (known, [(u32::MAX, 0.0); SLOTS], Vec::new());
-                let bound = |slots: &[(u32, f64); SLOTS], group: u32| {
-                    let (owner, bound) = slots[group as usize % SLOTS];
-                    if owner == group { bound } else { bounds[group as usize] }
+                let bound = |slots: &[(u32, f64); SLOTS], component: u32| {
+                    let (owner, bound) = slots[component as usize % SLOTS];
+                    if owner == component { bound } else { bounds[component as usize] }
                 };
-                search.serve(
-                    (&goal, part),
+                index.nearest_outside(
+                    (&pass, part),
                     &mut task,
                     |(known, slots, _), at| {
-                        let bound = bound(slots, groups[at]);
+                        let bound = bound(slots, components[at]);
                         (known[at - first].rest < bound).then(|| Query {
                             // Where a limit saves nothing, a full answer may save the next search.
-                            limit: if search.prunes() { bound } else { f64::INFINITY },
-                            floor: floors.map_or(0.0, |floors| floors.of_point[at]),
-                            skip: (groups[at], groups[at]),
+                            limit: if index.tree().is_some() { bound } else { f64::INFINITY },
+                            core: cores.map_or(0.0, |cores| cores.of_point[at]),
+                            skip: (components[at], components[at]),
                         })
                     },
-                    |(known, slots, offers), at, links, rest| {
-                        known[at - first] = Known::new(links, rest);
-                        let Some(&Link { weight, point }) = links.first() else { return };
-                        if weight < bound(slots, groups[at]) {
-                            slots[groups[at] as usize % SLOTS] = (groups[at], weight);
+                    |(known, slots, offers), at, edges, rest| {
+                        known[at - first] = Known::new(edges, rest);
+                        let Some(&Neighbor { weight, point }) = edges.first() else { return };
+                        if weight < bound(slots, components[at]) {
+                            slots[components[at] as usize % SLOTS] = (components[at], weight);
                             offers.push(Edge { a: at as u32, b: point, length: weight });
                         }
                     },
@@ -228,16 +232,17 @@ impl<const N: usize> Forest<'_, N> {
                 )?;
                 Ok(task.2)
             },
-            |best, offers| accept(best, groups, &offers),
+            |best, offers| accept(best, components, &offers),
         )?;
         best[largest] = NO_EDGE;
         Ok(())
     }
 
-    /// Adds the groups' links, but for those that close a cycle, and numbers the groups anew.
+    /// Adds the components' edges, but for those that close a cycle, and numbers the components anew.
     fn join(&mut self, best: &mut [Edge], run: &Run) -> Result<()> {
-        let (ids, groups, mut parents) = (self.search.row_ids(), &self.groups, vec![0; best.len()]);
-        // Most links stay within a stretch of groups, and stretches can be joined side by side.
+        let (ids, components, mut parents) =
+            (self.index.row_ids(), &self.components, vec![0; best.len()]);
+        // Most edges stay within a stretch of components, and stretches can be joined side by side.
         let stretches =
             blocks(best.len(), STEP).zip(best.chunks_mut(STEP).zip(parents.chunks_mut(STEP)));
         let leftovers = run.map(stretches, |(part, (best, parents))| {
@@ -248,8 +253,10 @@ impl<const N: usize> Forest<'_, N> {
                 if length == f64::INFINITY {
                     continue;
                 }
-                let (edge, other) =
-                    (Edge { a: ids[a as usize], b: ids[b as usize], length }, groups[b as usize]);
+                let (edge, other) = (
+                    Edge { a: ids[a as usize], b: ids[b as usize], length },
+                    components[b as usize],
+                );
                 if part.contains(&(other as usize)) {
                     best[n_kept] = edge;
                     n_kept += usize::from(unite(parents, at as u32, other - first));
@@ -266,25 +273,26 @@ impl<const N: usize> Forest<'_, N> {
             self.edges.extend(joining.map(|(_, _, edge)| edge));
         }
         // A parent comes before its children, so one pass turns parents into new numbers.
-        let (mut sizes, mut n_groups) = (vec![0; parents.len()], 0);
-        for group in 0..parents.len() {
-            let (parent, size) = (parents[group] as usize, self.sizes[group]);
-            parents[group] = select_unpredictable(parent == group, n_groups, parents[parent]);
-            n_groups += u32::from(parent == group);
-            sizes[parents[group] as usize] += size;
+        let (mut sizes, mut n_components) = (vec![0; parents.len()], 0);
+        for component in 0..parents.len() {
+            let (parent, size) = (parents[component] as usize, self.sizes[component]);
+            parents[component] =
+                select_unpredictable(parent == component, n_components, parents[parent]);
+            n_components += u32::from(parent == component);
+            sizes[parents[component] as usize] += size;
         }
-        sizes.truncate(n_groups as usize);
+        sizes.truncate(n_components as usize);
         ensure!(sizes.len() < self.sizes.len(), "X changed while it was being read");
         self.sizes = sizes;
-        run.for_each(self.groups.chunks_mut(4 * STEP), |groups| {
-            groups.iter_mut().for_each(|group| *group = parents[*group as usize]);
+        run.for_each(self.components.chunks_mut(4 * STEP), |components| {
+            components.iter_mut().for_each(|component| *component = parents[*component as usize]);
         })
     }
 }
 
-fn accept(best: &mut [Edge], groups: &[u32], offers: &[Edge]) {
+fn accept(best: &mut [Edge], components: &[u32], offers: &[Edge]) {
     for offer in offers {
-        let best = &mut best[groups[offer.a as usize] as usize];
+        let best = &mut best[components[offer.a as usize] as usize];
         *best = select_unpredictable(offer.length < best.length, *offer, *best);
     }
 }

@@ -8,8 +8,8 @@ mod prim;
 
 use crate::Result;
 use crate::metric::Space;
-use crate::neighbors::Distinct;
-use crate::neighbors::nearest::{Search, is_small, kth_distances};
+use crate::neighbors::plan::is_small;
+use crate::neighbors::{Distinct, Index, Workload, kth_distances};
 use crate::rng::Rng;
 use crate::run::{Run, split_by_lengths};
 
@@ -58,13 +58,13 @@ fn by_prim(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64
 }
 
 fn by_search(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
-    let search = Search::among(space, k.max(boruvka::MEMORY), run)?;
-    let (mut edges, floors) = boruvka::edges(&search, k, run)?;
+    let index = Index::among(space, Workload::Nearest(k.max(boruvka::MEMORY)), run)?;
+    let (mut edges, core_keys) = boruvka::edges(&index, k, run)?;
     run.for_each(edges.chunks_mut(1 << 15), |edges| {
-        edges.iter_mut().for_each(|edge| edge.length = search.distance(edge.length));
+        edges.iter_mut().for_each(|edge| edge.length = index.distance(edge.length));
     })?;
-    let cores = if k == 0 { vec![0.0; space.n_rows()] } else { search.distances_by_row(&floors) };
-    drop((search, floors));
+    let cores = if k == 0 { vec![0.0; space.n_rows()] } else { index.distances_by_row(&core_keys) };
+    drop((index, core_keys));
     let edges = sorted(edges, run)?;
     Ok((edges, cores))
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Edge;
 use crate::Result;
 use crate::kernel::linkage::first_least;
-use crate::kernel::spanning::relax;
+use crate::kernel::nearest::relax;
 use crate::metric::Space;
 use crate::run::{Run, blocks};
 

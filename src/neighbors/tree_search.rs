@@ -1,17 +1,18 @@
-//! Search on the k-d tree. The rows of one leaf walk together as a *packet*, nearest nodes first,
-//! and each drops out of a subtree whose box, least floor or groups rule out a lighter link.
+//! Nearest neighbours on the k-d tree. The rows of one leaf walk together as a *packet*, nearest nodes first,
+//! and each drops out of a subtree whose box, least core key or components rule out a lighter one.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use fearless_simd::{Simd, SimdBase, f64x8};
 
-use super::shortlist::Shortlist;
-use super::{Goal, Link, Query};
+use super::nearest::{join_spans, span};
+use super::top_k::TopK;
+use super::{KdTree, Neighbor, Pass, Query, Ties};
+use crate::kernel::nearest::{LANES, Lanes, PLACES, Ranking, outside, parts};
 use crate::kernel::norm::{Largest, Magnitudes, Squares};
-use crate::kernel::spanning::{LANES, Lanes, outside, parts};
 use crate::kernel::{Aligned, Block, Bounds, Norm, Step, dispatch};
-use crate::neighbors::KdTree;
+use crate::metric::all;
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::{Result, bits};
@@ -22,15 +23,38 @@ const CHECK_EVERY: usize = 1 << 13;
 const POINTS_PER_ROW: u32 = 2;
 /// The most points that a list is offered without looking at its limit in between.
 const OFFER_AT_ONCE: u32 = 24;
-/// The most groups of a packet that pool their limits after one leaf.
+/// The most components of a packet that pool their limits after one leaf.
 const MOST_POOLS: usize = 3;
 
-/// The share of all points that a row may measure before a scan would be faster.
-pub(super) fn break_even(norm: Norm, dims: usize) -> f64 {
-    if norm == Norm::Squared { 0.03 + 2.0 / dims as f64 } else { 0.6 }
+/// Whether, on a sample, finding a point's `k` nearest measures at most this share of all points.
+pub(super) fn measures_at_most(
+    tree: &KdTree,
+    norm: Norm,
+    k: usize,
+    share: f64,
+    run: &Run,
+) -> Result<bool> {
+    const SAMPLE: usize = 24;
+    let own = all(tree.len());
+    let spans = tree.fold_up(|leaf| span(&own[tree.positions(leaf)]), join_spans, run)?;
+    let pass = Pass::new(k, &own, &spans);
+    let mut walker = Walker::new(tree, None, norm, &pass);
+    // Leaves are about 70% full, and cost as much as full ones.
+    let budget = 0.7 * share * (SAMPLE.min(tree.leaves.len()) * tree.len()) as f64;
+    for leaf in Rng::new(0).spread(tree.leaves.len(), SAMPLE).map(|at| tree.leaves[at] as usize) {
+        walker.clear();
+        for (lane, at) in tree.positions(leaf).enumerate() {
+            walker.pose(lane, Query::outside(at as u32));
+        }
+        walker.walk(leaf, tree.positions(leaf), run)?;
+        if walker.work as f64 > budget {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
-/// A subtree still to be searched, for some lanes, none of which has a link there below `least`.
+/// A subtree still to be searched, for some lanes, none of which has a neighbour there below `least`.
 #[derive(Clone, Copy)]
 struct Visit {
     node: u32,
@@ -52,22 +76,24 @@ struct Leaf<'a> {
 pub(super) struct Walker<'a> {
     /// Zero in a lane without a query.
     limits: [f64; LANES],
-    floors: [f64; LANES],
-    /// When `k` is 1: the weight and position of each lane's link, and the group that it skips.
+    cores: [f64; LANES],
+    /// When `k` is 1: the weight and position of each lane's neighbour, and the component that it skips.
     weights: [f64; LANES],
     positions: [f64; LANES],
-    groups: [f64; LANES],
-    /// The first and the last group that each lane skips.
+    components: [f64; LANES],
+    /// The first and the last component that each lane skips.
     skips: [[u32; LANES]; 2],
     asked: u64,
-    /// The groups that all lanes skip.
+    /// The components that all lanes skip.
     common: (u32, u32),
     points: &'a KdTree,
     rows: Option<&'a KdTree>,
     norm: Norm,
-    goal: &'a Goal<'a>,
-    lists: Vec<Shortlist>,
-    lone: [Link; 1],
+    pass: &'a Pass<'a>,
+    /// For a larger `k`, each lane has a ranking if that will do, or else a list.
+    rankings: Vec<Ranking>,
+    lists: Vec<TopK>,
+    found: [Neighbor; PLACES],
     columns: Option<Aligned<f64>>,
     stack: Vec<Visit>,
     /// How many times a row has measured a leaf, or a packet a box.
@@ -80,23 +106,25 @@ impl<'a> Walker<'a> {
         points: &'a KdTree,
         rows: Option<&'a KdTree>,
         norm: Norm,
-        goal: &'a Goal,
+        pass: &'a Pass,
     ) -> Self {
+        let needs_lists = pass.k > PLACES || matches!(pass.ties, Ties::LowestRow(_));
         Self {
             limits: [0.0; LANES],
-            floors: [0.0; LANES],
+            cores: [0.0; LANES],
             weights: [0.0; LANES],
             positions: [0.0; LANES],
-            groups: [0.0; LANES],
+            components: [0.0; LANES],
             skips: [[0; LANES]; 2],
             asked: 0,
             common: (0, u32::MAX),
             points,
             rows,
             norm,
-            goal,
-            lists: vec![Shortlist::new(goal.k); if goal.k > 1 { LANES } else { 0 }],
-            lone: [Link { weight: 0.0, point: 0 }],
+            pass,
+            rankings: vec![Ranking::EMPTY; if pass.k > 1 && !needs_lists { LANES } else { 0 }],
+            lists: vec![TopK::new(pass.k); if needs_lists { LANES } else { 0 }],
+            found: [Neighbor::default(); PLACES],
             columns: None,
             stack: Vec::new(),
             work: 0,
@@ -108,37 +136,6 @@ impl<'a> Walker<'a> {
         self.rows.unwrap_or(self.points)
     }
 
-    /// The leaves that hold some positions of rows, each with its part of them.
-    pub(super) fn packets(
-        &self,
-        positions: Range<usize>,
-    ) -> impl Iterator<Item = (usize, Range<usize>)> + use<'a> {
-        let (tree, Range { start, end }) = (self.row_tree(), positions);
-        let first = tree.leaves.partition_point(|&leaf| tree.positions(leaf as usize).end <= start);
-        tree.leaves[first..].iter().map_while(move |&leaf| {
-            let own = tree.positions(leaf as usize);
-            (own.start < end).then(|| (leaf as usize, own.start.max(start)..own.end.min(end)))
-        })
-    }
-
-    /// Whether, on a sample, finding a row's neighbours measures at most `budget` points. Each
-    /// point must be a group of its own.
-    pub(super) fn stays_within(&mut self, budget: f64, run: &Run) -> bool {
-        const SAMPLE: usize = 24;
-        let tree = self.row_tree();
-        let leaves: Vec<usize> = Rng::new(0).spread(tree.leaves.len(), SAMPLE).collect();
-        let n_rows = leaves.len() as f64 * tree.len() as f64 / tree.leaves.len() as f64;
-        leaves.into_iter().all(|leaf| {
-            let leaf = tree.leaves[leaf] as usize;
-            self.clear();
-            for (lane, at) in tree.positions(leaf).enumerate() {
-                self.pose(lane, Query::outside(at as u32));
-            }
-            self.walk(leaf, tree.positions(leaf), run).is_ok()
-                && (self.work * LANES) as f64 <= budget * n_rows
-        })
-    }
-
     /// Starts a new packet.
     #[inline(always)]
     pub(super) fn clear(&mut self) {
@@ -147,14 +144,16 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn pose(&mut self, lane: usize, Query { limit, floor, skip }: Query) {
+    pub(super) fn pose(&mut self, lane: usize, Query { limit, core, skip }: Query) {
         let lane = lane % LANES;
-        (self.limits[lane], self.floors[lane], self.groups[lane]) = (limit, floor, skip.0.into());
+        (self.limits[lane], self.cores[lane], self.components[lane]) = (limit, core, skip.0.into());
         (self.skips[0][lane], self.skips[1][lane]) = skip;
         self.asked |= 1 << lane;
         self.common = (self.common.0.max(skip.0), self.common.1.min(skip.1));
-        if let Some(list) = self.lists.get_mut(lane) {
-            list.clear();
+        if let Some(ranking) = self.rankings.get_mut(lane) {
+            ranking.weights = Ranking::EMPTY.weights;
+        } else if let Some(list) = self.lists.get_mut(lane) {
+            list.clear(self.pass.k);
         }
     }
 
@@ -163,14 +162,22 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn answer(&mut self, lane: usize) -> (&mut [Link], f64) {
+    pub(super) fn answer(&mut self, lane: usize) -> (&mut [Neighbor], f64) {
         let lane = lane % LANES;
         if let Some(list) = self.lists.get_mut(lane) {
-            return (list.links(&mut self.limits[lane]), self.limits[lane]);
+            return (list.neighbors(self.pass, &mut self.limits[lane]), self.limits[lane]);
         }
-        let weight = self.weights[lane];
-        self.lone = [Link { weight, point: self.positions[lane] as u32 }];
-        (&mut self.lone[..usize::from(weight < f64::INFINITY)], self.limits[lane])
+        if let Some(Ranking { weights, points }) = self.rankings.get(lane) {
+            self.found =
+                std::array::from_fn(|at| Neighbor { weight: weights[at], point: points[at] });
+        } else {
+            self.found[0] =
+                Neighbor { weight: self.weights[lane], point: self.positions[lane] as u32 };
+        }
+        let found = &mut self.found[..self.pass.k];
+        let len =
+            found.iter().rposition(|other| other.weight < f64::INFINITY).map_or(0, |last| last + 1);
+        (&mut found[..len], self.limits[lane])
     }
 
     /// Serves the packet, whose lanes stand for some positions of one leaf of rows.
@@ -227,7 +234,7 @@ impl<'a> Walker<'a> {
         (home, packet): (usize, Block<f64>),
         run: &Run,
     ) -> Result<()> {
-        let (tree, goal, dims) = (self.points, self.goal, packet.dims);
+        let (tree, pass, dims) = (self.points, self.pass, packet.dims);
         let own = bounds(self.row_tree(), home, dims);
         let start = Visit { node: KdTree::ROOT as u32, lanes: self.asked, least: 0.0 };
         self.stack.clear();
@@ -247,7 +254,7 @@ impl<'a> Walker<'a> {
         while let Some(Visit { node, lanes, least }) = self.stack.pop() {
             let node = node as usize;
             if least >= reach
-                || self.common.0 <= goal.spans[node].0 && goal.spans[node].1 <= self.common.1
+                || self.common.0 <= pass.spans[node].0 && pass.spans[node].1 <= self.common.1
             {
                 continue;
             }
@@ -268,12 +275,12 @@ impl<'a> Walker<'a> {
             let first = positions.start.min(tree.len() - LANES);
             let block = Block { dims, ..tree.block(first..first + LANES) };
             let strangers = (bits::lowest(positions.len()) << (positions.start - first))
-                & outside(simd, &goal.groups[first..], self.common);
+                & outside(simd, &pass.components[first..], self.common);
             let mut points = 0;
             for at in parts::<N>(strangers) {
                 let keys = Lanes::<S, N>::box_keys(simd, step, block.slice(at..LANES), own);
                 points |=
-                    keys.max(self.floors_from(simd, first + at)).below(Lanes::splat(simd, reach))
+                    keys.max(self.cores_from(simd, first + at)).below(Lanes::splat(simd, reach))
                         << at;
             }
             points &= strangers;
@@ -281,7 +288,7 @@ impl<'a> Walker<'a> {
             if points == 0 {
                 continue;
             }
-            if goal.k > 1 {
+            if pass.k > 1 || !self.lists.is_empty() {
                 self.list::<S, N>(simd, step, packet, leaf, lanes);
             } else {
                 let before = Lanes::load(simd, &self.limits);
@@ -302,7 +309,7 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    /// Which lanes may have a lighter link under a node.
+    /// Which lanes may have a lighter neighbour under a node.
     #[inline(always)]
     fn approach<S: Simd, const N: usize>(
         &self,
@@ -312,15 +319,15 @@ impl<'a> Walker<'a> {
         node: usize,
         lanes: u64,
     ) -> Visit {
-        let (low, high) = self.goal.spans[node];
+        let (low, high) = self.pass.spans[node];
         let strangers = outside(simd, &self.skips[0], (0, low))
             | outside(simd, &self.skips[1], (high, u32::MAX));
         let bounds = bounds(self.points, node, packet.dims);
-        let floor = Lanes::splat(simd, self.goal.floors.map_or(0.0, |floors| floors.of_node[node]));
+        let core = Lanes::splat(simd, self.pass.cores.map_or(0.0, |cores| cores.of_region[node]));
         let (mut wanted, mut least) = (0, Lanes::<S, N>::splat(simd, f64::INFINITY));
         for at in parts::<N>(lanes) {
             let keys = Lanes::box_keys(simd, step, packet.slice(at..LANES), bounds);
-            let weights = keys.max(Lanes::load(simd, &self.floors[at..])).max(floor);
+            let weights = keys.max(Lanes::load(simd, &self.cores[at..])).max(core);
             wanted |= weights.below(Lanes::load(simd, &self.limits[at..])) << at;
             least = least.min(keys.only(simd, lanes >> at));
         }
@@ -328,9 +335,9 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(always)]
-    fn floors_from<S: Simd, const N: usize>(&self, simd: S, first: usize) -> Lanes<S, N> {
-        match self.goal.floors {
-            Some(floors) => Lanes::load(simd, &floors.of_point[first..]),
+    fn cores_from<S: Simd, const N: usize>(&self, simd: S, first: usize) -> Lanes<S, N> {
+        match self.pass.cores {
+            Some(cores) => Lanes::load(simd, &cores.of_point[first..]),
             None => Lanes::splat(simd, 0.0),
         }
     }
@@ -345,15 +352,15 @@ impl<'a> Walker<'a> {
         leaf: Leaf,
         stored: &mut [f64; LANES],
     ) -> u64 {
-        let (floor, mut lighter) = (Lanes::<S, N>::splat(simd, self.floors[lane]), 0);
+        let (core, mut lighter) = (Lanes::<S, N>::splat(simd, self.cores[lane]), 0);
         for at in parts::<N>(leaf.points) {
             let keys = Lanes::keys(simd, step, (packet, lane), leaf.block.slice(at..LANES));
-            let weights = keys.max(self.floors_from(simd, leaf.first + at).max(floor));
+            let weights = keys.max(self.cores_from(simd, leaf.first + at).max(core));
             weights.store(&mut stored[at..]);
             lighter |= weights.below(Lanes::splat(simd, self.limits[lane])) << at;
         }
         let skip = (self.skips[0][lane], self.skips[1][lane]);
-        lighter & leaf.points & outside(simd, &self.goal.groups[leaf.first..], skip)
+        lighter & leaf.points & outside(simd, &self.pass.components[leaf.first..], skip)
     }
 
     /// Offers a leaf's points to some lanes' lists.
@@ -374,8 +381,15 @@ impl<'a> Walker<'a> {
                 let quarter = (u64::MAX / 15) << (chosen.trailing_zeros() % 4);
                 let some =
                     if chosen.count_ones() > OFFER_AT_ONCE { chosen & quarter } else { chosen };
-                let offers = (&stored[..], leaf.first as u32, some);
-                self.lists[lane].offer_all(simd, offers, &mut self.limits[lane]);
+                let (first, limit) = (leaf.first as u32, &mut self.limits[lane]);
+                if let Some(ranking) = self.rankings.get_mut(lane) {
+                    ranking.enter(simd, &stored, first, some);
+                    *limit = limit.min(ranking.weights[(self.pass.k - 1) % PLACES]);
+                } else {
+                    let offers = bits::ones(some)
+                        .map(|at| Neighbor { weight: stored[at], point: first + at as u32 });
+                    self.lists[lane].offer(offers, self.pass, limit);
+                }
                 chosen &= !some;
                 if chosen != 0 {
                     chosen &= Lanes::<S>::load(simd, &stored)
@@ -385,7 +399,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Lowers some lanes' limits to their lightest links into a leaf, a row at a time.
+    /// Lowers some lanes' limits to their lightest neighbours into a leaf, a row at a time.
     #[inline(always)]
     fn sweep_rows<S: Simd, const N: usize>(
         &mut self,
@@ -420,16 +434,16 @@ impl<'a> Walker<'a> {
         for first in parts::<N>(lanes).filter(|first| lanes >> first & bits::lowest(8 * N) != 0) {
             let mut limits = Lanes::load(simd, &self.limits[first..]);
             let mut positions = Lanes::load(simd, &self.positions[first..]);
-            let (groups, part) =
-                (Lanes::load(simd, &self.groups[first..]), packet.slice(first..LANES));
+            let (components, part) =
+                (Lanes::load(simd, &self.components[first..]), packet.slice(first..LANES));
             for point in bits::ones(leaf.points) {
-                let (at, own) = (leaf.first + point, Lanes::load(simd, &self.floors[first..]));
-                let floors = match self.goal.floors {
-                    Some(floors) => own.max(Lanes::splat(simd, floors.of_point[at])),
+                let (at, own) = (leaf.first + point, Lanes::load(simd, &self.cores[first..]));
+                let cores = match self.pass.cores {
+                    Some(cores) => own.max(Lanes::splat(simd, cores.of_point[at])),
                     None => own,
                 };
-                let floors = groups.if_equal(self.goal.groups[at].into(), never, floors);
-                let weights = Lanes::keys(simd, step, (leaf.block, point), part).max(floors);
+                let cores = components.if_equal(self.pass.components[at].into(), never, cores);
+                let weights = Lanes::keys(simd, step, (leaf.block, point), part).max(cores);
                 positions =
                     weights.if_below(limits, Lanes::splat(simd, (at as u32).into()), positions);
                 limits = limits.min(weights);
@@ -439,12 +453,12 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Records the links that lowered limits, and pools the limits within their groups.
+    /// Records the neighbours that lowered limits, and pools the limits within their components.
     #[inline(always)]
     fn keep_gains<S: Simd>(&mut self, simd: S, before: Lanes<S>) {
         let mut limits = Lanes::load(simd, &self.limits);
         limits.if_below(before, limits, Lanes::load(simd, &self.weights)).store(&mut self.weights);
-        if !self.goal.is_shared {
+        if !self.pass.is_shared {
             return;
         }
         let mut gainers = limits.below(before);
@@ -452,8 +466,8 @@ impl<'a> Walker<'a> {
             if gainers == 0 {
                 break;
             }
-            let group = self.skips[0][gainers.trailing_zeros() as usize % LANES];
-            let fellows = self.asked & !outside(simd, &self.skips[0], (group, group));
+            let component = self.skips[0][gainers.trailing_zeros() as usize % LANES];
+            let fellows = self.asked & !outside(simd, &self.skips[0], (component, component));
             let pooled = Lanes::splat(simd, limits.only(simd, fellows & gainers).lowest());
             limits = limits.min(pooled.only(simd, fellows));
             gainers &= !fellows;

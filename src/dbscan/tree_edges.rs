@@ -16,28 +16,28 @@ const MIXED: u32 = u32::MAX - 1;
 /// Rows in a node that is worth a task of its own.
 const TASK_ROWS: usize = 1024;
 
-impl TreeSearch {
+impl TreeSearch<'_> {
     /// The sets of connected core positions.
-    pub(super) fn link_cores(&self, roles: &[Role], run: &Run) -> Result<UnionFind> {
+    pub(super) fn join_cores(&self, roles: &[Role], run: &Run) -> Result<UnionFind> {
         let tree = &self.tree;
         let tags = (0..tree.n_nodes()).map(|_| AtomicU32::new(MIXED)).collect();
-        let linker = Linker { search: self, roles, tags, forest: UnionFind::new(tree.len()), run };
+        let joiner = Joiner { search: self, roles, tags, forest: UnionFind::new(tree.len()), run };
         let sizes = (0..tree.n_nodes()).map(|node| tree.positions(node).len());
         run.phase("joining core rows", sizes.filter(|&size| size > TASK_ROWS).sum());
-        linker.link_within(KdTree::ROOT, &mut Packet::new())?;
-        Ok(linker.forest)
+        joiner.join_within(KdTree::ROOT, &mut Packet::new())?;
+        Ok(joiner.forest)
     }
 }
 
-struct Linker<'a> {
-    search: &'a TreeSearch,
+struct Joiner<'a> {
+    search: &'a TreeSearch<'a>,
     roles: &'a [Role],
     tags: Vec<AtomicU32>,
     forest: UnionFind,
     run: &'a Run,
 }
 
-impl Linker<'_> {
+impl Joiner<'_> {
     fn tag(&self, node: usize) -> u32 {
         self.tags[node].load(Relaxed)
     }
@@ -54,7 +54,7 @@ impl Linker<'_> {
         chunks.iter().rfold(last, |mask, roles| mask << 8 | eight(roles))
     }
 
-    /// Whether two nodes with these tags have no link left to find.
+    /// Whether two nodes with these tags have no edge left to find.
     fn is_settled(&self, a: u32, b: u32) -> bool {
         a.max(b) == NO_CORES || (a.max(b) != MIXED && self.forest.find(a) == self.forest.find(b))
     }
@@ -73,20 +73,20 @@ impl Linker<'_> {
         self.run.join(true, || job(left, packet), || job(right, &mut Packet::new())).map(drop)
     }
 
-    fn link_within(&self, node: usize, packet: &mut Packet) -> Result<()> {
+    fn join_within(&self, node: usize, packet: &mut Packet) -> Result<()> {
         let TreeSearch { tree, norm, limit } = self.search;
         let is_clique = norm.diagonal(tree.bounds(node)) <= *limit;
         let Some((left, right)) = tree.children(node) else {
-            self.tags[node].store(self.link_leaf(node, is_clique, packet), Relaxed);
+            self.tags[node].store(self.join_leaf(node, is_clique, packet), Relaxed);
             return Ok(());
         };
         self.on_children(node, (left, right), packet, |child, packet| {
-            self.link_within(child, packet)
+            self.join_within(child, packet)
         })?;
         if is_clique && self.tag(left).max(self.tag(right)) < MIXED {
             self.forest.union(self.tag(left), self.tag(right));
         } else {
-            self.link_across(left, right, packet)?;
+            self.join_across(left, right, packet)?;
         }
         self.refresh_tag(node);
         if tree.positions(node).len() > TASK_ROWS {
@@ -96,7 +96,7 @@ impl Linker<'_> {
     }
 
     /// Joins a leaf's cores by flooding bit masks, and returns its tag.
-    fn link_leaf(&self, leaf: usize, is_clique: bool, packet: &mut Packet) -> u32 {
+    fn join_leaf(&self, leaf: usize, is_clique: bool, packet: &mut Packet) -> u32 {
         let TreeSearch { tree, norm, limit } = self.search;
         let (positions, mut unseen, mut tag) = (tree.positions(leaf), self.cores(leaf), NO_CORES);
         let position = |row: usize| (positions.start + row) as u32;
@@ -119,7 +119,7 @@ impl Linker<'_> {
         tag
     }
 
-    fn link_across(&self, node: usize, other: usize, packet: &mut Packet) -> Result<()> {
+    fn join_across(&self, node: usize, other: usize, packet: &mut Packet) -> Result<()> {
         let TreeSearch { tree, norm, limit } = self.search;
         if self.is_settled(self.tag(node), self.tag(other))
             || norm.gap(tree.bounds(node), tree.bounds(other)) > *limit
@@ -128,14 +128,14 @@ impl Linker<'_> {
         }
         if let Some(children) = tree.children(node) {
             return self.on_children(node, children, packet, |child, packet| {
-                self.link_across(child, other, packet)
+                self.join_across(child, other, packet)
             });
         }
-        self.link_leaf_to(node, other, packet);
+        self.join_leaf_to(node, other, packet);
         if tree.positions(other).len() > 64 * TASK_ROWS { self.run.check() } else { Ok(()) }
     }
 
-    fn link_leaf_to(&self, leaf: usize, other: usize, packet: &mut Packet) {
+    fn join_leaf_to(&self, leaf: usize, other: usize, packet: &mut Packet) {
         let TreeSearch { tree, norm, limit } = self.search;
         let (first, own_tag) = (tree.positions(leaf).start, self.tag(leaf));
         let own = tree.block(tree.positions(leaf));

@@ -1,12 +1,10 @@
-//! Kernels for the spanning tree and the searches beneath it.
+//! Kernels for nearest-neighbour searches and the spanning tree above them.
 
 use std::hint::select_unpredictable;
 
-use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
+use fearless_simd::{f64x4, f64x8, mask64x8, prelude::*, u32x16};
 
 use super::exp::each;
-use super::quantized::{BlockTerms, Precision, Terms, lower_bounds};
-use super::quantized_products::{Product, dispatch_product};
 use super::tile::load;
 use super::{BLOCK, Block, Bounds, Step, dispatch, larger, mark_below};
 use crate::bits;
@@ -192,85 +190,40 @@ impl Ranking {
     }
 }
 
-/// What the coarse filter says of up to [`BLOCK`] rows and one block of points.
-#[repr(align(64))]
-pub(crate) struct Sightings {
-    /// Lower bounds on the squared distances between sketches.
-    pub(crate) bounds: [[f32; BLOCK]; BLOCK],
-    /// For each row, the points that may lie within its radius and outside its range of groups.
-    pub(crate) masks: [u64; BLOCK],
-}
-
-impl Sightings {
-    pub(crate) const EMPTY: Self = Self { bounds: [[0.0; BLOCK]; BLOCK], masks: [0; BLOCK] };
-
-    /// Returns the rows that have a point in sight.
-    pub(crate) fn scan(
-        &mut self,
-        precision: Precision,
-        (words, terms): (&[u32], &[Terms]),
-        (radii, skips): (&[f32], &[(u32, u32)]),
-        points: (Block<u32>, &BlockTerms),
-        groups: &[u32; BLOCK],
-    ) -> u64 {
-        let mut reaches = [0.0; BLOCK];
-        reaches
-            .iter_mut()
-            .zip(radii)
-            .zip(terms)
-            .for_each(|((reach, radius), row)| *reach = radius + row.error);
-        self.masks = [0; BLOCK];
-        dispatch_product!(precision, simd, product => {
-            self.sweep(simd, product, (words, terms), &reaches, points);
-            let mut rows = 0;
-            for (row, (mask, &skip)) in self.masks.iter_mut().zip(skips).enumerate() {
-                if *mask != 0 {
-                    *mask &= outside(simd, groups, skip) & bits::lowest(points.0.width);
-                    rows |= u64::from(*mask != 0) << row;
-                }
+/// The [`Norm::Squared`](super::Norm) keys from a row to four row-major points. Each key is one long
+/// chain of additions, and four chains take the time of one.
+pub(crate) fn squared_keys(row: &[f64], points: &[f64]) -> [f64; 4] {
+    let points: [&[f64]; 4] = std::array::from_fn(|at| &points[at * row.len()..][..row.len()]);
+    let whole = row.len() / 4 * 4;
+    dispatch!(simd => {
+        let mut keys = f64x4::splat(simd, 0.0);
+        for k in (0..whole).step_by(4) {
+            let own: f64x4<_> = load(simd, &row[k..]);
+            let [a, b, c, d] = each!([own; 4], i => own - f64x4::from_slice(simd, &points[i][k..k + 4]));
+            let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
+            for (first, second) in [ac_low.interleave(bd_low), ac_high.interleave(bd_high)] {
+                keys = keys + first * first + second * second;
             }
-            rows
-        })
-    }
-
-    #[inline(always)]
-    fn sweep<S: Simd>(
-        &mut self,
-        simd: S,
-        product: &impl Product<S>,
-        (words, terms): (&[u32], &[Terms]),
-        reaches: &[f32; BLOCK],
-        points: (Block<u32>, &BlockTerms),
-    ) {
-        lower_bounds(
-            simd,
-            product,
-            terms,
-            #[inline(always)]
-            |i| &words[i * points.0.dims..],
-            // A constant width lets the compiler unroll the tile. Panels are padded to it.
-            (Block { width: BLOCK, stride: BLOCK, ..points.0 }, points.1),
-            #[inline(always)]
-            |i, j, bounds| {
-                let reach = load::<S, S::f32s>(simd, &points.1.errors[j..]) + reaches[i % BLOCK];
-                self.masks[i % BLOCK] |= bounds.simd_le(reach * reach).to_bitmask() << j;
-                bounds.store_slice(&mut self.bounds[i % BLOCK][j..j + S::f32s::LEN]);
-            },
-        );
-    }
+        }
+        for k in whole..row.len() {
+            let differences = f64x4::from_slice(simd, &points.map(|point| row[k] - point[k]));
+            keys += differences * differences;
+        }
+        keys.into()
+    })
 }
 
-/// One step of Prim's algorithm: shortens each point's edge to `max(distance, both floors)` from
+/// One step of Prim's algorithm: shortens each point's edge to `max(distance, both core distances)` from
 /// `source` where that is less. Sources are floats so that they fill the same lanes.
 pub(crate) fn relax(
-    (source, floor): (f64, f64),
+    (source, core): (f64, f64),
     distances: &[f64],
-    floors: &[f64],
+    cores: &[f64],
     lengths: &mut [f64],
     sources: &mut [f64],
 ) {
-    dispatch!(_ => for ((length, from), (&distance, &own)) in lengths.iter_mut().zip(sources).zip(distances.iter().zip(floors)) {
-        let new = larger(larger(distance, own), floor);
+    dispatch!(_ => for ((length, from), (&distance, &own)) in lengths.iter_mut().zip(sources).zip(distances.iter().zip(cores)) {
+        let new = larger(larger(distance, own), core);
         (*from, *length) = (select_unpredictable(new < *length, source, *from), if new < *length { new } else { *length });
     })
 }
@@ -357,6 +310,20 @@ mod tests {
     }
 
     #[test]
+    fn four_keys_at_once_have_the_bits_of_scalar_keys() {
+        at_every_level(|| {
+            let mut rng = Rng::new(5);
+            for dims in 1..20 {
+                let values: Vec<f64> = (0..5 * dims).map(|_| rng.uniform()).collect();
+                let (row, points) = values.split_at(dims);
+                let key =
+                    |point: &[f64]| Norm::Squared.of(row.iter().zip(point).map(|(a, b)| a - b));
+                assert!(points.chunks(dims).map(key).eq(squared_keys(row, points)));
+            }
+        });
+    }
+
+    #[test]
     fn ranks_are_those_of_a_sort() {
         at_every_level(|| {
             let mut rng = Rng::new(4);
@@ -374,11 +341,11 @@ mod tests {
         at_every_level(|| {
             let mut rng = Rng::new(3);
             for len in 1..80 {
-                let [distances, floors, old] = [(); 3].map(|()| whole_numbers(&mut rng, len));
+                let [distances, cores, old] = [(); 3].map(|()| whole_numbers(&mut rng, len));
                 let (mut lengths, mut sources) = (old.clone(), vec![0.0; len]);
-                relax((9.0, 4.0), &distances, &floors, &mut lengths, &mut sources);
+                relax((9.0, 4.0), &distances, &cores, &mut lengths, &mut sources);
                 for i in 0..len {
-                    let new = distances[i].max(floors[i]).max(4.0);
+                    let new = distances[i].max(cores[i]).max(4.0);
                     assert_eq!(
                         (lengths[i], sources[i]),
                         if new < old[i] { (new, 9.0) } else { (old[i], 0.0) }

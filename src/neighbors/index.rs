@@ -1,0 +1,122 @@
+//! The one interface to neighbour search. Its queries are in `knn`, `nearest` and `radius`.
+//!
+//! An index orders the rows and the points as it likes; a *position* is an index into that order.
+//! It compares *keys*: the reduced distances of a [`Geometry`](crate::metric::Geometry), or the
+//! distances of a space that has none. A *region* is a node of the tree, or a block of the scan.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::scan::Scan;
+use super::{KdTree, STRIP, Workload, plan};
+use crate::Result;
+use crate::kernel::{BLOCK, Norm};
+use crate::metric::{SPHERE_RESOLUTION, Space};
+use crate::run::{Run, blocks};
+
+pub(crate) struct Index<'s> {
+    pub(super) space: &'s dyn Space,
+    pub(super) strategy: Strategy<'s>,
+}
+
+pub(super) enum Strategy<'s> {
+    Tree(Trees),
+    Scan(Scan<'s>),
+}
+
+pub(super) struct Trees {
+    pub(super) points: Arc<KdTree>,
+    /// Absent when the rows are the points.
+    pub(super) rows: Option<KdTree>,
+    pub(super) norm: Norm,
+}
+
+impl Trees {
+    pub(super) fn of_rows(&self) -> &KdTree {
+        self.rows.as_ref().unwrap_or(&self.points)
+    }
+}
+
+impl<'s> Index<'s> {
+    /// Prepares to search among the rows of a space, of which there must be some.
+    pub(crate) fn among(space: &'s dyn Space, workload: Workload, run: &Run) -> Result<Self> {
+        Ok(Self { space, strategy: plan::choose(space, true, workload, run)? })
+    }
+
+    /// Prepares to search the points of a space for its rows. There must be some of both.
+    pub(crate) fn between(space: &'s dyn Space, workload: Workload, run: &Run) -> Result<Self> {
+        Ok(Self { space, strategy: plan::choose(space, false, workload, run)? })
+    }
+
+    /// The tree of the points and its norm, for walks of the caller's own.
+    pub(crate) fn tree(&self) -> Option<(&KdTree, Norm)> {
+        match &self.strategy {
+            Strategy::Tree(trees) => Some((&trees.points, trees.norm)),
+            Strategy::Scan(_) => None,
+        }
+    }
+
+    /// The point at each position.
+    pub(crate) fn point_ids(&self) -> &[u32] {
+        match &self.strategy {
+            Strategy::Tree(trees) => &trees.points.ids,
+            Strategy::Scan(scan) => &scan.points,
+        }
+    }
+
+    /// The row at each position.
+    pub(crate) fn row_ids(&self) -> &[u32] {
+        match &self.strategy {
+            Strategy::Tree(trees) => &trees.of_rows().ids,
+            Strategy::Scan(scan) => scan.rows(),
+        }
+    }
+
+    /// Rows in a task: more share what they learn, fewer keep all threads busy.
+    pub(crate) fn task_size(&self) -> usize {
+        let strips = if self.tree().is_some() { self.row_ids().len() / (64 * STRIP) } else { 1 };
+        STRIP * strips.clamp(1, 32)
+    }
+
+    /// A value for each region: `of_points` for the smallest, and `join` of its parts' above them.
+    pub(crate) fn fold<T: Copy + Default + Send>(
+        &self,
+        of_points: impl Fn(Range<usize>) -> T + Sync,
+        join: impl Fn(T, T) -> T,
+        run: &Run,
+    ) -> Result<Vec<T>> {
+        match self.tree() {
+            Some((tree, _)) => tree.fold_up(|leaf| of_points(tree.positions(leaf)), join, run),
+            None => Ok(blocks(self.point_ids().len(), BLOCK).map(of_points).collect()),
+        }
+    }
+
+    /// The distance that a key stands for.
+    #[inline]
+    pub(crate) fn distance(&self, key: f64) -> f64 {
+        self.space.geometry().map_or(key, |geometry| geometry.key_to_distance(key))
+    }
+
+    /// The largest key whose distance is at most `radius`.
+    pub(crate) fn largest_key_within(&self, radius: f64) -> f64 {
+        self.space.geometry().map_or(radius, |geometry| geometry.largest_key_within(radius))
+    }
+
+    /// A key just above all that round to the same distance as this one.
+    #[inline]
+    pub(super) fn past_ties(&self, key: f64) -> f64 {
+        let Some(geometry) = self.space.geometry() else { return key.next_up() };
+        let least = if geometry.is_quadratic() { SPHERE_RESOLUTION } else { 0.0 };
+        (key * (1.0 + 1e-12)).max(least).next_up()
+    }
+
+    /// Distances in the order of rows, from a key for each position.
+    pub(crate) fn distances_by_row(&self, keys: &[f64]) -> Vec<f64> {
+        let mut distances = vec![0.0; keys.len()];
+        self.row_ids().iter().zip(keys).for_each(|(&row, &key)| distances[row as usize] = key);
+        if let Some(geometry) = self.space.geometry() {
+            geometry.keys_to_distances(&mut distances);
+        }
+        distances
+    }
+}

@@ -1,0 +1,144 @@
+//! The `k` nearest other rows of every row.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use super::index::Strategy;
+use super::{Index, Neighbor, Pass, Query, Ties, Workload, plan, scan_search};
+use crate::Result;
+use crate::kernel::nearest::{PLACES, ranked};
+use crate::metric::{Geometry, Space, all};
+use crate::run::Run;
+
+impl Index<'_> {
+    /// For each position, what `keep` makes of it, of its `k` nearest other rows, and of a key
+    /// that no other row is below. There must be that many, and at least one.
+    pub(crate) fn knn<T: Clone + Default + Send>(
+        &self,
+        k: usize,
+        ties: Ties,
+        keep: impl Fn(usize, &mut [Neighbor], f64) -> T + Sync,
+        run: &Run,
+    ) -> Result<Vec<T>> {
+        let own = all(self.row_ids().len());
+        let (spans, mut values) = (self.spans(&own, run)?, vec![T::default(); own.len()]);
+        let pass = &Pass { ties, ..Pass::new(k, &own, &spans) };
+        let answer =
+            |value: &mut T, at, found: &mut [Neighbor], limit| *value = keep(at, found, limit);
+        match &self.strategy {
+            Strategy::Scan(scan) if plan::pairs_once(own.len(), k) => {
+                let batches = scan_search::each_pair_once(scan, pass, run)?;
+                let size = batches[0].len();
+                let parts = batches.into_iter().zip(values.chunks_mut(size));
+                run.try_for_each(
+                    parts,
+                    || (),
+                    |(), (batch, values)| {
+                        batch.finish(
+                            &mut |at, found, limit| {
+                                answer(&mut values[at % size], at, found, limit)
+                            },
+                            run,
+                        )
+                    },
+                )?;
+            }
+            Strategy::Scan(_) | Strategy::Tree(_) => {
+                let query = |_: &T, at| Some(Query::outside(at as u32));
+                self.nearest_for_all(pass, &mut values, query, answer, run)?;
+            }
+        }
+        Ok(values)
+    }
+}
+
+/// Each row's `k` nearest other rows and their distances, row after row: nearest first, and ties to
+/// the lower row. A list that lacks finite distances ends in infinite ones, to row `u32::MAX`.
+pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<u32>, Vec<f64>)> {
+    let index = &Index::among(space, Workload::Nearest(k), run)?;
+    let (ids, ties) = (index.row_ids(), Ties::LowestRow(index));
+    let rows: Vec<_> = vec![0; ids.len() * k].into_iter().map(AtomicU32::new).collect();
+    let distances: Vec<_> = vec![0; ids.len() * k].into_iter().map(AtomicU64::new).collect();
+    let to_distances = |found: &mut [Neighbor]| {
+        for other in found {
+            (other.weight, other.point) = (index.distance(other.weight), ids[other.point as usize]);
+        }
+    };
+    let store = |at: usize, found: &mut [Neighbor]| {
+        if !found.is_sorted_by(|a, b| a.weight < b.weight) {
+            found.sort_unstable_by_key(|other| (other.order(), other.point));
+        }
+        let (first, none) =
+            (ids[at] as usize * k, Neighbor { weight: f64::INFINITY, point: u32::MAX });
+        for (place, (row, distance)) in
+            rows[first..][..k].iter().zip(&distances[first..]).enumerate()
+        {
+            let other = found.get(place).unwrap_or(&none);
+            row.store(other.point, Relaxed);
+            distance.store(other.order(), Relaxed);
+        }
+    };
+    let store_keys = |at, found: &mut [Neighbor], _| {
+        to_distances(found);
+        store(at, found);
+    };
+    if index.tree().is_some() && k < PLACES && k + 1 < ids.len() {
+        // The tree is faster when it need not break ties, and one more neighbour shows where it must.
+        let tie_limit = |at, found: &mut [Neighbor], limit| {
+            to_distances(found);
+            let is_tied = found.get(k).is_none_or(|next| next.weight == found[k - 1].weight);
+            store(at, found);
+            if is_tied { index.past_ties(limit) } else { 0.0 }
+        };
+        let mut limits = index.knn(k + 1, Ties::FirstFound, tie_limit, run)?;
+        if limits.iter().any(|&limit| limit > 0.0) {
+            let own = all(ids.len());
+            let spans = index.spans(&own, run)?;
+            let pass = Pass { ties, ..Pass::new(k, &own, &spans) };
+            let query = |&limit: &f64, at| {
+                (limit > 0.0).then(|| Query { limit, ..Query::outside(at as u32) })
+            };
+            let answer =
+                |_: &mut f64, at, found: &mut [Neighbor], limit| store_keys(at, found, limit);
+            index.nearest_for_all(&pass, &mut limits, query, answer, run)?;
+        }
+    } else {
+        index.knn(k, ties, store_keys, run)?;
+    }
+    let distances = distances.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect();
+    Ok((rows.into_iter().map(AtomicU32::into_inner).collect(), distances))
+}
+
+/// Each row's distance to its `k`th nearest other row, of which there must be that many.
+pub(crate) fn kth_distances(space: &dyn Space, k: usize, run: &Run) -> Result<Vec<f64>> {
+    if k == 0 {
+        return Ok(vec![0.0; space.n_rows()]);
+    }
+    if let Some(geometry) = space.geometry().filter(|geometry| plan::is_small(geometry)) {
+        return kth_of_all_keys(geometry, k, run);
+    }
+    let index = Index::among(space, Workload::Nearest(k), run)?;
+    Ok(index.distances_by_row(&index.knn(k, Ties::FirstFound, |_, _, kth| kth, run)?))
+}
+
+/// Among few rows, measuring all pairs costs less than keeping each row's list up to date.
+fn kth_of_all_keys(geometry: &Geometry, k: usize, run: &Run) -> Result<Vec<f64>> {
+    const STRIP: usize = 16;
+    let (keys, rows) = (geometry.in_keys(), all(geometry.n_rows()));
+    let (packed, mut found) = (keys.pack(&rows, run)?, vec![0.0; rows.len()]);
+    run.phase("finding neighbours", 0);
+    run.try_for_each(
+        rows.chunks(STRIP).zip(found.chunks_mut(STRIP)),
+        || (vec![0.0; STRIP * rows.len()], Vec::new()),
+        |(tile, spare), (strip, found)| {
+            packed.fill(strip, 0..rows.len(), tile);
+            // The row itself has rank 0.
+            found
+                .iter_mut()
+                .zip(tile.chunks(rows.len()))
+                .for_each(|(key, all)| *key = ranked(all, k, spare));
+            Ok(())
+        },
+    )?;
+    geometry.keys_to_distances(&mut found);
+    Ok(found)
+}

@@ -1,0 +1,215 @@
+//! The general nearest-neighbour query, on which the others stand.
+//!
+//! A neighbour's *weight* is its key, raised to the *core* keys of both ends: their mutual
+//! reachability. Points belong to *components*, and each query skips a range of them. Those two
+//! options turn a search for neighbours into a step of Borůvka's algorithm.
+
+use std::ops::Range;
+
+use super::Index;
+use super::index::Strategy;
+use super::scan_search::Batch;
+use super::tree_search::Walker;
+use crate::run::{Run, blocks};
+use crate::{Result, bits};
+
+/// A weight, and the position of the point that has it.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Neighbor {
+    pub(crate) weight: f64,
+    pub(crate) point: u32,
+}
+
+impl Neighbor {
+    /// Weights are not negative, and so order as their bits do.
+    #[inline(always)]
+    pub(crate) fn order(&self) -> u64 {
+        self.weight.to_bits()
+    }
+
+    /// Moves the neighbour of this rank into place, with the lighter ones before it.
+    pub(crate) fn select(neighbors: &mut [Self], rank: usize) -> Self {
+        *neighbors.select_nth_unstable_by_key(rank, Self::order).1
+    }
+}
+
+/// What one row asks for: neighbours lighter than `limit`, in components outside the range `skip`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Query {
+    pub(crate) limit: f64,
+    pub(crate) core: f64,
+    pub(crate) skip: (u32, u32),
+}
+
+impl Query {
+    /// The nearest points of any component.
+    pub(crate) const ANY: Self = Self { limit: f64::INFINITY, core: 0.0, skip: (1, 0) };
+
+    /// The nearest points of the other components.
+    pub(crate) fn outside(component: u32) -> Self {
+        Self { skip: (component, component), ..Self::ANY }
+    }
+}
+
+/// The points' core keys by position, and the least in each region.
+pub(crate) struct Cores {
+    pub(crate) of_point: Vec<f64>,
+    pub(super) of_region: Vec<f64>,
+}
+
+/// Which of equally near points are kept. Neither rule depends on the threads.
+#[derive(Clone, Copy)]
+pub(crate) enum Ties<'a> {
+    /// This never looks through a crowd of equal points.
+    FirstFound,
+    /// The lowest, among all whose keys round to one distance.
+    LowestRow(&'a Index<'a>),
+}
+
+/// What all queries of one pass share.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    /// How many neighbours a row wants. When it is 1, each query must skip exactly one component.
+    pub(super) k: usize,
+    pub(crate) ties: Ties<'a>,
+    /// Only the lightest neighbour among all rows that skip the same components is wanted.
+    pub(crate) is_shared: bool,
+    pub(crate) cores: Option<&'a Cores>,
+    pub(super) components: &'a [u32],
+    pub(super) spans: &'a [(u32, u32)],
+}
+
+impl<'a> Pass<'a> {
+    /// `components` is by position, and `spans` is [`Index::spans`] of it.
+    pub(crate) fn new(k: usize, components: &'a [u32], spans: &'a [(u32, u32)]) -> Self {
+        Self { k, ties: Ties::FirstFound, is_shared: false, cores: None, components, spans }
+    }
+}
+
+/// The lowest and the highest of some components.
+pub(super) fn span(components: &[u32]) -> (u32, u32) {
+    components.iter().fold((u32::MAX, 0), |so_far, &next| join_spans(so_far, (next, next)))
+}
+
+pub(super) fn join_spans(a: (u32, u32), b: (u32, u32)) -> (u32, u32) {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
+impl Index<'_> {
+    pub(crate) fn cores(&self, of_point: Vec<f64>, run: &Run) -> Result<Cores> {
+        let least = |points: Range<usize>| of_point[points].iter().map(|key| key.to_bits()).min();
+        let of_region =
+            self.fold(|points| least(points).map_or(0.0, f64::from_bits), f64::min, run)?;
+        Ok(Cores { of_point, of_region })
+    }
+
+    /// The lowest and the highest component in each region.
+    pub(crate) fn spans(&self, components: &[u32], run: &Run) -> Result<Vec<(u32, u32)>> {
+        self.fold(|points| span(&components[points]), join_spans, run)
+    }
+
+    /// Searches for the rows at some positions. `query` gives a position's query, if it has one.
+    /// `answer` then gets its neighbours, and a weight that no other is below. They are sorted if
+    /// `k` is at most 16 and the first found of equals are kept.
+    pub(crate) fn nearest_outside<T: ?Sized>(
+        &self,
+        (pass, positions): (&Pass, Range<usize>),
+        state: &mut T,
+        query: impl Fn(&T, usize) -> Option<Query>,
+        answer: impl Fn(&mut T, usize, &mut [Neighbor], f64),
+        run: &Run,
+    ) -> Result<()> {
+        match &self.strategy {
+            Strategy::Scan(scan) => {
+                let queries = positions.clone().filter_map(|at| Some((at, query(state, at)?)));
+                let mut batch = Batch::new(scan, pass, queries);
+                batch.search(run)?;
+                batch.finish(&mut |at, found, limit| answer(state, at, found, limit), run)?;
+            }
+            Strategy::Tree(trees) => {
+                let mut walker = Walker::new(&trees.points, trees.rows.as_ref(), trees.norm, pass);
+                for (leaf, part) in trees.of_rows().leaves_of(positions.clone()) {
+                    walker.clear();
+                    for (lane, at) in part.clone().enumerate() {
+                        if let Some(query) = query(state, at) {
+                            walker.pose(lane, query);
+                        }
+                    }
+                    walker.walk(leaf, part.clone(), run)?;
+                    for lane in bits::ones(walker.asked()) {
+                        let (found, limit) = walker.answer(lane);
+                        answer(state, part.start + lane, found, limit);
+                    }
+                }
+            }
+        }
+        run.advance(positions.len());
+        Ok(())
+    }
+
+    /// [`Self::nearest_outside`] for all rows, each with its own entry of `values`.
+    pub(crate) fn nearest_for_all<T: Send>(
+        &self,
+        pass: &Pass,
+        values: &mut [T],
+        query: impl Fn(&T, usize) -> Option<Query> + Sync,
+        answer: impl Fn(&mut T, usize, &mut [Neighbor], f64) + Sync,
+        run: &Run,
+    ) -> Result<()> {
+        let (len, size) = (values.len(), self.task_size());
+        run.phase("finding neighbours", len);
+        run.try_for_each(
+            blocks(len, size).zip(values.chunks_mut(size)),
+            || (),
+            |(), (part, values)| {
+                let first = part.start;
+                self.nearest_outside(
+                    (pass, part),
+                    values,
+                    |values, at| query(&values[at - first], at),
+                    |values, at, found, limit| answer(&mut values[at - first], at, found, limit),
+                    run,
+                )
+            },
+        )
+    }
+
+    /// For each row, the distance to the nearest point and that point's component: the lowest, if
+    /// several points are as near. `spans` is [`Self::spans`] of the components.
+    pub(crate) fn nearest_components(
+        &self,
+        (components, spans): (&[u32], &[(u32, u32)]),
+        run: &Run,
+    ) -> Result<Vec<(f64, u32)>> {
+        #[derive(Clone)]
+        struct Nearest {
+            key: f64,
+            component: u32,
+            may_tie: bool,
+        }
+        let none = Nearest { key: f64::INFINITY, component: u32::MAX, may_tie: false };
+        let (pass, mut all) = (Pass::new(2, components, spans), vec![none; self.row_ids().len()]);
+        let answer = |best: &mut Nearest, _, found: &mut [Neighbor], _| {
+            let nearest = found.iter().take_while(|other| other.weight == found[0].weight);
+            best.may_tie = nearest.clone().count() > 1;
+            if let Some(component) = nearest.map(|other| components[other.point as usize]).min() {
+                (best.key, best.component) = (found[0].weight, component);
+                best.may_tie &= component > 0;
+            }
+        };
+        self.nearest_for_all(&pass, &mut all, |_, _| Some(Query::ANY), answer, run)?;
+        // Asking again for lower components alone never lists all of a crowd of equal points.
+        while all.iter().any(|best| best.may_tie) {
+            let query = |best: &Nearest, _| {
+                let (limit, skip) = (best.key.next_up(), (best.component, u32::MAX));
+                best.may_tie.then_some(Query { limit, core: best.key, skip })
+            };
+            self.nearest_for_all(&pass, &mut all, query, answer, run)?;
+        }
+        let mut by_row = vec![(0.0, 0); all.len()];
+        for (&row, best) in self.row_ids().iter().zip(all) {
+            by_row[row as usize] = (self.distance(best.key), best.component);
+        }
+        Ok(by_row)
+    }
+}

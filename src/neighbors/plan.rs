@@ -1,0 +1,181 @@
+//! Which strategy an index takes. Every crossover between them is here.
+
+use std::sync::Arc;
+
+use super::index::{Strategy, Trees};
+use super::scan::Scan;
+use super::{KdTree, STRIP, tree_search};
+use crate::kernel::{BLOCK, Norm};
+use crate::metric::{Coordinates, Geometry, Space, all};
+use crate::quantize::Precision;
+use crate::rng::Rng;
+use crate::run::Run;
+use crate::{Points, Result, memory};
+
+/// Up to here a tree always wins a search for nearest neighbours, and is built on trust.
+const FEW_DIMS: usize = 4;
+/// The same for a search within a radius, which prunes from its first step.
+const FEW_DIMS_FOR_RADIUS: usize = 6;
+/// Above this, a tree of all points is too dear to be built before one of a sample has pruned.
+const SAMPLE_FIRST_DIMS: usize = 16;
+/// What a scan spends on each row's list, in coordinates that a tree could measure meanwhile.
+const SCAN_OVERHEAD: usize = 12_000;
+/// With fewer rows or points, quantising them costs more than the filter saves.
+const FILTER_FROM: (usize, usize) = (16, 400);
+/// From this many dimensions, a third as many points repay it.
+const LONG_DIMS: usize = 64;
+/// The most memory for the lists of all rows at once, which let a scan meet each pair only once.
+const MOST_LIST_BYTES: usize = 1 << 30;
+
+/// What an index will mostly be asked.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Workload {
+    /// About this many nearest points for each row.
+    Nearest(usize),
+    /// The points within this distance.
+    Radius(f64),
+}
+
+/// A strategy that a test insists on, wherever it is possible.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(not(test), expect(dead_code))]
+pub(super) enum Forced {
+    Tree,
+    Scan { filters: bool, pairs_once: bool },
+}
+
+#[cfg(test)]
+thread_local! {
+    pub(super) static FORCED: std::cell::Cell<Option<Forced>> = const { std::cell::Cell::new(None) };
+}
+
+fn forced() -> Option<Forced> {
+    #[cfg(test)]
+    return FORCED.get();
+    #[cfg(not(test))]
+    None
+}
+
+pub(super) fn choose<'s>(
+    space: &'s dyn Space,
+    is_among: bool,
+    workload: Workload,
+    run: &Run,
+) -> Result<Strategy<'s>> {
+    if let Workload::Nearest(k) = workload {
+        memory::require(64.0 * STRIP as f64 * k as f64, "a search for so many neighbours")?;
+    }
+    let Some(geometry) = space.geometry() else {
+        return Ok(Strategy::Scan(Scan::of_distances(space, is_among, run)?));
+    };
+    let mut order = None;
+    if let Some((points, prunes)) = try_tree(geometry, workload, run)? {
+        if prunes {
+            let rows = (!is_among).then(|| KdTree::build(&geometry.rows, BLOCK, run));
+            let (points, rows) = (Arc::new(points), rows.transpose()?);
+            return Ok(Strategy::Tree(Trees { points, rows, norm: geometry.norm }));
+        }
+        // The tree's order still brings near points early, and keeps components together.
+        order = Some({ points }.ids);
+    }
+    let scan = match first_precision(geometry, workload) {
+        Some(precision) => Scan::filtered(geometry, order, is_among, precision, workload, run)?,
+        None => Scan::exact(geometry, order.unwrap_or_else(|| all(space.n_points())), is_among),
+    };
+    Ok(Strategy::Scan(scan))
+}
+
+/// A tree of the points, if one is worth trying, and whether it beats a scan.
+fn try_tree(geometry: &Geometry, workload: Workload, run: &Run) -> Result<Option<(KdTree, bool)>> {
+    let (points, n_rows) = (&*geometry.points, geometry.n_rows());
+    let (len, dims) = (points.len(), points.dims());
+    let (is_trusted, is_worth_trying) = match (forced(), workload) {
+        (Some(forced), _) => (forced == Forced::Tree, false),
+        (_, Workload::Nearest(_)) => {
+            (dims <= FEW_DIMS || len * dims <= SCAN_OVERHEAD, n_rows.min(len) >= 100 * dims)
+        }
+        (_, Workload::Radius(_)) => (dims <= FEW_DIMS_FOR_RADIUS, len >= 32 * BLOCK),
+    };
+    if n_rows.min(len) < BLOCK || !(is_trusted || is_worth_trying) {
+        return Ok(None);
+    }
+    run.phase("building a tree", 0);
+    let is_radius = matches!(workload, Workload::Radius(_));
+    if !is_trusted && (is_radius || dims > SAMPLE_FIRST_DIMS) {
+        let rows: Vec<u32> = Rng::new(0).spread(len, len / 16).map(|row| row as u32).collect();
+        let sample = Coordinates::plain(Points::new(points.gather(&rows), rows.len(), dims).into());
+        let workload = match workload {
+            Workload::Nearest(k) => Workload::Nearest(k.div_ceil(16).max(2)),
+            radius => radius,
+        };
+        // Small leaves make the sample's tree prune nearly as well as the whole one.
+        if !prunes(&KdTree::build(&sample, 8, run)?, geometry, workload, 3.0, run)? {
+            return Ok(None);
+        }
+    }
+    let tree = KdTree::build(points, if is_radius && dims <= 3 { 48 } else { BLOCK }, run)?;
+    let prunes = is_trusted || prunes(&tree, geometry, workload, 1.0, run)?;
+    Ok(Some((tree, prunes)))
+}
+
+/// Whether some trial searches of a tree cost at most `allowance` times what a scan would.
+fn prunes(
+    tree: &KdTree,
+    geometry: &Geometry,
+    workload: Workload,
+    allowance: f64,
+    run: &Run,
+) -> Result<bool> {
+    let (norm, dims) = (geometry.norm, tree.dims() as f64);
+    // Both are the share of all pairs at which the tree's float64 tiles cost as much as a scan.
+    match workload {
+        Workload::Nearest(k) => {
+            let share = if norm == Norm::Squared { 0.03 + 2.0 / dims } else { 0.6 };
+            let share = share + SCAN_OVERHEAD as f64 / dims / geometry.n_points() as f64;
+            tree_search::measures_at_most(tree, norm, k, allowance * share, run)
+        }
+        Workload::Radius(radius) => {
+            let share = if norm == Norm::Squared { 0.015 + 0.3 / dims } else { 0.15 };
+            Ok(tree.share_in_reach(norm, geometry.largest_key_within(radius)) <= allowance * share)
+        }
+    }
+}
+
+/// The coarsest precision that a scan should try, if a filter applies and pays.
+fn first_precision(geometry: &Geometry, workload: Workload) -> Option<Precision> {
+    let (len, dims) = (geometry.n_points(), geometry.points.dims());
+    let least_points = FILTER_FROM.1 / if dims >= LONG_DIMS { 3 } else { 1 };
+    let pays = match forced() {
+        Some(Forced::Scan { filters, .. }) => filters,
+        _ => geometry.n_rows() >= FILTER_FROM.0 && len >= least_points,
+    };
+    let is_bounded = Precision::Float32.relative_error(dims) < 0.25;
+    let n_answers = match workload {
+        Workload::Nearest(k) => k.max(20),
+        Workload::Radius(_) => 1,
+    };
+    (geometry.norm == Norm::Squared && pays && is_bounded)
+        .then(|| Precision::coarsest(dims, len / n_answers))
+}
+
+/// Whether a scan for the `k` nearest of every row should meet each pair once.
+pub(super) fn pairs_once(n_rows: usize, k: usize) -> bool {
+    match forced() {
+        Some(Forced::Scan { pairs_once, .. }) => pairs_once,
+        _ => n_rows >= 4 * STRIP && n_rows * (64 * k + 400) <= MOST_LIST_BYTES,
+    }
+}
+
+/// Whether all pairs of rows are measured before a tree or a filter has paid for itself.
+pub(crate) fn is_small(geometry: &Geometry) -> bool {
+    let dims = geometry.rows.dims();
+    let most = (50 + 50 * dims).min((56_000 / (dims + 32)).max(250)).max(200);
+    forced().is_none() && geometry.n_rows() <= most
+}
+
+impl super::Index<'_> {
+    /// Whether a query costs so little that keeping more than its first answer does not pay.
+    pub(crate) fn is_cheap(&self) -> bool {
+        self.tree().is_some_and(|(tree, _)| tree.dims() <= FEW_DIMS)
+    }
+}

@@ -1,0 +1,169 @@
+//! Every strategy, precision and instruction set against all pairs of the scalar distance.
+
+use proptest::prelude::*;
+
+use super::plan::{FORCED, Forced};
+use super::spanning::reachability_tree;
+use super::{Index, Workload, knn_lists, kth_distances};
+use crate::kernel::at_every_level;
+use crate::metric::{Dataset, Space, all};
+use crate::quantize::at_every_precision;
+use crate::rng::Rng;
+use crate::run::Run;
+use crate::weights::Quorum;
+use crate::{Metric, Points};
+
+const METRICS: [Metric; 6] = [
+    Metric::Euclidean,
+    Metric::Euclidean,
+    Metric::Euclidean,
+    Metric::Cosine,
+    Metric::Manhattan,
+    Metric::Hamming,
+];
+
+/// Rows on a coarse grid, so that ties and copies are common, in some shape that troubles filters.
+fn draw(seed: u64, len: usize, dims: usize, shape: usize) -> Vec<f64> {
+    let mut rng = Rng::new(seed);
+    let mut value = |at: usize| {
+        let (row, grid) = (at / dims, 0.1 * (1 + rng.below(3)) as f64);
+        match shape {
+            0 => grid,
+            1 => grid + rng.uniform(),
+            2 => 1e7 * (row % 2) as f64 + grid,
+            3 if row % 3 == 0 && at % dims == 0 => 1e30,
+            4 if row % 2 == 0 => 1.0,
+            _ => 1e9 + grid,
+        }
+    };
+    (0..len * dims).map(&mut value).collect()
+}
+
+/// Runs a test on one thread, whose choices are all forced in turn.
+fn in_every_way(dims: usize, filters_apply: bool, test: impl Fn(&Run) + Sync) {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let with = |forced| {
+        FORCED.set(Some(forced));
+        test(&Run::current());
+    };
+    pool.install(|| {
+        with(Forced::Tree);
+        for pairs_once in [false, true] {
+            with(Forced::Scan { filters: false, pairs_once });
+        }
+        if filters_apply {
+            at_every_level(|| {
+                at_every_precision(dims, || {
+                    [false, true]
+                        .map(|pairs_once| with(Forced::Scan { filters: true, pairs_once }));
+                });
+            });
+        }
+    });
+}
+
+/// For each row, the distance to each other row with that row, ascending.
+fn oracle(space: &dyn Space) -> Vec<Vec<(f64, u32)>> {
+    let list = |row: usize| {
+        let others = (0..space.n_rows()).filter(|&other| other != row);
+        let mut list: Vec<_> =
+            others.map(|other| (space.distance(row, other), other as u32)).collect();
+        list.sort_by(|a, b| a.0.total_cmp(&b.0));
+        list
+    };
+    (0..space.n_rows()).map(list).collect()
+}
+
+/// The lengths of a minimum spanning tree under mutual reachability, ascending, by Prim's method.
+fn tree_lengths(lists: &[Vec<(f64, u32)>], cores: &[f64]) -> Vec<f64> {
+    let (mut reach, mut lengths) = (vec![Some(f64::INFINITY); lists.len()], Vec::new());
+    let mut next = Some((0, 0.0));
+    while let Some((row, length)) = next {
+        reach[row] = None;
+        lengths.extend((row > 0).then_some(length));
+        for &(distance, other) in &lists[row] {
+            let length = distance.max(cores[row]).max(cores[other as usize]);
+            reach[other as usize] = reach[other as usize].map(|so_far| so_far.min(length));
+        }
+        let open = reach.iter().enumerate().filter_map(|(row, length)| Some((row, (*length)?)));
+        next = open.min_by(|a, b| a.1.total_cmp(&b.1));
+    }
+    lengths.sort_by(f64::total_cmp);
+    lengths
+}
+
+fn check(seed: u64, (len, dims, k): (usize, usize, usize), shape: usize, metric: &Metric) {
+    let (values, run) = (draw(seed, len, dims, shape), &Run::current());
+    let dataset =
+        Dataset::new(Points::new(values, len, dims).into(), Some(metric), false, None, run)
+            .unwrap();
+    let space = &*dataset.space(run).unwrap();
+    let lists = oracle(space);
+    let nearest: Vec<_> = lists.iter().flat_map(|list| &list[..k]).copied().collect();
+    let kth: Vec<f64> = lists.iter().map(|list| list[k - 1].0).collect();
+    let (lengths, radius) = (tree_lengths(&lists, &kth), kth[seed as usize % len]);
+    let label = |row: u32| (row.wrapping_mul(2_654_435_761) >> 24) as i32;
+    let lowest = |row: u32| {
+        let near = lists[row as usize].iter().take_while(|other| other.0 <= radius);
+        near.map(|other| label(other.1)).fold(label(row), i32::min) as u32
+    };
+    let is_core: Vec<bool> = kth.iter().map(|&kth| kth <= radius).collect();
+    let clusters = std::sync::OnceLock::new();
+    in_every_way(dims, matches!(metric, Metric::Euclidean | Metric::Cosine), |run| {
+        let way = FORCED.get();
+        let (rows, distances) = knn_lists(space, k, run).unwrap();
+        assert!(distances.into_iter().zip(rows).eq(nearest.iter().copied()), "{way:?}");
+        assert!(kth_distances(space, k, run).unwrap() == kth, "{way:?}");
+        let (edges, _) = reachability_tree(space, k, run).unwrap();
+        assert!(edges.iter().map(|edge| &edge.length).eq(&lengths), "{way:?}");
+
+        let index = Index::among(space, Workload::Radius(radius), run).unwrap();
+        let labels: Vec<i32> = index.point_ids().iter().map(|&row| label(row)).collect();
+        let regions = index.lowest_in_regions(&labels, run).unwrap();
+        let limit = index.largest_key_within(radius);
+        let found = index.lowest_within(&all(len), limit, (&labels, &regions), run).unwrap();
+        assert!(index.row_ids().iter().map(|&row| lowest(row)).eq(found), "{way:?}");
+        let fit =
+            crate::dbscan::label(space, radius, &Quorum::new(k as f64 + 1.0, None).unwrap(), run)
+                .unwrap();
+        assert!(
+            fit.is_core == is_core && *clusters.get_or_init(|| fit.labels.clone()) == fit.labels,
+            "{way:?}"
+        );
+    });
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 12,
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..Default::default()
+    })]
+
+    #[test]
+    fn every_strategy_and_precision_agrees_with_all_pairs(
+        seed: u64,
+        size in (64..200usize, prop::sample::select(vec![2, 5, 12, 13]), prop::sample::select(vec![1, 3, 15, 16, 40])),
+        shape in 0..6usize,
+        metric in prop::sample::select(&METRICS[..]),
+    ) {
+        check(seed, size, shape, &metric);
+    }
+}
+
+#[test]
+fn batches_that_meet_in_rounds_agree_with_all_pairs() {
+    let run = &Run::current();
+    for (shape, metric) in [(2, Metric::Euclidean), (3, Metric::Euclidean), (4, Metric::Hamming)] {
+        let (len, dims, k) = (1160, 12, 3);
+        let rows = Points::new(draw(7, len, dims, shape), len, dims);
+        let dataset = Dataset::new(rows.into(), Some(&metric), false, None, run).unwrap();
+        let space = &*dataset.space(run).unwrap();
+        FORCED.set(Some(Forced::Scan { filters: true, pairs_once: true }));
+        let (rows, distances) = knn_lists(space, k, run).unwrap();
+        let nearest = oracle(space).into_iter().flat_map(|list| list.into_iter().take(k));
+        assert!(distances.into_iter().zip(rows).eq(nearest), "{metric:?} in shape {shape}");
+    }
+}
