@@ -32,6 +32,7 @@ mod hierarchy;
 mod kernel;
 mod kmeans;
 mod kmedoids;
+mod knn_graph;
 mod labels;
 mod memory;
 mod metric;
@@ -70,9 +71,11 @@ pub use kmeans::{
     kmeans,
 };
 pub use kmedoids::{KMedoids, KMedoidsInit, KMedoidsModel, KMedoidsOptions, kmedoids};
+pub use knn_graph::{Graph, KnnGraphOptions, knn_graph};
 pub use labels::NOISE;
 pub use metric::{ColumnType, Exemplars, Gower, Metric};
 pub use ndarray;
+pub use neighbors::PredictCache;
 pub use points::{Points, Rows};
 pub use run::{Control, Progress};
 pub use scaling::Scaling;

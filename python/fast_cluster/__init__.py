@@ -18,10 +18,12 @@ from ._methods.hdbscan import HdbscanResult, hdbscan, k_distances, scan_eps
 from ._methods.hierarchy import linkage
 from ._methods.kmeans import KMeansResult, OnlineKMeans, kmeans
 from ._methods.kmedoids import KMedoidsResult, kmedoids
+from ._methods.knn_graph import knn_graph
 from ._methods.scores import distances, silhouette, silhouette_samples
 from ._pickles import register_old_modules
 from ._results.base import Clustering, ConvergenceWarning, Model, Result
 from ._results.dendrogram import Cut, Dendrogram
+from ._results.graph import Graph
 from ._results.table import Table
 
 register_old_modules()
@@ -40,6 +42,7 @@ __all__ = [
     "FuzzyResult",
     "GmmResult",
     "Gower",
+    "Graph",
     "HdbscanResult",
     "KMeansResult",
     "KMedoidsResult",
@@ -61,6 +64,7 @@ __all__ = [
     "k_distances",
     "kmeans",
     "kmedoids",
+    "knn_graph",
     "linkage",
     "load",
     "monothetic",

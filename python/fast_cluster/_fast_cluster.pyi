@@ -23,7 +23,13 @@ def dbscan(
     standardize: bool,
     runner: Runner,
 ) -> State: ...
-def dbscan_predict(state: State, x: AnyMatrix, runner: Runner) -> Labels: ...
+def dbscan_predict(
+    state: State, x: AnyMatrix, runner: Runner, cache: PredictCache | None = None
+) -> Labels: ...
+
+@final
+class PredictCache:
+    def __new__(cls) -> PredictCache: ...
 
 @final
 class CfTree:
@@ -161,7 +167,18 @@ def hdbscan(
     standardize: bool,
     runner: Runner,
 ) -> State: ...
-def hdbscan_predict(state: State, x: AnyMatrix, runner: Runner) -> Labels: ...
+def hdbscan_predict(
+    state: State, x: AnyMatrix, runner: Runner, cache: PredictCache | None = None
+) -> Labels: ...
+def knn_graph(
+    x: AnyMatrix,
+    k: int,
+    metric: MetricSpec,
+    recall: float,
+    standardize: bool,
+    seed: int,
+    runner: Runner,
+) -> State: ...
 def k_distances(
     x: AnyMatrix, min_pts: float, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> Floats: ...

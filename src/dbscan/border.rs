@@ -1,15 +1,15 @@
 //! The border rule, for training rows and new ones: the lowest label of a core row within reach.
 
 use crate::Result;
-use crate::neighbors::Index;
+use crate::neighbors::{Components, Index};
 use crate::run::{Run, blocks};
 
 /// The label of each position of the index's rows: the one that is `known`, or else by the rule.
-/// `cores` has each point's label, noise unless it is core, and the lowest in each region.
+/// `cores` has each point's label, which is noise unless it is core.
 pub(super) fn labels(
     index: &Index,
     limit: f64,
-    cores: (&[i32], &[u32]),
+    cores: &Components,
     known: impl Fn(usize) -> Option<i32> + Sync,
     run: &Run,
 ) -> Result<Vec<i32>> {
@@ -35,4 +35,18 @@ pub(super) fn labels(
         },
     )?;
     Ok(labels)
+}
+
+/// [`labels`] for the training rows, given the labels of the cores.
+pub(super) fn of_training_rows(
+    index: &Index,
+    limit: f64,
+    cores: Vec<i32>,
+    is_settled: impl Fn(usize) -> bool + Sync,
+    run: &Run,
+) -> Result<Vec<i32>> {
+    let cores =
+        index.components(cores.into_iter().map(|label| label as u32).collect::<Vec<_>>(), run)?;
+    let of_point = &cores.of_point[..];
+    labels(index, limit, &cores, |at| is_settled(at).then_some(of_point[at] as i32), run)
 }

@@ -16,7 +16,7 @@ use self::tree_cores::Role;
 use crate::error::ensure;
 use crate::kernel::Norm;
 use crate::metric::{Dataset, Geometry, Space};
-use crate::neighbors::{Distinct, Index, KdTree, Workload};
+use crate::neighbors::{Components, Distinct, Index, KdTree, PredictCache, Workload, search_model};
 use crate::run::Run;
 use crate::weights::Quorum;
 use crate::{Exemplars, Input, Metric, NOISE, Result, memory};
@@ -42,8 +42,9 @@ pub struct Dbscan {
     pub n_clusters: usize,
     /// Which rows are core.
     pub is_core: Vec<bool>,
-    /// What [`Self::predict`] needs.
+    /// What [`Self::predict`] needs. That keeps an index of it, so change only a clone.
     pub model: DbscanModel<'static>,
+    cache: PredictCache,
 }
 
 impl Dbscan {
@@ -63,7 +64,7 @@ impl Dbscan {
 
     /// See [`DbscanModel::predict`].
     pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
-        self.model.predict(x)
+        self.model.predict_cached(x, Some(&self.cache))
     }
 }
 
@@ -81,22 +82,26 @@ pub struct DbscanModel<'a> {
 impl DbscanModel<'_> {
     /// For each new row, the lowest-numbered cluster with a core row within `eps`, or [`NOISE`].
     pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
+        self.predict_cached(x, None)
+    }
+
+    /// [`Self::predict`] with a cache that serves this model alone, if one is given.
+    pub fn predict_cached<'a>(
+        &self,
+        x: impl Into<Input<'a>>,
+        cache: Option<&PredictCache>,
+    ) -> Result<Vec<i32>> {
         let (run, x) = (&Run::current(), x.into());
         check_eps(self.eps)?;
-        let space = self.cores.space_from(x.borrowed(), run)?;
-        let (n_rows, n_cores) = (space.n_rows(), space.n_points());
-        ensure!(self.core_labels.len() == n_cores, "the model needs a label for each core row");
-        if n_rows == 0 || n_cores == 0 {
-            return Ok(vec![NOISE; n_rows]);
-        }
         let radius = self.cores.radius(self.eps);
-        let index = Index::between(&*space, Workload::Radius(radius), run)?;
-        let cores: Vec<i32> =
-            index.point_ids().iter().map(|&id| self.core_labels[id as usize]).collect();
-        let (limit, lowest) =
-            (index.largest_key_within(radius), index.lowest_in_regions(&cores, run)?);
-        let labels = border::labels(&index, limit, (&cores, &lowest), |_| None, run)?;
-        Ok(numbering::to_row_order(index.row_ids(), &labels, |_| false, run)?.0)
+        let label = |index: &Index, cores: &Components| {
+            let labels =
+                border::labels(index, index.largest_key_within(radius), cores, |_| None, run)?;
+            Ok(numbering::to_row_order(index.row_ids(), &labels, |_| false, run)?.0)
+        };
+        let model = (&self.cores, &self.core_labels[..]);
+        let labels = search_model(model, cache, &x, Workload::Radius(radius), label, run)?;
+        Ok(labels.unwrap_or_else(|| vec![NOISE; x.n_rows()]))
     }
 }
 
@@ -142,7 +147,7 @@ fn fit(x: Input, eps: f64, min_pts: f64, options: &DbscanOptions) -> Result<Dbsc
     let (cores, core_labels) = numbering::core_rows(&labels, &is_core, run)?;
     let model =
         DbscanModel { eps, cores: dataset.keep(&cores, run)?, core_labels: core_labels.into() };
-    Ok(Dbscan { labels, n_clusters, is_core, model })
+    Ok(Dbscan { labels, n_clusters, is_core, model, cache: PredictCache::default() })
 }
 
 pub(crate) fn check_eps(eps: f64) -> Result<()> {
@@ -205,9 +210,13 @@ impl TreeSearch<'_> {
         let is_core = |at: usize| roles[at] == Role::Core;
         let (cores, n_clusters) =
             numbering::number(&self.join_cores(&roles, run)?, is_core, &self.tree.ids, run)?;
-        let lowest = index.lowest_in_regions(&cores, run)?;
-        let known = |at: usize| (roles[at] != Role::Sparse).then_some(cores[at]);
-        let labels = border::labels(index, self.limit, (&cores, &lowest), known, run)?;
+        let labels = border::of_training_rows(
+            index,
+            self.limit,
+            cores,
+            |at| roles[at] != Role::Sparse,
+            run,
+        )?;
         Ok((labels, roles.into_iter().map(|role| role == Role::Core).collect(), n_clusters))
     }
 }

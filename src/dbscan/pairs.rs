@@ -55,9 +55,7 @@ pub(super) fn label(
             }
         }
     } else if n_clusters > 0 {
-        let lowest = index.lowest_in_regions(&labels, run)?;
-        let known = |at: usize| is_core[at].then_some(labels[at]);
-        labels = border::labels(index, limit, (&labels, &lowest), known, run)?;
+        labels = border::of_training_rows(index, limit, labels, |at| is_core[at], run)?;
     }
     Ok((labels, is_core, n_clusters))
 }

@@ -7,7 +7,7 @@
 use super::{neighbors_needed, neighbors_within};
 use crate::error::ensure;
 use crate::graph::UnionFind;
-use crate::metric::{Dataset, Space, all};
+use crate::metric::{Dataset, Space};
 use crate::neighbors::spanning::reachability_tree;
 use crate::neighbors::{Index, Neighbor, Pass, Query, Workload, kth_distances};
 use crate::run::{Run, blocks};
@@ -194,7 +194,7 @@ fn find_fringes(
     let bytes = 40.0 * core_from.len() as f64 + 4.0 * n_sparse as f64 * n_nearer as f64;
     memory::require(bytes, "scan_eps")?;
     let index = Index::among(space, Workload::Nearest(n_nearer), run)?;
-    let (ids, own) = (index.row_ids(), all(core_from.len()));
+    let (ids, own) = (index.row_ids(), index.singletons(run)?);
     let steps: Vec<u32> = ids.iter().map(|&row| core_from[row as usize]).collect();
     let mut fringes: Vec<_> =
         ids.iter().map(|&row| Fringe { row, anchors: Box::default() }).collect();
@@ -210,8 +210,7 @@ fn find_fringes(
         fringe.anchors.sort_unstable();
     };
     let query = |_: &Fringe, at: usize| (steps[at] > 0).then(|| Query::outside(at as u32));
-    let spans = index.spans(&own, run)?;
-    index.nearest_for_all(&Pass::new(n_nearer, &own, &spans), &mut fringes, query, answer, run)?;
+    index.nearest_for_all(&Pass::new(n_nearer, &own), &mut fringes, query, answer, run)?;
     fringes.retain(|fringe| !fringe.anchors.is_empty());
     Ok(fringes)
 }

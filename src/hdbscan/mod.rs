@@ -18,7 +18,7 @@ pub use self::selection::Selection;
 use crate::error::ensure;
 use crate::metric::{Dataset, all};
 use crate::neighbors::spanning::reachability_tree;
-use crate::neighbors::{Index, Workload};
+use crate::neighbors::{Components, Index, PredictCache, Workload, search_model};
 use crate::run::Run;
 use crate::weights::Quorum;
 use crate::{Dendrogram, Exemplars, Input, Metric, NOISE, Result, SparseRows, memory};
@@ -55,14 +55,15 @@ pub struct Hdbscan {
     pub outlier_scores: Vec<f64>,
     /// Single linkage on mutual reachability.
     pub tree: Dendrogram,
-    /// What [`Self::predict`] needs.
+    /// What [`Self::predict`] needs. That keeps an index of it, so change only a clone.
     pub model: HdbscanModel<'static>,
+    cache: PredictCache,
 }
 
 impl Hdbscan {
     /// See [`HdbscanModel::predict`].
     pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
-        self.model.predict(x)
+        self.model.predict_cached(x, Some(&self.cache))
     }
 }
 
@@ -81,30 +82,35 @@ impl HdbscanModel<'_> {
     /// For each new row, the cluster of its nearest training row if that is within the cluster's
     /// reach, or [`NOISE`]. Of equally near rows, the one in the lowest cluster counts.
     pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
+        self.predict_cached(x, None)
+    }
+
+    /// [`Self::predict`] with a cache that serves this model alone, if one is given.
+    pub fn predict_cached<'a>(
+        &self,
+        x: impl Into<Input<'a>>,
+        cache: Option<&PredictCache>,
+    ) -> Result<Vec<i32>> {
         let (run, x) = (&Run::current(), x.into());
-        let space = self.rows.space_from(x.borrowed(), run)?;
-        ensure!(self.labels.len() == space.n_points(), "the model needs a label for each row");
         let known = i64::from(NOISE)..self.reaches.len() as i64;
         ensure!(
-            self.labels.iter().all(|&label| known.contains(&label.into()))
-                && self.reaches.iter().all(|&reach| reach >= 0.0),
+            cache.is_some_and(PredictCache::is_filled)
+                || self.labels.iter().all(|&label| known.contains(&label.into()))
+                    && self.reaches.iter().all(|&reach| reach >= 0.0),
             "the model needs a non-negative reach for each cluster"
         );
-        if space.n_rows() == 0 || space.n_points() == 0 {
-            return Ok(vec![NOISE; space.n_rows()]);
-        }
-        memory::require(48.0 * space.n_rows() as f64, "predict")?;
-        // As an unsigned group, noise comes after every cluster.
-        let index = Index::between(&*space, Workload::Nearest(2), run)?;
-        let groups: Vec<u32> =
-            index.point_ids().iter().map(|&id| self.labels[id as usize] as u32).collect();
-        let spans = index.spans(&groups, run)?;
-        let label = |(distance, group): (f64, u32)| match self.reaches.get(group as usize) {
-            Some(&reach) if distance <= reach => group as i32,
+        memory::require(48.0 * x.n_rows() as f64, "predict")?;
+        let nearest = |index: &Index, labels: &Components| index.nearest_components(labels, run);
+        let model = (&self.rows, &self.labels[..]);
+        let Some(nearest) = search_model(model, cache, &x, Workload::Nearest(2), nearest, run)?
+        else {
+            return Ok(vec![NOISE; x.n_rows()]);
+        };
+        let label = |(distance, cluster): (f64, u32)| match self.reaches.get(cluster as usize) {
+            Some(&reach) if distance <= reach => cluster as i32,
             _ => NOISE,
         };
-        let mut labels: Vec<i32> =
-            index.nearest_components((&groups, &spans), run)?.into_iter().map(label).collect();
+        let mut labels: Vec<i32> = nearest.into_iter().map(label).collect();
         if matches!(self.rows.metric, Metric::Gower(_)) {
             self.label_training_rows(&x, &mut labels, run)?;
         }
@@ -183,7 +189,15 @@ fn fit(x: Input, min_cluster_size: usize, options: &HdbscanOptions) -> Result<Hd
     let selection::Flat { labels, probabilities, reaches } = flat;
     let n_clusters = reaches.len();
     let model = HdbscanModel { rows, labels: labels.clone().into(), reaches: reaches.into() };
-    Ok(Hdbscan { labels, n_clusters, probabilities, outlier_scores, tree, model })
+    Ok(Hdbscan {
+        labels,
+        n_clusters,
+        probabilities,
+        outlier_scores,
+        tree,
+        model,
+        cache: PredictCache::default(),
+    })
 }
 
 /// How many other rows make a row core, as DBSCAN counts them.

@@ -20,6 +20,12 @@ pub(crate) struct Distinct {
 impl Distinct {
     /// `None` unless the space has coordinates, and at most three quarters of its rows differ.
     pub(crate) fn if_repetitive(space: &dyn Space, run: &Run) -> Result<Option<Self>> {
+        Ok(Self::if_sampled(space, run)?
+            .filter(|found| 4 * found.copies.len() >= found.counts.len()))
+    }
+
+    /// `None` unless the space has coordinates, and a sample of its rows has copies.
+    pub(crate) fn if_sampled(space: &dyn Space, run: &Run) -> Result<Option<Self>> {
         let len = space.n_rows();
         let Some(geometry) = space.geometry().filter(|_| len >= LEAST_ROWS) else {
             return Ok(None);
@@ -33,7 +39,13 @@ impl Distinct {
         if Self::new(&geometry.among(&sample, run)?.rows, run)?.copies.len() < 3 {
             return Ok(None);
         }
-        Ok(Some(Self::new(&geometry.rows, run)?).filter(|found| 4 * found.copies.len() >= len))
+        Self::new(&geometry.rows, run).map(Some)
+    }
+
+    /// Whether there are as many pairs of equal rows as rows.
+    pub(crate) fn is_crowded(&self) -> bool {
+        let pairs = |&count: &u32| count as usize * (count as usize).saturating_sub(1) / 2;
+        self.counts.iter().map(pairs).sum::<usize>() >= self.counts.len()
     }
 
     pub(crate) fn new(source: &Coordinates, run: &Run) -> Result<Self> {

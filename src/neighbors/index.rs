@@ -4,15 +4,14 @@
 //! It compares *keys*: the reduced distances of a [`Geometry`](crate::metric::Geometry), or the
 //! distances of a space that has none. A *region* is a node of the tree, or a block of the scan.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::scan::Scan;
 use super::{KdTree, STRIP, Workload, plan};
 use crate::Result;
-use crate::kernel::{BLOCK, Norm};
+use crate::kernel::Norm;
 use crate::metric::{SPHERE_RESOLUTION, Space};
-use crate::run::{Run, blocks};
+use crate::run::Run;
 
 pub(crate) struct Index<'s> {
     pub(super) space: &'s dyn Space,
@@ -76,19 +75,6 @@ impl<'s> Index<'s> {
     pub(crate) fn task_size(&self) -> usize {
         let strips = if self.tree().is_some() { self.row_ids().len() / (64 * STRIP) } else { 1 };
         STRIP * strips.clamp(1, 32)
-    }
-
-    /// A value for each region: `of_points` for the smallest, and `join` of its parts' above them.
-    pub(crate) fn fold<T: Copy + Default + Send>(
-        &self,
-        of_points: impl Fn(Range<usize>) -> T + Sync,
-        join: impl Fn(T, T) -> T,
-        run: &Run,
-    ) -> Result<Vec<T>> {
-        match self.tree() {
-            Some((tree, _)) => tree.fold_up(|leaf| of_points(tree.positions(leaf)), join, run),
-            None => Ok(blocks(self.point_ids().len(), BLOCK).map(of_points).collect()),
-        }
     }
 
     /// The distance that a key stands for.

@@ -19,13 +19,13 @@ impl Index<'_> {
         keep: impl Fn(usize, &mut [Neighbor], f64) -> T + Sync,
         run: &Run,
     ) -> Result<Vec<T>> {
-        let own = all(self.row_ids().len());
-        let (spans, mut values) = (self.spans(&own, run)?, vec![T::default(); own.len()]);
-        let pass = &Pass { ties, ..Pass::new(k, &own, &spans) };
+        let (own, len) = (self.singletons(run)?, self.row_ids().len());
+        let mut values = vec![T::default(); len];
+        let pass = &Pass { ties, ..Pass::new(k, &own) };
         let answer =
             |value: &mut T, at, found: &mut [Neighbor], limit| *value = keep(at, found, limit);
         match &self.strategy {
-            Strategy::Scan(scan) if plan::pairs_once(own.len(), k) => {
+            Strategy::Scan(scan) if plan::pairs_once(len, k) => {
                 let batches = scan_search::each_pair_once(scan, pass, run)?;
                 let size = batches[0].len();
                 let parts = batches.into_iter().zip(values.chunks_mut(size));
@@ -52,7 +52,7 @@ impl Index<'_> {
 }
 
 /// Each row's `k` nearest other rows and their distances, row after row: nearest first, and ties to
-/// the lower row. A list that lacks finite distances ends in infinite ones, to row `u32::MAX`.
+/// the lower row.
 pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<u32>, Vec<f64>)> {
     let index = &Index::among(space, Workload::Nearest(k), run)?;
     let (ids, ties) = (index.row_ids(), Ties::LowestRow(index));
@@ -91,9 +91,8 @@ pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<u
         };
         let mut limits = index.knn(k + 1, Ties::FirstFound, tie_limit, run)?;
         if limits.iter().any(|&limit| limit > 0.0) {
-            let own = all(ids.len());
-            let spans = index.spans(&own, run)?;
-            let pass = Pass { ties, ..Pass::new(k, &own, &spans) };
+            let own = index.singletons(run)?;
+            let pass = Pass { ties, ..Pass::new(k, &own) };
             let query = |&limit: &f64, at| {
                 (limit > 0.0).then(|| Query { limit, ..Query::outside(at as u32) })
             };

@@ -1,6 +1,7 @@
 //! Finding near rows. An [`Index`] answers every query, by the strategy that [`plan`] picks: a k-d
 //! tree where boxes prune, and a tiled scan where they do not.
 
+mod cache;
 mod distinct;
 mod index;
 mod kd_build;
@@ -17,11 +18,13 @@ mod tests;
 mod top_k;
 mod tree_search;
 
+pub use cache::PredictCache;
+pub(crate) use cache::search_model;
 pub(crate) use distinct::Distinct;
 pub(crate) use index::Index;
 pub(crate) use kd_tree::{KdTree, Packet};
 pub(crate) use knn::{knn_lists, kth_distances};
-pub(crate) use nearest::{Cores, Neighbor, Pass, Query, Ties};
+pub(crate) use nearest::{Components, Cores, Neighbor, Pass, Query, Ties};
 pub(crate) use plan::Workload;
 pub(crate) use radius::Visitor;
 pub(crate) use scan::{Hit, STRIP};

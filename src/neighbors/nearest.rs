@@ -4,12 +4,14 @@
 //! reachability. Points belong to *components*, and each query skips a range of them. Those two
 //! options turn a search for neighbours into a step of Borůvka's algorithm.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use super::Index;
 use super::index::Strategy;
 use super::scan_search::Batch;
 use super::tree_search::Walker;
+use super::{Index, KdTree};
+use crate::kernel::BLOCK;
 use crate::run::{Run, blocks};
 use crate::{Result, bits};
 
@@ -51,10 +53,10 @@ impl Query {
     }
 }
 
-/// The points' core keys by position, and the least in each region.
+/// The points' core keys by position, and the least under each node of a tree.
 pub(crate) struct Cores {
     pub(crate) of_point: Vec<f64>,
-    pub(super) of_region: Vec<f64>,
+    pub(super) of_node: Vec<f64>,
 }
 
 /// Which of equally near points are kept. Neither rule depends on the threads.
@@ -80,32 +82,62 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    /// `components` is by position, and `spans` is [`Index::spans`] of it.
-    pub(crate) fn new(k: usize, components: &'a [u32], spans: &'a [(u32, u32)]) -> Self {
+    pub(crate) fn new(k: usize, components: &'a Components) -> Self {
+        let (components, spans) = (&components.of_point[..], &components.spans[..]);
         Self { k, ties: Ties::FirstFound, is_shared: false, cores: None, components, spans }
     }
 }
 
-/// The lowest and the highest of some components.
-pub(super) fn span(components: &[u32]) -> (u32, u32) {
+/// The points' components by position, and the lowest and the highest in each region.
+pub(crate) struct Components<'a> {
+    pub(crate) of_point: Cow<'a, [u32]>,
+    pub(super) spans: Vec<(u32, u32)>,
+}
+
+impl<'a> Components<'a> {
+    pub(super) fn on_tree(tree: &KdTree, of_point: Cow<'a, [u32]>, run: &Run) -> Result<Self> {
+        let spans = tree.fold_up(|leaf| span(&of_point[tree.positions(leaf)]), join_spans, run)?;
+        Ok(Self { of_point, spans })
+    }
+
+    pub(super) fn in_blocks(of_point: Cow<'a, [u32]>) -> Self {
+        Self { spans: of_point.chunks(BLOCK).map(span).collect(), of_point }
+    }
+}
+
+fn span(components: &[u32]) -> (u32, u32) {
     components.iter().fold((u32::MAX, 0), |so_far, &next| join_spans(so_far, (next, next)))
 }
 
-pub(super) fn join_spans(a: (u32, u32), b: (u32, u32)) -> (u32, u32) {
+fn join_spans(a: (u32, u32), b: (u32, u32)) -> (u32, u32) {
     (a.0.min(b.0), a.1.max(b.1))
 }
 
 impl Index<'_> {
     pub(crate) fn cores(&self, of_point: Vec<f64>, run: &Run) -> Result<Cores> {
-        let least = |points: Range<usize>| of_point[points].iter().map(|key| key.to_bits()).min();
-        let of_region =
-            self.fold(|points| least(points).map_or(0.0, f64::from_bits), f64::min, run)?;
-        Ok(Cores { of_point, of_region })
+        let Some((tree, _)) = self.tree() else {
+            return Ok(Cores { of_point, of_node: Vec::new() });
+        };
+        let least = |leaf| of_point[tree.positions(leaf)].iter().map(|key| key.to_bits()).min();
+        let of_node =
+            tree.fold_up(|leaf| least(leaf).map_or(0.0, f64::from_bits), f64::min, run)?;
+        Ok(Cores { of_point, of_node })
     }
 
-    /// The lowest and the highest component in each region.
-    pub(crate) fn spans(&self, components: &[u32], run: &Run) -> Result<Vec<(u32, u32)>> {
-        self.fold(|points| span(&components[points]), join_spans, run)
+    pub(crate) fn components<'a>(
+        &self,
+        of_point: impl Into<Cow<'a, [u32]>>,
+        run: &Run,
+    ) -> Result<Components<'a>> {
+        match self.tree() {
+            Some((tree, _)) => Components::on_tree(tree, of_point.into(), run),
+            None => Ok(Components::in_blocks(of_point.into())),
+        }
+    }
+
+    /// Each point as a component of its own, numbered by its position.
+    pub(crate) fn singletons(&self, run: &Run) -> Result<Components<'static>> {
+        self.components(crate::metric::all(self.point_ids().len()), run)
     }
 
     /// Searches for the rows at some positions. `query` gives a position's query, if it has one.
@@ -175,10 +207,10 @@ impl Index<'_> {
     }
 
     /// For each row, the distance to the nearest point and that point's component: the lowest, if
-    /// several points are as near. `spans` is [`Self::spans`] of the components.
+    /// several points are as near.
     pub(crate) fn nearest_components(
         &self,
-        (components, spans): (&[u32], &[(u32, u32)]),
+        components: &Components,
         run: &Run,
     ) -> Result<Vec<(f64, u32)>> {
         #[derive(Clone)]
@@ -188,11 +220,13 @@ impl Index<'_> {
             may_tie: bool,
         }
         let none = Nearest { key: f64::INFINITY, component: u32::MAX, may_tie: false };
-        let (pass, mut all) = (Pass::new(2, components, spans), vec![none; self.row_ids().len()]);
+        let (pass, mut all) = (Pass::new(2, components), vec![none; self.row_ids().len()]);
         let answer = |best: &mut Nearest, _, found: &mut [Neighbor], _| {
             let nearest = found.iter().take_while(|other| other.weight == found[0].weight);
             best.may_tie = nearest.clone().count() > 1;
-            if let Some(component) = nearest.map(|other| components[other.point as usize]).min() {
+            if let Some(component) =
+                nearest.map(|other| pass.components[other.point as usize]).min()
+            {
                 (best.key, best.component) = (found[0].weight, component);
                 best.may_tie &= component > 0;
             }

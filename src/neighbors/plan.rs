@@ -166,6 +166,13 @@ pub(super) fn pairs_once(n_rows: usize, k: usize) -> bool {
     }
 }
 
+/// Whether new rows should search a tree of a model's points that is kept for later calls. A few
+/// rows lose little where it prunes nothing, but long points would take too much memory.
+pub(super) fn keeps_tree(new: &Geometry, n_points: usize) -> bool {
+    let (n_rows, dims) = (new.n_rows(), new.rows.dims());
+    n_rows > 0 && n_points >= BLOCK && (dims <= FEW_DIMS || (dims <= LONG_DIMS && n_rows < BLOCK))
+}
+
 /// Whether all pairs of rows are measured before a tree or a filter has paid for itself.
 pub(crate) fn is_small(geometry: &Geometry) -> bool {
     let dims = geometry.rows.dims();

@@ -1,10 +1,8 @@
 //! The points within a radius of some rows, handed over a region at a time.
 
-use std::ops::Range;
-
 use super::index::{Strategy, Trees};
 use super::scan::{Scan, Strip, Tile};
-use super::{Hit, Index, KdTree, Packet};
+use super::{Components, Hit, Index, KdTree, Packet};
 use crate::kernel::BLOCK;
 use crate::kernel::norm::is_squared_within;
 use crate::quantize::Tally;
@@ -34,7 +32,8 @@ pub(crate) trait Visitor {
 
 impl Index<'_> {
     /// Shows a visitor the points whose key to the rows at some ascending positions is at most
-    /// `limit`. An index without a tree shows whole blocks of 64 positions, each a region.
+    /// `limit`. An index without a tree takes at most [`Self::task_size`] rows, and shows whole
+    /// blocks of 64 positions, each a region.
     pub(crate) fn radius(
         &self,
         positions: &[u32],
@@ -51,54 +50,46 @@ impl Index<'_> {
         }
     }
 
-    /// For the rows at some ascending positions, the lowest label of a point within `limit`, or
-    /// `u32::MAX`. `lowest` is [`Self::lowest_in_regions`] of the labels.
+    /// For the rows at some ascending positions, the lowest component of a point within `limit`,
+    /// or `u32::MAX`.
     pub(crate) fn lowest_within(
         &self,
         positions: &[u32],
         limit: f64,
-        (labels, lowest): (&[i32], &[u32]),
+        components: &Components,
         run: &Run,
     ) -> Result<Vec<u32>> {
-        let mut visitor = LowestLabel { labels, lowest, found: vec![u32::MAX; positions.len()] };
+        let (labels, spans) = (&components.of_point[..], &components.spans[..]);
+        let mut visitor = LowestLabel { labels, spans, found: vec![u32::MAX; positions.len()] };
         self.radius(positions, limit, &mut visitor, run)?;
         Ok(visitor.found)
-    }
-
-    /// The lowest label in each region. Labels compare as unsigned, so that noise is the highest.
-    pub(crate) fn lowest_in_regions(&self, labels: &[i32], run: &Run) -> Result<Vec<u32>> {
-        let lowest = |points: Range<usize>| {
-            labels[points].iter().fold(u32::MAX, |lowest, &label| lowest.min(label as u32))
-        };
-        self.fold(lowest, u32::min, run)
     }
 }
 
 struct LowestLabel<'a> {
-    labels: &'a [i32],
-    lowest: &'a [u32],
+    labels: &'a [u32],
+    spans: &'a [(u32, u32)],
     found: Vec<u32>,
 }
 
 impl Visitor for LowestLabel<'_> {
     fn skips(&mut self, region: usize) -> bool {
-        self.lowest[region] == u32::MAX
+        self.spans[region].0 == u32::MAX
     }
 
     fn wants(&self, row: usize, region: usize) -> bool {
-        self.lowest[region] < self.found[row]
+        self.spans[region].0 < self.found[row]
     }
 
     fn narrow(&mut self, first: usize, hits: &mut [Hit]) {
         for Hit { row, points } in hits {
-            *points =
-                bits::retain(*points, |at| (self.labels[first + at] as u32) < self.found[*row]);
+            *points = bits::retain(*points, |at| self.labels[first + at] < self.found[*row]);
         }
     }
 
     fn visit(&mut self, first: usize, hits: &[Hit]) {
         for &Hit { row, points } in hits {
-            let near = bits::ones(points).map(|at| self.labels[first + at] as u32);
+            let near = bits::ones(points).map(|at| self.labels[first + at]);
             self.found[row] = near.fold(self.found[row], u32::min);
         }
     }

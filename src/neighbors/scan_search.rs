@@ -6,10 +6,9 @@
 
 use std::collections::BinaryHeap;
 
-use super::nearest::span;
 use super::scan::{Hit, Scan, Strip, Tile};
 use super::top_k::TopK;
-use super::{Neighbor, Pass, Query, Ties};
+use super::{Components, Neighbor, Pass, Query, Ties};
 use crate::kernel::nearest::{Lanes, PLACES, outside, squared_keys};
 use crate::kernel::{BLOCK, dispatch};
 use crate::metric::all;
@@ -351,9 +350,8 @@ pub(super) fn each_pair_once<'a>(
 
 /// How the filter does in finding the `k` nearest points for some rows.
 pub(super) fn trial(scan: &Scan, positions: &[u32], k: usize, run: &Run) -> Result<Tally> {
-    let own = all(scan.points.len());
-    let spans: Vec<_> = own.chunks(BLOCK).map(span).collect();
-    let pass = Pass::new(k + 1, &own, &spans);
+    let own = Components::in_blocks(all(scan.points.len()).into());
+    let pass = Pass::new(k + 1, &own);
     let mut batch = Batch::new(scan, &pass, positions.iter().map(|&at| (at as usize, Query::ANY)));
     batch.search(run)?;
     for (search, &row) in batch.searches.iter_mut().zip(&batch.strip.ids) {
@@ -361,5 +359,5 @@ pub(super) fn trial(scan: &Scan, positions: &[u32], k: usize, run: &Run) -> Resu
     }
     let false_candidates =
         batch.context.n_measured.saturating_sub(positions.len() * pass.k.next_multiple_of(4));
-    Ok(Tally { pairs: positions.len() * own.len(), false_candidates })
+    Ok(Tally { pairs: positions.len() * scan.points.len(), false_candidates })
 }

@@ -54,8 +54,9 @@ fn in_every_way(dims: usize, filters_apply: bool, test: impl Fn(&Run) + Sync) {
         if filters_apply {
             at_every_level(|| {
                 at_every_precision(dims, || {
-                    [false, true]
-                        .map(|pairs_once| with(Forced::Scan { filters: true, pairs_once }));
+                    for pairs_once in [false, true] {
+                        with(Forced::Scan { filters: true, pairs_once });
+                    }
                 });
             });
         }
@@ -102,10 +103,10 @@ fn check(seed: u64, (len, dims, k): (usize, usize, usize), shape: usize, metric:
     let nearest: Vec<_> = lists.iter().flat_map(|list| &list[..k]).copied().collect();
     let kth: Vec<f64> = lists.iter().map(|list| list[k - 1].0).collect();
     let (lengths, radius) = (tree_lengths(&lists, &kth), kth[seed as usize % len]);
-    let label = |row: u32| (row.wrapping_mul(2_654_435_761) >> 24) as i32;
+    let label = |row: u32| row.wrapping_mul(2_654_435_761) >> 24;
     let lowest = |row: u32| {
         let near = lists[row as usize].iter().take_while(|other| other.0 <= radius);
-        near.map(|other| label(other.1)).fold(label(row), i32::min) as u32
+        near.map(|other| label(other.1)).fold(label(row), u32::min)
     };
     let is_core: Vec<bool> = kth.iter().map(|&kth| kth <= radius).collect();
     let clusters = std::sync::OnceLock::new();
@@ -118,10 +119,10 @@ fn check(seed: u64, (len, dims, k): (usize, usize, usize), shape: usize, metric:
         assert!(edges.iter().map(|edge| &edge.length).eq(&lengths), "{way:?}");
 
         let index = Index::among(space, Workload::Radius(radius), run).unwrap();
-        let labels: Vec<i32> = index.point_ids().iter().map(|&row| label(row)).collect();
-        let regions = index.lowest_in_regions(&labels, run).unwrap();
+        let labels: Vec<u32> = index.point_ids().iter().map(|&row| label(row)).collect();
+        let labels = index.components(labels, run).unwrap();
         let limit = index.largest_key_within(radius);
-        let found = index.lowest_within(&all(len), limit, (&labels, &regions), run).unwrap();
+        let found = index.lowest_within(&all(len), limit, &labels, run).unwrap();
         assert!(index.row_ids().iter().map(|&row| lowest(row)).eq(found), "{way:?}");
         let fit =
             crate::dbscan::label(space, radius, &Quorum::new(k as f64 + 1.0, None).unwrap(), run)

@@ -6,9 +6,8 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, SimdBase, f64x8};
 
-use super::nearest::{join_spans, span};
 use super::top_k::TopK;
-use super::{KdTree, Neighbor, Pass, Query, Ties};
+use super::{Components, KdTree, Neighbor, Pass, Query, Ties};
 use crate::kernel::nearest::{LANES, Lanes, PLACES, Ranking, outside, parts};
 use crate::kernel::norm::{Largest, Magnitudes, Squares};
 use crate::kernel::{Aligned, Block, Bounds, Norm, Step, dispatch};
@@ -35,9 +34,8 @@ pub(super) fn measures_at_most(
     run: &Run,
 ) -> Result<bool> {
     const SAMPLE: usize = 24;
-    let own = all(tree.len());
-    let spans = tree.fold_up(|leaf| span(&own[tree.positions(leaf)]), join_spans, run)?;
-    let pass = Pass::new(k, &own, &spans);
+    let own = Components::on_tree(tree, all(tree.len()).into(), run)?;
+    let pass = Pass::new(k, &own);
     let mut walker = Walker::new(tree, None, norm, &pass);
     // Leaves are about 70% full, and cost as much as full ones.
     let budget = 0.7 * share * (SAMPLE.min(tree.leaves.len()) * tree.len()) as f64;
@@ -323,7 +321,7 @@ impl<'a> Walker<'a> {
         let strangers = outside(simd, &self.skips[0], (0, low))
             | outside(simd, &self.skips[1], (high, u32::MAX));
         let bounds = bounds(self.points, node, packet.dims);
-        let core = Lanes::splat(simd, self.pass.cores.map_or(0.0, |cores| cores.of_region[node]));
+        let core = Lanes::splat(simd, self.pass.cores.map_or(0.0, |cores| cores.of_node[node]));
         let (mut wanted, mut least) = (0, Lanes::<S, N>::splat(simd, f64::INFINITY));
         for at in parts::<N>(lanes) {
             let keys = Lanes::box_keys(simd, step, packet.slice(at..LANES), bounds);

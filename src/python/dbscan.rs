@@ -4,6 +4,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::arrays::{State, Vector, optional_slice};
+use super::cache::{self, PredictCache};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
@@ -35,17 +36,19 @@ fn dbscan<'py>(
 }
 
 #[pyfunction]
+#[pyo3(signature = (state, x, runner, cache=None))]
 fn dbscan_predict<'py>(
     state: State<'py>,
     x: Data<'py>,
     runner: Runner<'py>,
+    cache: Option<&Bound<'py, PredictCache>>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     let (cores, core_labels) = (state.get_exemplars()?, state.get::<Vector<i32>>("core_labels")?);
     let core_labels = core_labels.as_slice()?.into();
     let model = DbscanModel { eps: state.get("eps")?, cores: cores.borrow()?, core_labels };
-    let ((n, d), rows) = (x.size(), x.input());
-    let work = (n + 8.0) * d * model.core_labels.len() as f64;
-    Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))
+    let (rows, cache) = (x.input(), cache.map(|cache| &cache.get().0));
+    let work = cache::work(cache, x.size(), model.core_labels.len());
+    Ok(runner.run(work, || model.predict_cached(rows, cache))?.into_pyarray(runner.py()))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

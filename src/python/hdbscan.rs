@@ -4,6 +4,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::arrays::{State, Vector};
+use super::cache::{self, PredictCache};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
@@ -52,19 +53,21 @@ fn hdbscan<'py>(
 }
 
 #[pyfunction]
+#[pyo3(signature = (state, x, runner, cache=None))]
 fn hdbscan_predict<'py>(
     state: State<'py>,
     x: Data<'py>,
     runner: Runner<'py>,
+    cache: Option<&Bound<'py, PredictCache>>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     let exemplars = state.get_exemplars()?;
     let (labels, reaches) =
         (state.get::<Vector<i32>>("labels")?, state.get::<Vector<f64>>("reaches")?);
     let (labels, reaches) = (labels.as_slice()?.into(), reaches.as_slice()?.into());
     let model = HdbscanModel { rows: exemplars.borrow()?, labels, reaches };
-    let ((n, d), rows) = (x.size(), x.input());
-    let work = (n + 8.0) * d * model.labels.len() as f64;
-    Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))
+    let (rows, cache) = (x.input(), cache.map(|cache| &cache.get().0));
+    let work = cache::work(cache, x.size(), model.labels.len());
+    Ok(runner.run(work, || model.predict_cached(rows, cache))?.into_pyarray(runner.py()))
 }
 
 #[pyfunction]

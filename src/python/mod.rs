@@ -5,6 +5,7 @@
 mod allocator;
 mod arrays;
 mod birch;
+mod cache;
 mod dbscan;
 mod distributed;
 mod divisive;
@@ -15,6 +16,7 @@ mod hierarchy;
 mod input;
 mod kmeans;
 mod kmedoids;
+mod knn_graph;
 mod metric;
 mod runner;
 mod scores;
@@ -60,6 +62,8 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     hierarchy::register(module)?;
     kmeans::register(module)?;
     kmedoids::register(module)?;
+    knn_graph::register(module)?;
+    module.add_class::<cache::PredictCache>()?;
     scores::register(module)?;
     // Nothing imports all of a private module, and the stub need not list every name twice.
     module.delattr("__all__")

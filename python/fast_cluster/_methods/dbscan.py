@@ -3,12 +3,13 @@
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
-from .._results.base import Field, Model
+from .._results.base import Field
+from .._results.indexed import IndexedModel
 from .._runner import Runner
 from .._types import Data, Flags, Labels
 
 
-class DbscanResult(Model, kind="dbscan"):
+class DbscanResult(IndexedModel, kind="dbscan"):
     """The result of :func:`dbscan`. It keeps the core rows, which ``predict`` needs."""
 
     __slots__ = ()
@@ -29,7 +30,7 @@ class DbscanResult(Model, kind="dbscan"):
         return self.labels < 0
 
     def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
-        return _fast_cluster.dbscan_predict(self._state, matrix, runner)
+        return _fast_cluster.dbscan_predict(self._state, matrix, runner, self._cache)
 
     def _describe(self) -> dict[str, object]:
         n_noise = int(np.count_nonzero(self.is_noise))

@@ -5,14 +5,15 @@ from typing import Literal
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
-from .._results.base import Field, Model
+from .._results.base import Field
 from .._results.dendrogram import Dendrogram
+from .._results.indexed import IndexedModel
 from .._results.table import Table
 from .._runner import Runner
 from .._types import Data, Floats, Labels
 
 
-class HdbscanResult(Model, kind="hdbscan"):
+class HdbscanResult(IndexedModel, kind="hdbscan"):
     """The result of :func:`hdbscan`. It keeps all training rows, which ``predict`` needs.
 
     A new row joins the cluster of its nearest training row if that row is within the cluster's
@@ -37,7 +38,7 @@ class HdbscanResult(Model, kind="hdbscan"):
         return Dendrogram({"Z": self._state["Z"]}, self._schema)
 
     def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
-        return _fast_cluster.hdbscan_predict(self._state, matrix, runner)
+        return _fast_cluster.hdbscan_predict(self._state, matrix, runner, self._cache)
 
     def _describe(self) -> dict[str, object]:
         n_noise = int(np.count_nonzero(self.labels < 0))

@@ -10,6 +10,7 @@ import numpy as np
 
 from .base import Clustering, Field, Result
 from .dendrogram import Dendrogram
+from .graph import Graph
 
 
 def check_result(result: Result) -> None:
@@ -22,6 +23,8 @@ def check_result(result: Result) -> None:
         _check_labels(result)
     if isinstance(result, Dendrogram):
         result.cut(k=1)
+    if isinstance(result, Graph):
+        result._check()
     # A tree is built from the state when it is asked for, which would be too late to refuse it.
     if isinstance(vars(type(result)).get("tree"), property):
         repr(getattr(result, "tree"))  # noqa: B009

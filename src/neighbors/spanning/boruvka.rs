@@ -188,8 +188,8 @@ impl<const N: usize> Forest<'_, N> {
     fn improve(&mut self, best: &mut [Edge], run: &Run) -> Result<()> {
         let (index, components, cores) = (self.index, &self.components, self.cores.as_ref());
         let largest = (0..best.len()).max_by_key(|&component| self.sizes[component]).unwrap_or(0);
-        let spans = index.spans(components, run)?;
-        let mut pass = Pass::new(N, components, &spans);
+        let on_index = index.components(&components[..], run)?;
+        let mut pass = Pass::new(N, &on_index);
         pass.cores = cores;
         pass.is_shared = components.len() >= SHARE_FROM * best.len();
         let mut bounds: Vec<f64> = best.iter().map(|edge| edge.length).collect();
