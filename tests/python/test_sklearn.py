@@ -2,6 +2,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import sklearn.cluster
@@ -201,9 +203,43 @@ def test_pipeline_in_a_grid_search(name):
     assert search.best_params_ == {key: 4}
 
 
-def test_sparse_distances_are_not_taken_as_zeros():
-    with pytest.raises(TypeError, match="absent pairs"):
-        ours.DBSCAN(metric="precomputed").fit(scipy.sparse.eye(9, format="csr"))
+@pytest.mark.parametrize(
+    "model",
+    [
+        ours.DBSCAN(0.9),
+        ours.HDBSCAN(20, metric="cosine"),
+        ours.KMedoids(4, metric="manhattan", random_state=0),
+        ours.AgglomerativeClustering(4),
+    ],
+)
+def test_sparse_rows_stay_sparse(model):
+    stored = scipy.sparse.coo_array(X)
+    wide = scipy.sparse.coo_array((stored.data, (stored.row, stored.col * 10**7)), (400, 10**8))
+    expected = model.fit_predict(X)
+    assert_array_equal(model.fit_predict(wide), expected)
+    if hasattr(model, "predict"):
+        assert_array_equal(model.predict(wide), expected)
+        assert model.score(wide) == pytest.approx(-model.inertia_)
+
+
+def test_sparse_hdbscan_with_unusable_rows_and_centres():
+    rows = np.vstack([[np.nan, 0, 0], [np.inf, 0, 0], blobs(300, 3, 3, spread=20)])
+    forms = rows, scipy.sparse.csr_matrix(rows)
+    dense, sparse = (ours.HDBSCAN(20, store_centers="both").fit(form) for form in forms)
+    for field in "labels_", "centroids_", "medoids_":
+        assert_allclose(getattr(sparse, field), getattr(dense, field))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_vectors_and_dicts(make):
+    table = make({"a": X[:, 0], "v": X[:, 1:].tolist()})
+    expected = ours.KMeans(4, random_state=0).fit(pd.DataFrame(X, columns=list("abc")))
+    model = ours.KMeans(4, random_state=0).fit(table)
+    assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
+    for rows in table, X:
+        assert_array_equal(model.predict(rows), expected.labels_)
+    assert expected.predict(dict(zip("cba", X[7, ::-1], strict=True))) == expected.labels_[7]
+    assert model.fit(X[:, :2]).predict(X[:, :2].tolist()).shape == (400,)
 
 
 @pytest.mark.filterwarnings("ignore:GaussianMixture stopped")

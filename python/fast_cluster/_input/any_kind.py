@@ -15,6 +15,7 @@ from .gower import Gower
 from .row_order import RowOrder
 from .schema import Schema
 from .sparse import Sparse, as_sparse, is_sparse
+from .sparse_columns import row_keys
 from .training import Metric, MetricSpec, read
 
 #: Floats, a condensed matrix in one dimension, 8- or 16-bit numbers, or a sparse matrix.
@@ -59,7 +60,7 @@ def read_any(
         metric=None if metric is ... else name,
         gower_weights=tuple(spec[1]) if isinstance(spec, tuple) else None,
         standardize=_arguments.flag("standardize", standardize),
-        row_order=RowOrder() if isinstance(matrix, Sparse) else RowOrder.of(matrix),
+        row_order=RowOrder.of(row_keys(matrix) if isinstance(matrix, Sparse) else matrix),
     )
     return AnyInput(matrix, schema, spec)
 

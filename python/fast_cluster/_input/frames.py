@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._types import Data
 from . import vectors
 from .columns import Column, from_array, from_codes, from_objects
+from .sparse import is_sparse
 from .values import plain
 from .vectors import Vectors
 
@@ -141,7 +142,8 @@ def as_frame(name: str, values: Data) -> Frame | None:
         return None if values.dtype.names is None else Frame(values, values.dtype.names, False)
     if isinstance(values, Frame):
         return values
-    if isinstance(values, Mapping) and not is_lazy(values):
+    # SciPy's dictionary of keys is a matrix.
+    if isinstance(values, Mapping) and not is_lazy(values) and not is_sparse(values):
         is_row = not any(map(vectors.is_vector, values.values()))
         columns = {key: [cell] for key, cell in values.items()} if is_row else values
         return Frame(columns, list(columns), False)
@@ -171,6 +173,27 @@ def as_frame(name: str, values: Data) -> Frame | None:
         values = pandas.Series(values)
     has_name = values.name is not None and values.name != ""
     return Frame(values, [values.name] if has_name else None, True)
+
+
+def has_vectors(frame: Frame | None) -> bool:
+    if frame is None:
+        return False
+    source = frame._source
+    if _library(source) == "pyarrow":
+        return any(
+            map(vectors.is_arrow_list, [source.type] if frame.is_series else source.schema.types)
+        )
+    dtypes = source.dtypes if hasattr(type(source), "columns") else [source.dtype]
+    suspects = [at for at, dtype in enumerate(dtypes) if _may_hold_vectors(dtype)]
+    if not suspects:
+        return False
+    first = Frame(getattr(source, "iloc", source)[:1], frame.names, frame.is_series)
+    return widths_of(first.parts(suspects, with_tuples=True)) is not None
+
+
+def _may_hold_vectors(dtype: Any) -> bool:
+    """For a dtype of NumPy, pandas or polars."""
+    return bool(dtype.is_nested() if hasattr(dtype, "is_nested") else dtype.kind == "O")
 
 
 def rereadable(name: str, values: Data) -> Data:

@@ -172,10 +172,10 @@ class Schema:
     def _check_widths(self, name: str, frame: Frame, widths: Widths, n_features: int) -> None:
         if frame.is_series and widths is None:
             self._check_one_column(name)
-        if self.columns is not None and frame.names is not None and widths != self.widths:
+        if self._goes_by_name(frame) and widths != self.widths:
             plain_cells = (0,) * self.n_given
             each = zip(
-                self.columns, widths or plain_cells, self.widths or plain_cells, strict=False
+                self.columns or (), widths or plain_cells, self.widths or plain_cells, strict=False
             )
             for column, found, fitted in each:
                 if found != fitted:
@@ -186,10 +186,14 @@ class Schema:
         self._check_width(name, n_features)
 
     def _locate(self, name: str, frame: Frame) -> Sequence[int]:
-        names = frame.plain_names
-        if self.columns is None or names is None or (frame.is_series and self.n_given > 1):
+        if not self._goes_by_name(frame):
             return range(frame.n_columns)
-        return _match(name, self.columns, names)
+        return _match(name, self.columns or (), frame.plain_names or ())
+
+    def _goes_by_name(self, frame: Frame) -> bool:
+        """One series of vectors may stand for all the columns."""
+        are_named = self.columns is not None and frame.names is not None
+        return are_named and not (frame.is_series and self.n_given > 1)
 
     def locate_in(self, name: str, other: "Schema") -> Sequence[int]:
         """Where among other features the training features are."""

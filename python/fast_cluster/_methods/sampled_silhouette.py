@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _fast_cluster, _input
 from .._input.sparse import Sparse, as_sparse
+from .._input.sparse_columns import divided
 from .._results.base import Model
 from .._runner import Runner
 from .._types import Counts, Data, Floats, Labels, Matrix
@@ -49,7 +50,7 @@ class SampledSilhouette:
             matrix = np.vstack([matrix[rows], *(end(matrix) for end in ranges)])
             labels = np.append(labels, np.full(len(ranges), -1, np.int32))
         if scales is not None:
-            matrix = matrix / scales
+            matrix = divided(matrix, scales)
         n_threads, progress = self._options.get("n_threads"), self._options.get("progress")
         with Runner("silhouette", n_threads, progress) as runner:
             scores = _fast_cluster.silhouette_samples(matrix, labels, metric, False, runner)

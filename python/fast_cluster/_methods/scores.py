@@ -7,6 +7,7 @@ import numpy as np
 from .. import _arguments, _fast_cluster, _input
 from .._input.arrays import as_cells, split_columns
 from .._input.frames import Frame, as_frame, rereadable
+from .._input.sparse_columns import divided
 from .._results.base import Clustering
 from .._runner import Runner
 from .._types import Data, Floats, Labels
@@ -143,7 +144,7 @@ def _read_as_fitted(
             weights: Any = state.get("gower_weights", schema.gower_weights)
             spec = types or [each.type for each in schema.encodings or ()], list(weights)
         if is_scaled and "scales" in state:
-            return matrix / state["scales"], spec, False
+            return divided(matrix, state["scales"]), spec, False
     else:
         # A fit on distances can also be scored on the features behind them.
         if metric is None and (fitted != "precomputed" or _has_shape_of_distances(X, len(fit))):

@@ -166,7 +166,7 @@ def _draw_model(ax: Axes, state: State, view: View) -> None:
     centers = state.get("means", state.get("centers"))
     if view.basis is None or centers is None or len(centers) > _MOST_CENTERS:
         return
-    places = (centers - view.origin) @ view.basis
+    places = (centers[:, view.columns] - view.origin) @ view.basis
     ax.plot(*places.T, "X", color=INK, markeredgecolor="white", markersize=10)
     for cluster, place in enumerate(places if "covariances" in state else ()):
         form, covariances = state["covariance"], state["covariances"]

@@ -11,10 +11,14 @@ from .._input.columns import Column, check_rows, titles_of
 from .._input.frames import Frame
 from .._input.large_integers import choose_origin, shifted
 from .._input.layout import side_by_side
-from .._types import Data, Floats, State
+from .._input.sparse import is_sparse
+from .._input.sparse_columns import stored_columns
+from .._types import Counts, Data, Floats, State
 
 #: Principal axes come from a sample of at most so many cells, which bounds their time.
 _SAMPLED_CELLS = 1_000_000
+#: Or of so many stored values, each of which may bring a column of its own.
+_SAMPLED_VALUES = 100_000
 _FEWEST_SAMPLED_ROWS = 1000
 _BLOCK_CELLS = 2**20
 #: Power iteration on this many vectors is exact for as many columns, and close beyond.
@@ -38,9 +42,19 @@ class View(NamedTuple):
     #: A point of the fitted space lies at ``(point - origin) @ basis``. None if there is no map.
     basis: Floats | None = None
     origin: Floats | float = 0.0
+    #: The features that the map reads.
+    columns: Counts | slice = slice(None)
 
 
 def view_of(n_rows: int, state: State, schema: _input.Schema, X: Data) -> View:
+    if is_sparse(X):
+        values, stored = stored_columns(X, n_rows)
+        if X.ndim == 2 and X.shape[1] > 2:
+            is_fitted = X.shape[1] == schema.n_columns
+            return _of_sparse(
+                values, stored, {"metric": schema.metric} | state if is_fitted else {}
+            )
+        X = X.toarray()
     try:
         columns, state = schema.read_columns(X), {"metric": schema.metric} | state
     except ValueError:
@@ -146,18 +160,55 @@ def _on_principal_axes(rows: Rows, n: int, d: int) -> View:
     sample -= origin
     sample /= np.abs(sample).max() or 1
 
-    vectors = np.eye(d) if d <= _VECTORS else rng.normal(size=(d, _VECTORS))
+    basis, titles = _principal_axes(
+        sample.__matmul__, sample.T.__matmul__, d, np.square(sample).sum()
+    )
+    step = max(_BLOCK_CELLS // d, 1)
+    blocks = [(rows(slice(top, top + step)) - origin) @ basis for top in range(0, n, step)]
+    return View(list(np.concatenate(blocks).T), titles, [(), ()], basis, origin)
+
+
+def _of_sparse(rows: Any, columns: Counts, state: State) -> View:
+    """Centring would fill the rows, so the mean is taken off their products instead."""
+    n = rows.shape[0]
+    scales = state["scales"][columns] if "scales" in state else np.ones(len(columns))
+    rows.data = np.where(np.isfinite(rows.data), rows.data, 0) / scales[rows.indices]
+    if state.get("metric") in ("cosine", "correlation"):
+        norms = np.sqrt(rows.power(2).sum(axis=1)).clip(min=1e-300)
+        rows.data /= np.repeat(norms, np.diff(rows.indptr))
+    count = max(_SAMPLED_VALUES * n // max(rows.nnz, 1), _FEWEST_SAMPLED_ROWS)
+    sample = rows if n <= count else rows[np.sort(np.random.default_rng(0).integers(n, size=count))]
+    used = np.unique(sample.indices)
+    if len(used) < 2:
+        return View([np.asarray(rows.sum(axis=1)), np.zeros(n)], ["", ""], [(), ()])
+    sample = sample[:, used]
+    origin = sample.mean(axis=0)
+    basis, titles = _principal_axes(
+        lambda vectors: sample @ vectors - origin @ vectors,
+        lambda scores: sample.T @ scores - np.outer(origin, scores.sum(axis=0)),
+        len(used),
+        np.square(sample.data).sum() - sample.shape[0] * origin @ origin,
+    )
+    places = rows[:, used] @ basis - origin @ basis
+    view, scales = View(list(places.T), titles, [(), ()]), scales[used]
+    if not state:
+        return view
+    return view._replace(basis=(basis.T / scales).T, origin=origin * scales, columns=columns[used])
+
+
+def _principal_axes(
+    times: Rows, transposed_times: Rows, d: int, total_square: float
+) -> tuple[Floats, list[str]]:
+    """Two axes and their titles, by power iteration on the products of some centred rows."""
+    vectors = np.eye(d) if d <= _VECTORS else np.random.default_rng(0).normal(size=(d, _VECTORS))
     for _ in range(0 if d <= _VECTORS else _ITERATIONS):
-        vectors = np.linalg.qr(sample.T @ (sample @ vectors))[0]
-    reduced = sample @ vectors
+        vectors = np.linalg.qr(transposed_times(times(vectors)))[0]
+    reduced = times(vectors)
     variances, rotation = np.linalg.eigh(reduced.T @ reduced)
     basis = vectors @ rotation[:, [-1, -2]]
     basis *= np.sign(basis[np.abs(basis).argmax(axis=0), [0, 1]])
-    shares = variances[[-1, -2]].clip(min=0) / (np.square(sample).sum() or 1)
-
-    step = max(_BLOCK_CELLS // d, 1)
-    blocks = [(rows(slice(top, top + step)) - origin) @ basis for top in range(0, n, step)]
+    shares = variances[[-1, -2]].clip(min=0) / (total_square or 1)
     titles = [
         f"principal axis {at} ({share:.0%} of variance)" for at, share in enumerate(shares, 1)
     ]
-    return View(list(np.concatenate(blocks).T), titles, [(), ()], basis, origin)
+    return basis, titles

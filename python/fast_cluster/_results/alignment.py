@@ -7,6 +7,8 @@ import numpy as np
 
 from .._input import Schema, read_columns
 from .._input.frames import Frame
+from .._input.sparse import as_sparse, is_sparse
+from .._input.sparse_columns import row_keys
 from .._types import Data, Labels
 
 
@@ -44,7 +46,9 @@ def _is_kept(X: Data, n_rows: int, schema: Schema) -> bool | None:
         return None
     names = None
     try:
-        if isinstance(X, Frame) and X.names and schema.columns:
+        if is_sparse(X):
+            columns = read_columns(row_keys(as_sparse("X", X)))[0]
+        elif isinstance(X, Frame) and X.names and schema.columns:
             names, fitted = schema.features, set(map(str, schema.columns))
             shared = [at for at, name in enumerate(X.plain_names or ()) if str(name) in fitted]
             columns = X.features(shared, schema.widths is not None)[0]

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from .. import _input
 from .._input.columns import Column, check_rows, titles_of
 from .._input.geography import find_longitude
+from .._input.sparse import is_sparse
 from .._types import Data, Floats, Labels, State
+from .sparse_summary import sparse_means
 from .table import Table
 
 Groups = NDArray[np.intp]
@@ -17,14 +19,16 @@ Groups = NDArray[np.intp]
 def summarize(
     labels: Labels, k: int, state: State, fitted: _input.Schema, X: Data, sample_weight: Data
 ) -> Table:
-    columns, schema = _input.read_columns(X, with_tuples=fitted.widths is not None)
-    check_rows(len(labels), columns)
     weights = _read_weights(sample_weight, len(labels))
     groups = np.where(labels < 0, k, labels).astype(np.intp)
     sizes = np.bincount(groups, minlength=k)
     table = {"cluster": np.r_[np.arange(k), -1][: len(sizes)], "size": sizes}
     if weights is not None:
         table["weight"] = np.bincount(groups, weights, len(sizes))
+    if is_sparse(X):
+        return Table(table | sparse_means(X, groups, weights, len(sizes)))
+    columns, schema = _input.read_columns(X, with_tuples=fitted.widths is not None)
+    check_rows(len(labels), columns)
     longitude = _longitude(state, fitted, schema)
     for column, stem in zip(columns, titles_of(columns), strict=True):
         name, copy = stem, 1

@@ -2,8 +2,8 @@
 
 import numbers
 import warnings
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import sklearn.exceptions
@@ -19,15 +19,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _arguments, _input
 from .._input import large_integers
+from .._input.frames import as_frame, has_vectors
 from .._input.geography import find_longitude
 from .._input.gower import Gower
-from .._input.layout import float_type, is_real
 from .._results import base
 from .._types import Data, Floats, Labels, Matrix
 
 _EARTH_RADIUS_KM = 6371.0088
 _MOST_SPARSE_CELLS = 2**28
 _FLOAT_TYPES = (np.float64, np.float32)
+#: As NumPy, pandas, polars and Arrow name them.
+_SINGLE_TYPES = {"float32", "float"}
+_NARROW_TYPES = {"bool", "boolean", "int8", "uint8", "int16", "uint16"}
+_NARROW_TYPES |= {"float16", "halffloat", "bfloat16", *_SINGLE_TYPES}
 _SYNONYMS = {
     "l1": "manhattan",
     "cityblock": "manhattan",
@@ -76,10 +80,8 @@ class Measure(NamedTuple):
         return isinstance(self.metric, str) and self.metric not in ("gower", "precomputed")
 
     def for_columns_of(self, X: Data) -> "Measure":
-        if self.metric != "haversine_km" or not hasattr(X, "columns"):
-            return self
-        names = list(getattr(X, "column_names", X.columns))
-        return self._replace(is_longitude_first=find_longitude(names) == 0)
+        frame = as_frame("X", X) if self.metric == "haversine_km" else None
+        return self._replace(is_longitude_first=find_longitude(frame.names if frame else None) == 0)
 
     def restore(self, rows: Data) -> Data:
         """The inverse of :meth:`convert`."""
@@ -144,48 +146,66 @@ class Estimator(BaseEstimator):
     """Reads input as scikit-learn does."""
 
     n_features_in_: int
+    #: Whether the function takes sparse rows. Other estimators refuse them, or make them dense.
+    _keeps_sparse: ClassVar[bool] = False
 
     def __sklearn_is_fitted__(self) -> bool:
         """A fit that failed has read its input, but has set nothing else."""
         return not {"labels_", "converged_", "subcluster_labels_"}.isdisjoint(vars(self))
 
     def _takes_sparse(self) -> bool:
-        return getattr(self, "metric", None) != "precomputed"
+        return True
 
-    def _read(self, X: Data, *, reset: bool, least_rows: int = 1) -> Matrix:
-        """Rust checks the values, so a plain float array needs no pass here."""
+    def _read(self, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
+        """Floats, dense or sparse. Rust checks the values, so a plain array needs no pass here."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.size > 0
-        if not (reset or self.__sklearn_is_fitted__()):
+        if reset:
+            self.__dict__.pop("_schema", None)
+        elif not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if is_plain and len(X) >= least_rows and "feature_names_in_" not in vars(self):
             if reset:
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == self.n_features_in_:
                 return np.asarray(X)
-        if issparse(X) and getattr(self, "metric", None) == "precomputed":
-            raise TypeError(
-                "X is a sparse matrix of distances, which is not supported: its absent pairs are "
-                "far and not 0, so pass the features or a full matrix"
-            )
-        if issparse(X) and self._takes_sparse():
+        if _is_beyond_sklearn(X) or ("_schema" in vars(self) and not issparse(X)):
+            return self._read_as_functions_do(X, reset)
+        is_geographic = getattr(self, "metric", None) in ("haversine", "haversine_km")
+        if issparse(X) and self._takes_sparse() and (is_geographic or not self._keeps_sparse):
             X = _densify(X)
-        checks: dict[str, Any] = {
-            "dtype": _FLOAT_TYPES,
-            "ensure_all_finite": False,
-            "ensure_min_samples": least_rows,
-        }
-        if _is_narrow(X):
-            # scikit-learn would widen these to float64.
-            checks["dtype"] = np.float32
-        rows = np.asarray(validate_data(self, X, reset=reset, **checks))
+        rows = validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr" if self._keeps_sparse else False,
+            # scikit-learn would widen narrow types to float64.
+            dtype=np.float32 if _dtype_names(X) <= _NARROW_TYPES else _FLOAT_TYPES,
+            ensure_all_finite=False,
+            ensure_min_samples=least_rows,
+        )
+        if issparse(rows):
+            return rows
+        rows = np.asarray(rows)
         if reset and large_integers.may_be_rounded(X, rows):
             keep: large_integers.Keep = "every gap" if hasattr(self, "metric") else "most gaps"
             large_integers.check(_input.read_columns(X)[0], None, keep)
         return rows
 
+    def _read_as_functions_do(self, X: Data, reset: bool) -> Data:
+        if reset:
+            rows, self._schema, _ = _input.read(X)
+            self.n_features_in_ = self._schema.n_columns
+            self.__dict__.pop("feature_names_in_", None)
+            return rows
+        names = vars(self).get("feature_names_in_")
+        by_names = _input.Schema(self.n_features_in_, None if names is None else tuple(names))
+        return vars(self).get("_schema", by_names).read(X)
+
     def _read_under(self, measure: Measure, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
         """Gower takes tables as they are, with their categories and gaps."""
         if measure.metric == "gower" or isinstance(measure.metric, Gower):
+            if not reset and _is_beyond_sklearn(X):
+                return X
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return measure.convert(self._read(X, reset=reset, least_rows=least_rows))
 
@@ -196,14 +216,28 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def _is_narrow(X: Data) -> bool:
-    dtypes: list[Any] = (
-        list(X.dtypes)
-        if hasattr(X, "columns") and hasattr(X, "iloc")
-        else [getattr(X, "dtype", None)]
-    )
-    are_real = all(isinstance(dtype, np.dtype) and is_real(dtype) for dtype in dtypes)
-    return are_real and float_type(*dtypes) is np.float32
+def count_rows(rows: Data) -> int:
+    return int(rows.shape[0]) if issparse(rows) else len(rows)
+
+
+def _is_beyond_sklearn(X: Data) -> bool:
+    """Whether ``X`` is a dict, a list of dicts, or has a column of vectors."""
+    first = X[0] if isinstance(X, list) and X else X
+    if isinstance(first, Mapping):
+        return not issparse(X)
+    return (hasattr(X, "dtype") or hasattr(X, "shape")) and has_vectors(as_frame("X", X))
+
+
+def _dtype_names(X: Data) -> set[str]:
+    if hasattr(X, "column_names"):
+        dtypes = X.schema.types
+    else:
+        dtypes = (
+            X.dtypes
+            if hasattr(X, "columns") and hasattr(X, "dtypes")
+            else [getattr(X, "dtype", None)]
+        )
+    return {str(dtype).lower() for dtype in set(dtypes)}
 
 
 def _densify(X: Any) -> Any:
@@ -228,8 +262,8 @@ class DistanceTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
     """For estimators whose ``transform`` gives the distance to each centre."""
 
     @staticmethod
-    def _in_dtype_of(rows: Data, distances: Floats) -> Matrix:
-        is_single = getattr(rows, "dtype", None) == np.float32
+    def _in_dtype_of(X: Data, distances: Floats) -> Matrix:
+        is_single = _dtype_names(X) <= _SINGLE_TYPES
         return distances.astype(np.float32) if is_single else distances
 
     def __sklearn_tags__(self) -> Any:

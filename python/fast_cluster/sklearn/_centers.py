@@ -18,6 +18,7 @@ from ._base import (
     WeightedClusterMixin,
     check_choice,
     check_enough_rows,
+    count_rows,
     draw_seed,
     spread_weights,
     warn,
@@ -72,7 +73,7 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
         """Find the centres, and label the rows."""
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         rows = self._read(X, reset=True)
-        k = check_enough_rows("n_clusters", self.n_clusters, len(rows))
+        k = check_enough_rows("n_clusters", self.n_clusters, count_rows(rows))
         is_random = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
         n_init = (10 if is_random else 1) if self.n_init == "auto" else self.n_init
         starts = [self.init]
@@ -88,7 +89,7 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
             "max_iter": self.max_iter,
             # Any positive value selects scikit-learn's way of counting iterations.
             "shift_tol": self.tol or np.finfo(float).smallest_subnormal,
-            "sample_weight": spread_weights(sample_weight, len(rows)),
+            "sample_weight": spread_weights(sample_weight, count_rows(rows)),
             "seed": draw_seed(self.random_state),
             "progress": bool(self.verbose),
         }
@@ -114,16 +115,16 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
     def transform(self, X: Data) -> Matrix:
         """The distance from each row to each centre."""
         rows = self._read(X, reset=False)
-        return self._in_dtype_of(rows, nearest_centers(self.cluster_centers_).transform(rows))
+        return self._in_dtype_of(X, nearest_centers(self.cluster_centers_).transform(rows))
 
     def score(self, X: Data, y: None = None, sample_weight: Data = None) -> float:
         """Minus the inertia of the rows."""
         rows = self._read(X, reset=False)
         offsets = rows - self.cluster_centers_[nearest_centers(self.cluster_centers_).predict(rows)]
         squares = np.einsum("ij,ij->i", offsets, offsets)
-        weights = _input.read_weights(spread_weights(sample_weight, len(rows)))
+        weights = _input.read_weights(spread_weights(sample_weight, count_rows(rows)))
         if weights is not None and (weights.shape != squares.shape or not (weights >= 0).all()):
-            raise ValueError(f"sample_weight must be {len(rows)} non-negative numbers")
+            raise ValueError(f"sample_weight must be {count_rows(rows)} non-negative numbers")
         return -float(squares.sum() if weights is None else squares @ weights)
 
 
@@ -158,12 +159,12 @@ class FuzzyCMeans(WeightedClusterMixin, Estimator):
         rows = self._read(X, reset=True)
         self._fit = fit = fuzzy_cmeans(
             rows,
-            check_enough_rows("n_clusters", self.n_clusters, len(rows)),
+            check_enough_rows("n_clusters", self.n_clusters, count_rows(rows)),
             m=self.m,
             init=self.init,
             max_iter=self.max_iter,
             tol=self.tol,
-            sample_weight=spread_weights(sample_weight, len(rows)),
+            sample_weight=spread_weights(sample_weight, count_rows(rows)),
             seed=draw_seed(self.random_state),
         )
         self.cluster_centers_, self.memberships_ = fit.centers, fit.memberships
@@ -194,6 +195,8 @@ class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
     ``labels_``, ``inertia_`` (the summed distances) and ``n_iter_``.
     """
 
+    _keeps_sparse = True
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -215,11 +218,11 @@ class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
         rows = self._read_under(measure, X, reset=True)
         self._fit = fit = kmedoids(
             rows,
-            check_enough_rows("n_clusters", self.n_clusters, len(rows)),
+            check_enough_rows("n_clusters", self.n_clusters, count_rows(rows)),
             metric=measure.metric,
             init=self.init,
             max_iter=self.max_iter,
-            sample_weight=spread_weights(sample_weight, len(rows)),
+            sample_weight=spread_weights(sample_weight, count_rows(rows)),
             seed=draw_seed(self.random_state),
         )
         self.medoid_indices_, self.labels_ = fit.medoids.copy(), fit.labels.copy()
@@ -244,7 +247,7 @@ class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
         """The distance from each row to each medoid."""
         check_is_fitted(self)
         rows = self._read_under(self._measure, X, reset=False)
-        return self._in_dtype_of(rows, self._fit.transform(rows) / self._measure.unit)
+        return self._in_dtype_of(X, self._fit.transform(rows) / self._measure.unit)
 
     def score(self, X: Data, y: None = None) -> float:
         """Minus the summed distances from the rows to their medoids."""

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
@@ -12,13 +13,14 @@ from .. import _arguments
 from .._methods.dbscan import dbscan
 from .._methods.hdbscan import hdbscan
 from .._methods.scores import distances
-from .._types import Data, Floats, Labels, Matrix
+from .._types import Data, Floats, Labels
 from ._base import (
     Estimator,
     Measure,
     WeightedClusterMixin,
     check_choice,
     check_enough_rows,
+    count_rows,
     count_threads,
     non_negative,
     refuse,
@@ -35,6 +37,8 @@ class DBSCAN(WeightedClusterMixin, Estimator):
 
     ``algorithm`` and ``leaf_size`` change nothing.
     """
+
+    _keeps_sparse = True
 
     def __init__(
         self,
@@ -67,7 +71,7 @@ class DBSCAN(WeightedClusterMixin, Estimator):
             _arguments.real("eps", self.eps) * measure.unit,
             _arguments.count("min_samples", self.min_samples, least=1),
             metric=measure.metric,
-            sample_weight=spread_weights(sample_weight, len(rows)),
+            sample_weight=spread_weights(sample_weight, count_rows(rows)),
             n_threads=count_threads(self.n_jobs),
         )
         self.labels_ = fit.labels.astype(np.intp)
@@ -87,6 +91,8 @@ class HDBSCAN(ClusterMixin, Estimator):
     ``alpha`` and ``max_cluster_size`` are refused where they would change the answer;
     ``algorithm``, ``leaf_size`` and ``copy`` change nothing.
     """
+
+    _keeps_sparse = True
 
     def __init__(
         self,
@@ -129,7 +135,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         rows = rows[faults == 0] if faults.any() else rows
         epsilon = non_negative("cluster_selection_epsilon", self.cluster_selection_epsilon)
         if self.min_samples is not None:
-            check_enough_rows("min_samples", self.min_samples, len(rows))
+            check_enough_rows("min_samples", self.min_samples, count_rows(rows))
         fit = hdbscan(
             rows,
             self.min_cluster_size,
@@ -146,7 +152,7 @@ class HDBSCAN(ClusterMixin, Estimator):
         self.probabilities_[faults == 0] = fit.probabilities
         if self.store_centers is not None:
             self._store_centers(
-                np.asarray(rows, np.float64), fit.labels, fit.probabilities, measure
+                rows.astype(np.float64, copy=False), fit.labels, fit.probabilities, measure
             )
         return self
 
@@ -177,16 +183,18 @@ class HDBSCAN(ClusterMixin, Estimator):
         return merged
 
     def _store_centers(
-        self, rows: Floats, labels: Labels, firmness: Floats, measure: Measure
+        self, rows: Data, labels: Labels, firmness: Floats, measure: Measure
     ) -> None:
         centroids, medoids = np.empty((2, labels.max() + 1, rows.shape[1]))
         for label in range(len(centroids)):
             members, weights = rows[labels == label], firmness[labels == label]
-            centroids[label] = np.average(members, axis=0, weights=weights)
+            centroids[label] = (weights / weights.sum()) @ members
             if self.store_centers != "centroid":
-                parts = np.array_split(members, len(members) ** 2 // _CELLS_AT_ONCE + 1)
+                step = max(_CELLS_AT_ONCE // len(weights), 1)
+                parts = (members[top : top + step] for top in range(0, len(weights), step))
                 sums = [distances(part, members, metric=measure.metric) @ weights for part in parts]
-                medoids[label] = members[np.concatenate(sums).argmin()]
+                medoid = members[[np.concatenate(sums).argmin()]]
+                medoids[label] = medoid.toarray() if issparse(medoid) else medoid
         for name, centers in ("centroid", centroids), ("medoid", medoids):
             if self.store_centers in (name, "both"):
                 setattr(self, f"{name}s_", measure.restore(centers))
@@ -197,10 +205,14 @@ class HDBSCAN(ClusterMixin, Estimator):
         return tags
 
 
-def _label_faults(rows: Matrix, measure: Measure) -> NDArray[np.int8]:
+def _label_faults(rows: Data, measure: Measure) -> NDArray[np.int8]:
     """The label of each row that cannot be measured, and 0 for the others."""
-    faults = np.zeros(len(rows), np.int8)
-    if measure.has_coordinates and not np.isfinite(rows).all():
+    faults = np.zeros(count_rows(rows), np.int8)
+    if measure.has_coordinates and issparse(rows):
+        for is_faulty, label in (np.isinf, _INFINITE), (np.isnan, _MISSING):
+            places = np.flatnonzero(is_faulty(rows.data))
+            faults[np.searchsorted(rows.indptr, places, "right") - 1] = label
+    elif measure.has_coordinates and not np.isfinite(rows).all():
         faults[np.isinf(rows).any(axis=1)] = _INFINITE
         faults[np.isnan(rows).any(axis=1)] = _MISSING
     return faults

@@ -17,6 +17,7 @@ from ._base import (
     Measure,
     check_choice,
     check_enough_rows,
+    count_rows,
     refuse,
     warn,
 )
@@ -29,6 +30,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
     The whole tree and its ``distances_`` are always computed, so ``memory``,
     ``compute_full_tree`` and ``compute_distances`` change nothing. ``connectivity`` is refused.
     """
+
+    _keeps_sparse = True
 
     def __init__(
         self,
@@ -63,14 +66,15 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         tree = linkage(rows, self.linkage, metric=measure.metric)
         heights = tree.Z[:, 2] / measure.unit
         if self.distance_threshold is None:
-            k = check_enough_rows("n_clusters", self.n_clusters, len(rows))
+            k = check_enough_rows("n_clusters", self.n_clusters, count_rows(rows))
         else:
             threshold = _arguments.real("distance_threshold", self.distance_threshold)
             if not threshold >= 0:
                 raise ValueError(f"distance_threshold must not be negative, but is {threshold}")
             k = 1 + int(np.count_nonzero(heights >= threshold))
         self.children_, self.distances_ = tree.Z[:, :2].astype(np.intp), heights
-        self.n_clusters_, self.n_leaves_, self.n_connected_components_ = k, len(rows), 1
+        self.n_clusters_, self.n_leaves_ = k, count_rows(rows)
+        self.n_connected_components_ = 1 + int(np.count_nonzero(np.isinf(heights)))
         self.labels_ = tree.cut(k).labels.astype(np.intp)
         return self
 
@@ -118,7 +122,7 @@ class Birch(DistanceTransformer, ClusterMixin, Estimator):
     def transform(self, X: Data) -> Matrix:
         """The distance from each row to each subcluster."""
         rows = self._read(X, reset=False)
-        return self._in_dtype_of(rows, nearest_centers(self.subcluster_centers_).transform(rows))
+        return self._in_dtype_of(X, nearest_centers(self.subcluster_centers_).transform(rows))
 
     def _new_tree(self) -> BirchTree:
         return BirchTree(
