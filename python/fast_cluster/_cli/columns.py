@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import cast
 
+import numpy as np
 import polars as pl
 
 from . import dates, numbers
@@ -33,7 +34,6 @@ _IDENTIFIER = re.compile(
 _KEY = re.compile(r"index|idx|row|#|(.* )?(key|no|nr|num|number|code|serial|sku|phone)")
 _REMEDY = "Correct it, or choose other columns with --columns or --exclude"
 _SKIP = "; --missing skip leaves rows with a missing value unlabelled"
-_TRUTH = "(?i)^(true|false)$"
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -120,10 +120,7 @@ class Columns:
         """Whether text like a date fills half of the first cells that are not missing."""
         if self._sheet.delimiter is None:
             return False
-        head = self._heads[name]
-        if not self._date_format and head.cast(pl.Float64, strict=False).count() == len(head):
-            return False
-        return _mostly([dates.is_date(text, self._date_format) for text in head])
+        return _mostly([dates.is_date(text, self._date_format) for text in self._heads[name]])
 
     def n_features(self, name: str) -> int:
         return _vector_length(self._cells[name]) or 1
@@ -219,7 +216,7 @@ class Columns:
     def _why_no_amount(self, name: str, *, mixed: bool) -> str | None:
         """Numbers that only tell the rows apart would cut them into meaningless bands."""
         values, n = self._parsed(name), len(self._cells)
-        if self._is_matrix or len(self.names) == 1 or self._units.get(name):
+        if self._is_matrix or self._cells.width == 1 or self._units.get(name):
             return None
         if self.is_identifier(name):
             # An identifier that recurs, like a shop's, is a category.
@@ -259,7 +256,7 @@ class Columns:
     def _holds_codes(self, name: str) -> bool:
         """Digits with leading zeros: in most cells, or to fill one width, like postcodes."""
         cells = self._cells[name]
-        if self._heads[name].str.contains("[.,]").any():
+        if any("." in cell or "," in cell for cell in self._heads[name]):
             return False
         n_padded = cells.str.contains(r"^\s*0[0-9]+\s*$").sum()
         if not n_padded:
@@ -272,7 +269,9 @@ class Columns:
     def _truths(self, name: str) -> pl.Series | None:
         """A text column of True and False as 1 and 0."""
         cells = self._cells[name]
-        if name not in self._heads or not _mostly([*self._heads[name].str.contains(_TRUTH)]):
+        if name not in self._heads or not _mostly(
+            [c.lower() in _TRUTHS for c in self._heads[name]]
+        ):
             return None
         words = cells.str.strip_chars().str.to_lowercase()
         return words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
@@ -292,7 +291,7 @@ class Columns:
         return self._numbers[name]
 
     @cached_property
-    def _heads(self) -> dict[str, pl.Series]:
+    def _heads(self) -> dict[str, list[str]]:
         """The first cells of each text column that are not missing."""
         return {
             cells.name: numbers.head_of(cells) for cells in self._cells if cells.dtype == pl.String
@@ -335,7 +334,8 @@ def _mostly(flags: Collection[bool]) -> bool:
 
 
 def _are_whole(values: pl.Series) -> bool:
-    return values.dtype.is_integer() or bool((values == values.floor()).all())
+    floats = values.drop_nulls().to_numpy() if values.dtype.is_float() else np.zeros(0)
+    return bool((floats == np.floor(floats)).all())
 
 
 def _vector_length(cells: pl.Series) -> int:

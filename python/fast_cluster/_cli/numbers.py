@@ -43,7 +43,7 @@ _PATTERNS = {mark: _pattern(mark) for mark in _OTHER}
 _NUMBER = re.compile("|".join(_PATTERNS.values()))
 
 
-_CURRENCIES = "[A-Z]{0,2}[$\xa2-\xa5\u20a0-\u20c0]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_CURRENCIES = "[A-Z]{0,2}[$\xa2-\xa5\u20a0-\u20c0]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr|Rs"
 #: Units that need no space before them, unlike the letters of 12A or 3rd. Any word may follow one.
 _UNITS = (
     f"{_CURRENCIES}|[%\u2030]|[\xb0\xba] ?[CF]?|[kKM]|[nu\xb5mck]?m[23\xb2\xb3]?|[\xb5mk]?g|"
@@ -66,25 +66,24 @@ def unit_in(cell: str) -> str | None:
     if is_number(cell):
         return ""
     found = _AMOUNT.fullmatch(re.sub(_IN_BRACKETS, r"-\1", cell.strip()))
-    unit = found and is_number(found[3]) and (found[2] or "") + (found[4] or found[5] or "")
+    unit = found and is_number(found[3]) and " ".join(filter(None, found.group(2, 4, 5)))
     return re.sub("(?<=..)s$", "", unit) if unit else None
 
 
-def head_of(cells: pl.Series) -> pl.Series:
+def head_of(cells: pl.Series) -> list[str]:
     """The first cells that are not missing."""
-    for part in cells.head(FIRST_CELLS), cells:
-        head = part.filter(~gaps_in(part)).head(_HEAD)
-        if len(head) == _HEAD or len(part) == len(cells):
-            break
-    return head.str.strip_chars()
+    head = [cell.strip() for cell in cells.head(_HEAD).to_list() if cell]
+    if len(head) < _HEAD < len(cells) or not set(map(str.lower, head)).isdisjoint(GAPS):
+        return cells.filter(~gaps_in(cells)).head(_HEAD).str.strip_chars().to_list()
+    return head
 
 
-def unit_of(head: pl.Series) -> str | None:
+def unit_of(head: list[str]) -> str | None:
     """The commonest unit, if known units fill half the cells, or one word follows in all."""
-    if head.cast(pl.Float64, strict=False).count() == len(head):
+    if all(map(_NUMBER.match, head)):
         return None
     units = Counter(map(unit_in, head))
-    known = Counter({unit: n for unit, n in units.items() if re.fullmatch(_UNITS, unit or "")})
+    known = Counter({u: n for u, n in units.items() if u and re.fullmatch(_UNITS, u.split()[0])})
     if known and 2 * known.total() >= units.total():
         return known.most_common(1)[0][0]
     return next(iter(units)) or None if len(units) == 1 else None
@@ -95,8 +94,11 @@ def without_unit(cells: pl.Series, unit: str | None) -> pl.Series:
     if unit is None:
         return cells
     cells = cells.str.strip_chars().str.replace(_IN_BRACKETS, "-$1")
-    pattern = rf"\s?{pl.escape_regex(unit)}{'s?' * (len(unit) > 1)}\s?"
-    return cells.str.replace(pattern, "").set(~cells.str.contains(pattern).fill_null(False), None)
+    for part in unit.split():
+        pattern = rf"\s?{pl.escape_regex(part)}{'s?' * (len(part) > 1)}\s?"
+        lacks_it = ~cells.str.contains(pattern).fill_null(False)
+        cells = cells.str.replace(pattern, "").set(lacks_it, None)
+    return cells
 
 
 def which_are_numbers(cells: pl.Series) -> pl.Series:

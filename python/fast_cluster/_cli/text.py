@@ -114,7 +114,7 @@ def _sniff(text: str) -> str:
     # Only for uneven lines, since the import takes as long as reading a million rows.
     import clevercsv
 
-    dialect = clevercsv.Detector().detect("\n".join(lines), present)
+    dialect = clevercsv.Detector().detect("\n".join(lines).replace("\0", ""), present)
     if dialect is None and present:
         raise ValueError("the delimiter is unclear: give --delimiter")
     # In a single column, a comma can only be part of a cell.
