@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from support import blobs, run_python
 
 import fast_cluster as fc
@@ -61,11 +62,29 @@ def test_a_method_gives_the_functions_labels_a_model_and_a_picture(run, line):
 
 
 def test_every_subcommand_is_tried_and_has_help(capsys):
-    assert {line.split()[0] for line in CALLS} | {"monothetic"} == set(METHODS)
+    assert {line.split()[0] for line in CALLS} | {"monothetic", "knn-graph"} == set(METHODS)
     for name in *METHODS, "predict", "fuzzy_cmeans":
         with pytest.raises(SystemExit, match="0"):
             main([name, "--help"])
         assert "--columns" in capsys.readouterr().out
+
+
+def test_the_neighbour_graph_in_each_format(run):
+    graph = fc.knn_graph(X, 4, metric="manhattan")
+    line = "knn-graph in.csv -k 4 --metric manhattan"
+    edges = {
+        "row": np.arange(90).repeat(4).tolist(),
+        "neighbor": graph.indices.ravel().tolist(),
+        "distance": graph.distances.ravel().tolist(),
+    }
+    assert pl.read_csv(run(line).out.encode()).to_dict(as_series=False) == edges
+    for suffix in "parquet", "npy", "npz":
+        run(f"{line} -o out.{suffix} --save g.fc")
+    assert pl.read_parquet("out.parquet").to_dict(as_series=False) == edges
+    assert (np.load("out.npy") == graph.indices).all()
+    assert (sparse.load_npz("out.npz") != graph.to_scipy()).nnz == 0
+    assert (fc.load("g.fc").indices == graph.indices).all()
+    assert "the same file" in run(f"{line} -o in.csv", 1).err
 
 
 def test_monothetic_takes_words_and_reports_rules(run):
@@ -111,6 +130,11 @@ def test_columns_without_names_go_in_order(run):
         "fitted on 2 columns, but the input has 1"
         in run("predict named.fc in.csv --columns x", 1).err
     )
+
+
+def test_size_limits(run):
+    labels = run("kmeans in.csv -k 4 --min-size 20 --max-size 24").labels
+    assert labels == fc.kmeans(X, 4, min_size=20, max_size=24).labels.tolist()
 
 
 def test_weights(run):

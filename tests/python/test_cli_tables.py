@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 from support import blobs
 
 import fast_cluster as fc
@@ -288,3 +289,12 @@ def test_a_faulty_vector_is_named(run, vector):
     if vector != [1.0]:
         run("kmeans a.parquet -k 3 --missing skip -o out.npy")
         assert np.load("out.npy").tolist() == [*LABELS, -1]
+
+
+def test_a_sparse_matrix(run):
+    sparse.save_npz("a.npz", sparse.hstack([X, sparse.csr_array((90, 10_000))]))
+    expected = fc.dbscan(X, 0.8, 5).labels.tolist()
+    done = run("dbscan a.npz --eps 0.8 --min-pts 5 --save m.fc --plot p.png")
+    assert done.out.split() == ["cluster", *map(str, expected)]
+    assert run("predict m.fc a.npz").labels == expected
+    assert "is for tables" in run("kmedoids a.npz -k 2 --columns x", 1).err

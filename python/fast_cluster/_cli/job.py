@@ -18,10 +18,10 @@ from .._results.table import Table
 from .._storage.atomic import replacing
 from .features import Features, for_fit, for_model
 from .messages import counted, say
-from .options import HIERARCHIES, KEYWORDS, function_of
+from .options import GRAPH, HIERARCHIES, KEYWORDS, function_of
 from .reading import read_sheet
 from .sheet import Sheet
-from .writing import write_rows
+from .writing import write_graph, write_rows
 
 #: A summary of more clusters or columns is no longer short.
 _CLUSTERS_SHOWN, _COLUMNS_SHOWN = 12, 8
@@ -53,10 +53,15 @@ def run(options: Namespace) -> None:
                 result = clustering = _predict(model, features.X, _keywords(options))
         except ValueError as error:
             raise ValueError(_with_place(error, sheet, features)) from None
-        if not options.quiet:
-            _report(result, clustering, features.X)
         if saved:
             _storage.write(result, saved, with_names=sheet.header is not None)
+        file = output or sys.stdout.buffer
+        if options.command == GRAPH:
+            write_graph(result, file, options.output)
+            file.flush()
+            return
+        if not options.quiet:
+            _report(result, clustering, features.X)
         if picture:
             if options.command in HIERARCHIES:
                 result.plot(labels=clustering, ax=axes)
@@ -65,7 +70,6 @@ def run(options: Namespace) -> None:
             else:
                 clustering.plot(features.X, ax=axes)
             _plot.write(axes, picture, options.plot.suffix[1:] or "png")
-        file = output or sys.stdout.buffer
         write_rows(sheet, features, clustering.labels, file, options.output, options.formulas)
         file.flush()
 
@@ -78,7 +82,8 @@ def _refuse_clashes(options: Namespace) -> None:
     for role, path in paths.items():
         if path is None or (other := roles.setdefault(os.path.realpath(path), role)) == role:
             continue
-        if (other, role) != ("--output", "INPUT") or path.suffix.lower() == ".npy":
+        holds_rows = path.suffix.lower() != ".npy" and options.command != GRAPH
+        if (other, role) != ("--output", "INPUT") or not holds_rows:
             raise ValueError(f"{other} and {role} are the same file, {path}")
 
 

@@ -4,6 +4,7 @@ import inspect
 import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,11 @@ METHODS = {
     "birch": ("birch", "clusters from a one-pass summary of the rows"),
     "online-kmeans": ("OnlineKMeans", "k-means that takes each row once, in order"),
     "choose-k": ("choose_k", "the best of several numbers of clusters"),
+    "knn-graph": ("knn_graph", "each row's nearest rows, as a list of edges"),
 }
 HIERARCHIES = ("linkage", "diana")
+#: The subcommand that writes edges instead of labelled rows.
+GRAPH = "knn-graph"
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _OUTPUT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *PARQUET_SUFFIXES, ".npy")
 TEXT_OPTIONS = ("delimiter", "decimal", "quote", "date_format", "header_line", "footer", "encoding")
@@ -56,12 +60,12 @@ def _delimiter(text: str) -> str:
     return text
 
 
-def _output(text: str) -> Path:
+def _output(suffixes: Sequence[str], text: str) -> Path:
     path = Path(text)
-    if path.suffix.lower() not in ("", *_OUTPUT_SUFFIXES):
+    if path.suffix.lower() not in ("", *suffixes):
         raise ArgumentTypeError(
-            f"cannot write {path.suffix} files, only {', '.join(_OUTPUT_SUFFIXES)}; without -o, "
-            "text goes to standard output"
+            f"cannot write {path.suffix} files, only {', '.join(suffixes)}; without -o, text goes "
+            "to standard output"
         )
     return path
 
@@ -96,6 +100,7 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "max_size": (int, "the most rows in a cluster"),
     "n_neighbors": (int, "how many nearest rows each row is joined to"),
     "resolution": (float, "higher gives more clusters"),
+    "recall": (float, "the share of the true neighbours to find; 1 is exact"),
     "radius": (float, "how far from its leader a row may be"),
     "order": (str, "which rows lead first: rows or density"),
     "standardize": (None, "give each column unit variance first"),
@@ -143,14 +148,14 @@ def build_parser() -> ArgumentParser:
         command = commands.add_parser(name, aliases=aliases, help=purpose, description=purpose)
         command.set_defaults(command=name)
         _add_method(command, name)
-        _add_files(command)
+        _add_files(command, name)
         command.add_argument("--save", type=Path, metavar="MODEL", help="save the result here")
     purpose = "label new rows with a saved model"
     command = commands.add_parser("predict", help=purpose, description=purpose)
     command.set_defaults(command="predict", save=None, weights=None)
     command.add_argument("model", type=Path, metavar="MODEL", help="a file written by --save")
     _add_keyword(command, "n_threads")
-    _add_files(command)
+    _add_files(command, "predict")
     return parser
 
 
@@ -173,6 +178,8 @@ def _add_method(command: ArgumentParser, name: str) -> None:
 def _add_keyword(command: ArgumentParser, keyword: str, default: object = None) -> None:
     """An option that is absent unless given, so that the function's own default applies."""
     read, purpose = KEYWORDS[keyword]
+    if (command.get_default("command"), keyword) == (GRAPH, "k"):
+        purpose = "the number of neighbours"
     flags = ["-k"] * (keyword in ("k", "ks")) + ["--" + keyword.replace("_", "-")]
     if read is None:
         action = BooleanOptionalAction if keyword == "refine" else "store_true"
@@ -184,7 +191,7 @@ def _add_keyword(command: ArgumentParser, keyword: str, default: object = None) 
     command.add_argument(*flags, type=read, required=required, default=SUPPRESS, help=purpose)
 
 
-def _add_files(command: ArgumentParser) -> None:
+def _add_files(command: ArgumentParser, name: str) -> None:
     add = command.add_argument
     add(
         "input",
@@ -197,21 +204,13 @@ def _add_files(command: ArgumentParser) -> None:
     )
     add("--columns", metavar="A,B", help="the columns to use (default: the numeric ones)")
     add("--exclude", metavar="A,B", help="columns to leave out of the default choice")
-    add(
-        "--missing",
-        choices=["stop", "skip"],
-        help="whether a row with a missing value is an error or gets no label (default: stop, "
-        "unless the method takes missing values)",
-    )
-    add("-o", "--output", type=_output, metavar="OUT", help="a .csv, .tsv, .parquet or .npy file")
-    add("--plot", type=Path, metavar="PNG", help="draw the result here (.png, .svg or .pdf)")
+    suffixes = (*_OUTPUT_SUFFIXES, ".npz") if name == GRAPH else _OUTPUT_SUFFIXES
+    add("-o", "--output", type=partial(_output, suffixes), metavar="OUT", help=", ".join(suffixes))
     add("-q", "--quiet", action="store_true", help="report only warnings and errors")
-    add(
-        "--formulas",
-        choices=["keep", "escape"],
-        help="whether text that a spreadsheet would run gets a leading apostrophe "
-        "(default: escape)",
-    )
+    if name == GRAPH:
+        command.set_defaults(missing=None, plot=None)
+    else:
+        _add_labelling(command)
     add = command.add_argument_group("text input, where the file leaves a doubt").add_argument
     add(
         "--delimiter",
@@ -225,3 +224,20 @@ def _add_files(command: ArgumentParser) -> None:
     add("--header-line", type=_whole, metavar="N", help="the line of column names; 0 for none")
     add("--footer", type=_whole, metavar="N", help="how many last lines are not data")
     add("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")
+
+
+def _add_labelling(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--missing",
+        choices=["stop", "skip"],
+        help="whether a row with a missing value is an error or gets no label (default: stop, "
+        "unless the method takes missing values)",
+    )
+    add("--plot", type=Path, metavar="PNG", help="draw the result here (.png, .svg or .pdf)")
+    add(
+        "--formulas",
+        choices=["keep", "escape"],
+        help="whether text that a spreadsheet would run gets a leading apostrophe "
+        "(default: escape)",
+    )

@@ -9,6 +9,8 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from .._extras import needs_extra
+from .._results.graph import Graph
 from .._types import Labels
 from . import numbers
 from .columns import LABEL_COLUMN
@@ -51,7 +53,7 @@ def write_rows(
             pyarrow.parquet.write_table(sheet.table.append_column(name, clusters.to_arrow()), file)
         return
     rows = pl.DataFrame(list(map(_printable, rows)))
-    parts = [rows[start : start + _BATCH_ROWS] for start in range(0, len(rows), _BATCH_ROWS)]
+    parts = list(rows.iter_slices(_BATCH_ROWS))
     if sheet.header or sheet.delimiter is None:
         names = [typed or None for typed in sheet.header or sheet.cells.columns]
         # No column's name starts with a line break, so the header is never taken for numbers.
@@ -63,7 +65,32 @@ def write_rows(
         if formulas is None and any(map(operator.is_not, parts, escaped)):
             say("Warning: put ' before text that a spreadsheet would run; see --formulas.")
         parts = escaped
-    delimiter = _delimiter(sheet.delimiter, suffix)
+    _write_text(parts, file, _delimiter(sheet.delimiter, suffix))
+
+
+def write_graph(graph: Graph, file: BinaryIO, path: Path | None) -> None:
+    """A line for each edge, or for .npy the neighbours, or for .npz a matrix of distances."""
+    suffix = path.suffix.lower() if path else ""
+    if suffix == ".npy":
+        np.save(file, graph.indices)
+        return
+    if suffix == ".npz":
+        with needs_extra("all", "a sparse .npz file"):
+            from scipy.sparse import save_npz
+        save_npz(file, graph.to_scipy())
+        return
+    rows = np.arange(len(graph), dtype=np.int32).repeat(graph.indices.shape[1])
+    edges = pl.DataFrame(
+        {"row": rows, "neighbor": graph.indices.ravel(), "distance": graph.distances.ravel()}
+    )
+    if suffix in PARQUET_SUFFIXES:
+        edges.write_parquet(file)
+    else:
+        header = pl.DataFrame([edges.columns], orient="row")
+        _write_text([header, *edges.iter_slices(_BATCH_ROWS)], file, _delimiter(None, suffix))
+
+
+def _write_text(parts: list[pl.DataFrame], file: BinaryIO, delimiter: str) -> None:
     for part in parts:
         # Python does the writing, so that a full disk or a closed pipe is its usual error.
         text = io.BytesIO()
