@@ -80,7 +80,7 @@ def _has_ties(keys: Data) -> bool:
 
 def _is_order_fixed(frame: Data) -> bool:
     """Whether every shuffle behind a frame's order is followed by a sort without ties."""
-    from dask.dataframe.dask_expr._collection import new_collection
+    from dask._collections import new_collection
     from dask.dataframe.dask_expr._expr import Blockwise
     from dask.dataframe.dask_expr._shuffle import SetIndex, SortValues
 
