@@ -2,7 +2,8 @@
 //!
 //! Cuts are planes across one coordinate, in the space where the metric is a norm (the unit sphere
 //! for angles and great circles). No norm is below the gap in one coordinate, so a row farther from
-//! a cut than the reach of `eps` has no neighbour beyond it.
+//! a cut than the reach of `eps` has no neighbour beyond it. A row without a direction lies at the
+//! centre of the sphere: it has neighbours only if `eps` is at least 1, whose reach spans the radius.
 
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +76,7 @@ pub(super) fn check_metric(metric: &Metric) -> Result<()> {
 }
 
 /// The geometry of checked rows, if the metric is one that cells can serve.
-pub(super) fn geometry<'a>(x: Rows<'a>, metric: &Metric, run: &Run) -> Result<Geometry<'a>> {
+fn geometry<'a>(x: Rows<'a>, metric: &Metric, run: &Run) -> Result<Geometry<'a>> {
     check_metric(metric)?;
     Geometry::new(x.into(), None, metric, run)
 }

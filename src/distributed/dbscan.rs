@@ -8,11 +8,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cells::{cell_part, check_metric, geometry};
+use super::cells::{cell_part, check_metric};
 use super::summary::check_block;
 use crate::dbscan::{check_eps, label};
 use crate::error::ensure;
 use crate::graph::UnionFind;
+use crate::metric::measure;
 use crate::run::Run;
 use crate::weights::Quorum;
 use crate::{DbscanModel, Exemplars, Metric, NOISE, Result, Rows, memory};
@@ -87,12 +88,13 @@ impl CellRows<'_> {
         check_eps(eps)?;
         self.check(run)?;
         let quorum = Quorum::new(min_pts, self.sample_weight)?;
-        let space = geometry(self.x.borrowed(), metric, run)?;
+        check_metric(metric)?;
+        let space = measure(self.x.borrowed().into(), None, metric, run)?;
         if self.ids.is_empty() {
             return Ok((CellLabels { labels: vec![], is_core: vec![] }, CellReport::default()));
         }
         memory::require(32.0 * self.ids.len() as f64, "dbscan")?;
-        let found = label(&space, eps, &quorum, run)?;
+        let found = label(&*space, eps, &quorum, run)?;
         let first_rows = vec![u64::MAX; found.n_clusters];
         let mut report = CellReport { first_rows, ..Default::default() };
         for row in (0..self.ids.len()).filter(|&row| found.is_core[row]) {

@@ -190,7 +190,7 @@ pub(super) fn check_values(x: &Input, name: &str, metric: &Metric, run: &Run) ->
 }
 
 /// The distances from checked features to checked `points`, or among the features themselves.
-pub(super) fn measure<'a>(
+pub(crate) fn measure<'a>(
     rows: Input<'a>,
     points: Option<Input<'a>>,
     metric: &Metric,

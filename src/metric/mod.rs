@@ -19,7 +19,7 @@ mod tabulate;
 use std::ops::Range;
 
 pub(crate) use coordinates::{Coordinates, Geometry};
-pub(crate) use dataset::{Dataset, space_between};
+pub(crate) use dataset::{Dataset, measure, space_between};
 pub use exemplars::Exemplars;
 pub(crate) use formula::{EARTH_RADIUS_KM, Finish, SPHERE_RESOLUTION};
 pub use gower::{ColumnType, Gower};

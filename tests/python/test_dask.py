@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 from scipy.spatial import cKDTree
 from support import blobs, run_python
 
@@ -28,6 +29,7 @@ SIZES = (0, 1500, 1, 0, 2400, 99, 0)
 X = blobs(sum(SIZES), 3, 5)
 WEIGHTS = np.random.default_rng(1).choice([0, 1, 2.5], len(X))
 START = X[:5]
+KM = "haversine_km"
 assert_close = partial(np.testing.assert_allclose, rtol=1e-9, atol=1e-11)
 
 
@@ -382,6 +384,27 @@ def test_dbscan_equals_the_fit_in_memory(case):
     np.testing.assert_array_equal(found.predict(new), expected.predict(new))
 
 
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("eps", [0.002, 0.6, 1.0])
+def test_dbscan_with_rows_that_have_no_direction(metric, eps):
+    rows = X[:600] * (np.arange(600) % 7 > 0)[:, None]
+    found = fcd.dbscan(da.from_array(rows, chunks=(100, 3)), eps, 4, metric=metric)
+    assert_same_fit(found, fc.dbscan(rows, eps, 4, metric=metric), *DBSCAN)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "i8", "?"])
+def test_narrow_and_integer_blocks(dtype):
+    rows = (X[:600] > 0 if dtype == "?" else X[:600] + 20).astype(dtype)
+    blocks = da.from_array(rows, chunks=(250, 3))
+    assert_same_fit(fcd.dbscan(blocks, 1, 4), fc.dbscan(rows, 1, 4), *DBSCAN)
+    assert_close(fcd.kmeans(blocks, 1).centers[0], rows.mean(0, float), rtol=1e-6)
+
+
+def test_sparse_blocks_are_refused():
+    with pytest.raises(TypeError, match="need dense ones"):
+        fcd.kmeans(uneven(X).map_blocks(csr_array), 2)
+
+
 def test_dbscan_through_several_stages_of_exchange():
     rows = np.random.default_rng(0).normal(size=(20_000, 2)).cumsum(0) * [1, 100]
     blocks = da.from_array(rows, chunks=(450, 2))
@@ -463,8 +486,7 @@ def at_row_2000(values, value):
         (lambda: fcd.gmm(uneven(X), 2, sample_weight=at_row_2000(WEIGHTS, -1)), "row 2000"),
         (lambda: fcd.gmm(uneven(X), 2, init=at_row_2000(0 * WEIGHTS, 2)), "row 2000"),
         (lambda: fcd.birch(uneven(X), sample_weight=at_row_2000(WEIGHTS, 0.5)), "row 2000"),
-        (lambda: fcd.kmeans(uneven(at_row_2000(X, 0)), 2, metric="cosine"), "row 2000"),
-        (lambda: fcd.dbscan(uneven(at_row_2000(X, 0)), 1, 2, metric="cosine"), "row 2000"),
+        (lambda: fcd.dbscan(uneven(at_row_2000(0 * X[:, :2], 91)), 1, 2, metric=KM), "row 2000"),
         (lambda: fcd.dbscan(uneven(X), 1, 2, metric="haversine_km"), "2 columns"),
         (lambda: fcd.dbscan(uneven(X), 1, 2, metric="precomputed"), "metric must be"),
         (lambda: fcd.dbscan(uneven(X), 1, 2, metric=fc.Gower()), "metric must be"),

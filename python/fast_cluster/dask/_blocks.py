@@ -85,6 +85,11 @@ def no_rows(name: str, X: Data) -> Data:
         )
     if not isinstance(X, da.Array):
         return X._meta
+    if hasattr(X._meta, "nnz"):
+        raise TypeError(
+            f"{name} has sparse blocks, but fits on Dask need dense ones: pass {name}.compute() to "
+            "the functions of fast_cluster, which take SciPy's sparse matrices"
+        )
     if X.ndim not in (1, 2) or math.isnan(X.shape[-1] if X.ndim == 2 else 0):
         raise ValueError(f"{name} must be rows by known columns, but has shape {X.shape}")
     return np.empty((0, *X.shape[1:]), X.dtype)
