@@ -33,3 +33,14 @@ class Job(SimpleNamespace):
             digest.update(f"{name} {array.dtype} {array.shape}".encode())
             digest.update(array.view(np.uint8).data)
         return digest.hexdigest()[:20]
+
+
+def sparse_job(X: Any, **parameters: Any) -> Job:
+    """A job on a CSR matrix, which :func:`sparse_rows` puts together again."""
+    return Job(data=X.data, indices=X.indices, indptr=X.indptr, width=X.shape[1], **parameters)
+
+
+def sparse_rows(job: Job) -> Any:
+    from scipy.sparse import csr_matrix
+
+    return csr_matrix((job.data, job.indices, job.indptr), (len(job.indptr) - 1, job.width))

@@ -78,7 +78,7 @@ pub(super) fn check_metric(metric: &Metric) -> Result<()> {
 /// The geometry of checked rows, if the metric is one that cells can serve.
 fn geometry<'a>(x: Rows<'a>, metric: &Metric, run: &Run) -> Result<Geometry<'a>> {
     check_metric(metric)?;
-    Geometry::new(x.into(), None, metric, run)
+    Geometry::new(x.into(), metric, run)
 }
 
 /// The most that two rows within `eps` differ by in a coordinate, with room for rounding.

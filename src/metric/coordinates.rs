@@ -43,7 +43,8 @@ impl<'a> Coordinates<'a> {
         })
     }
 
-    /// False only for a row that could not be made a unit vector, and so has zero coordinates.
+    /// False only for a row that could not be made a unit vector. Its coordinates are zero,
+    /// unless it has been [set apart](Geometry::with_zero_rows_apart).
     pub(crate) fn has_direction(&self, row: usize) -> bool {
         self.normalizers.as_ref().is_none_or(|all| all[row].has_direction())
     }
@@ -182,19 +183,37 @@ pub(crate) struct Geometry<'a> {
 }
 
 impl<'a> Geometry<'a> {
-    /// From `rows` to `points`, or among the rows themselves.
-    pub(crate) fn new(
+    /// Among the rows, of which those without a direction are at the origin.
+    pub(crate) fn new(rows: Input<'a>, metric: &Metric, run: &Run) -> Result<Self> {
+        Self::build(rows, None, metric, 0.0, run)
+    }
+
+    /// From `rows` to `points`, or among the rows themselves. Each that has no direction is at the
+    /// greatest distance from all others.
+    pub(super) fn with_zero_rows_apart(
         rows: Input<'a>,
         points: Option<Input<'a>>,
         metric: &Metric,
         run: &Run,
     ) -> Result<Self> {
+        Self::build(rows, points, metric, 4.0, run)
+    }
+
+    fn build(
+        rows: Input<'a>,
+        points: Option<Input<'a>>,
+        metric: &Metric,
+        spacing: f64,
+        run: &Run,
+    ) -> Result<Self> {
         let (transform, norm, finish) = geometric(metric)?;
-        let rows = Arc::new(Coordinates::named(rows, "X", transform, run)?);
-        let points = match points {
-            Some(points) => Arc::new(Coordinates::named(points, "Y", transform, run)?),
-            None => Arc::clone(&rows),
+        let side = |x, name, spacing| {
+            let mut side = Coordinates::named(x, name, transform, run)?;
+            side.normalizers.iter_mut().for_each(|all| Normalizer::set_apart(all, spacing));
+            Result::<_>::Ok(Arc::new(side))
         };
+        let rows = side(rows, "X", spacing)?;
+        let points = points.map_or_else(|| Ok(Arc::clone(&rows)), |y| side(y, "Y", -spacing))?;
         Ok(Self { rows, points, norm, finish })
     }
 

@@ -211,7 +211,7 @@ pub(crate) fn measure<'a>(
             Box::new(GowerSpace::new(rows.into_dense(run)?, points, gower)?)
         }
         Formula::Geometric(..) => {
-            let geometry = Geometry::new(rows, points, metric, run)?;
+            let geometry = Geometry::with_zero_rows_apart(rows, points, metric, run)?;
             if geometry.rows.has_zero_rows() || geometry.points.has_zero_rows() {
                 Box::new(WithZeroRows(geometry))
             } else {

@@ -1,7 +1,8 @@
 //! Rows as unit vectors, for the cosine and the correlation.
 //!
 //! A zero row, or a constant one if rows are centred, has no direction. It is at distance 1 from
-//! every other row, which no coordinates can express.
+//! every other row, which no coordinates can express. So its coordinates are far from all others,
+//! which lets a search skip it, and its distances are put right afterwards.
 
 use std::ops::Range;
 
@@ -15,16 +16,23 @@ use crate::{Input, Result};
 pub(super) struct Normalizer {
     shift: f64,
     factor: f64,
+    offset: f64,
 }
 
 impl Normalizer {
     #[inline(always)]
     pub(super) fn apply(self, value: f64) -> f64 {
-        (value - self.shift) * self.factor
+        (value - self.shift) * self.factor + self.offset
     }
 
     pub(super) fn has_direction(self) -> bool {
         self.factor != 0.0
+    }
+
+    /// Puts each row without a direction at a place of its own, a multiple of `step` from the rest.
+    pub(super) fn set_apart(all: &mut [Self], step: f64) {
+        let zero_rows = all.iter_mut().filter(|normalizer| !normalizer.has_direction());
+        zero_rows.zip(1_u32..).for_each(|(own, rank)| own.offset = step * f64::from(rank));
     }
 
     pub(super) fn of_rows(x: &Input, centered: bool, run: &Run) -> Result<Vec<Self>> {
@@ -86,7 +94,7 @@ impl Normalizer {
         }
         // A power of two keeps tiny rows' squares from vanishing, and rounds nothing.
         let scale = 1.0 / f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
-        Self { shift, factor: scale / scaled_squares(scale).sqrt() }
+        Self { shift, factor: scale / scaled_squares(scale).sqrt(), offset: 0.0 }
     }
 }
 

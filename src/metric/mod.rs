@@ -14,6 +14,7 @@ mod mismatch;
 mod precomputed;
 mod products;
 mod sparse;
+mod sparse_bounds;
 mod tabulate;
 
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub(crate) use formula::{EARTH_RADIUS_KM, Finish, SPHERE_RESOLUTION};
 pub use gower::{ColumnType, Gower};
 pub(crate) use precomputed::Matrix;
 pub(crate) use sparse::SparseSpace;
+pub(crate) use sparse_bounds::Threshold;
 pub(crate) use tabulate::{condensed, rectangle, square};
 
 use crate::error::invalid;
@@ -135,7 +137,7 @@ pub(crate) trait Space: Sync {
         None
     }
 
-    /// Coordinates that hold for all but the rows without a direction, if there are such rows.
+    /// If some rows have no direction, coordinates that put those far from all, and not at 1.
     fn with_zero_rows(&self) -> Option<&Geometry<'_>> {
         None
     }

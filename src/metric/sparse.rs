@@ -22,7 +22,7 @@ use crate::{Result, SparseRows, memory};
 const CANCELLED: f64 = 1e-3;
 
 /// What is summed over the columns.
-pub(crate) enum Sum {
+pub(super) enum Sum {
     Squares(Finish),
     Magnitudes,
     Largest,
@@ -45,11 +45,11 @@ pub(crate) struct Side<'a> {
 pub(crate) struct SparseSpace<'a> {
     pub(crate) rows: Arc<Side<'a>>,
     pub(crate) points: Arc<Side<'a>>,
-    pub(crate) sum: Sum,
+    pub(super) sum: Sum,
     /// The input's number of columns, used or not.
-    dims: f64,
+    pub(super) dims: f64,
     /// Whether sizes and overlaps are whole numbers, so that no sum of them rounds.
-    is_whole: bool,
+    pub(super) is_whole: bool,
 }
 
 impl<'a> SparseSpace<'a> {
@@ -92,12 +92,16 @@ impl<'a> SparseSpace<'a> {
         Ok(Self { rows, points, sum, dims: dims as f64, is_whole })
     }
 
+    pub(super) fn is_centered(&self) -> bool {
+        !self.rows.backgrounds.is_empty() || !self.points.backgrounds.is_empty()
+    }
+
     pub(crate) fn is_among_rows(&self) -> bool {
         Arc::ptr_eq(&self.rows, &self.points)
     }
 
     /// For each column, the positions among `points` of those that store it, with their values.
-    pub(crate) fn postings(&self, points: &[u32]) -> Result<SparseRows<'static>> {
+    fn postings(&self, points: &[u32]) -> Result<SparseRows<'static>> {
         let entries = || {
             points.iter().zip(0..).flat_map(|(&point, at)| {
                 self.points.stored(point as usize).map(move |(column, value)| (column, at, value))
@@ -130,7 +134,7 @@ impl<'a> SparseSpace<'a> {
 
     /// A pair's distance from its summed overlap: to twelve digits, or if `exact` to the last bit.
     #[inline(always)]
-    pub(crate) fn distance_from(&self, row: usize, point: usize, overlap: f64, exact: bool) -> f64 {
+    fn distance_from(&self, row: usize, point: usize, overlap: f64, exact: bool) -> f64 {
         let (a, b) = (self.rows.sizes[row], self.points.sizes[point]);
         let key = a + b - overlap;
         let is_sound = |key: f64, sizes: f64| self.is_whole || !exact && key > CANCELLED * sizes;
@@ -139,7 +143,7 @@ impl<'a> SparseSpace<'a> {
             Sum::Jaccard => return jaccard(key, a + b),
             Sum::Largest if overlap == 0.0 => return a.max(b),
             Sum::Magnitudes if is_sound(key, a + b) => return key,
-            Sum::Squares(Finish::Halve) if self.rows.backgrounds.is_empty() && overlap == 0.0 => {
+            Sum::Squares(Finish::Halve) if !self.is_centered() && overlap == 0.0 => {
                 return if row == point && self.is_among_rows() { 0.0 } else { 1.0 };
             }
             Sum::Squares(finish) => {
@@ -241,13 +245,13 @@ impl<'a> Side<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn background(&self, row: usize) -> f64 {
+    fn background(&self, row: usize) -> f64 {
         self.backgrounds.get(row).copied().unwrap_or(0.0)
     }
 
     /// A row's columns, and how far its coordinates there are from its background.
     #[inline(always)]
-    pub(crate) fn stored(&self, row: usize) -> impl Iterator<Item = (u32, f64)> + Clone {
+    fn stored(&self, row: usize) -> impl Iterator<Item = (u32, f64)> + Clone {
         let background = self.background(row);
         self.matrix.entries(row).map(move |(column, value)| (column, value - background))
     }

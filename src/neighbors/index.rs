@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::inverted::Inverted;
 use super::scan::Scan;
 use super::{KdTree, STRIP, Workload, plan};
 use crate::Result;
@@ -21,6 +22,7 @@ pub(crate) struct Index<'s> {
 pub(super) enum Strategy<'s> {
     Tree(Trees),
     Scan(Scan<'s>),
+    Inverted(Inverted<'s>),
 }
 
 pub(super) struct Trees {
@@ -39,19 +41,28 @@ impl Trees {
 impl<'s> Index<'s> {
     /// Prepares to search among the rows of a space, of which there must be some.
     pub(crate) fn among(space: &'s dyn Space, workload: Workload, run: &Run) -> Result<Self> {
-        Ok(Self { space, strategy: plan::choose(space, true, workload, run)? })
+        Self::new(space, true, workload, run)
     }
 
     /// Prepares to search the points of a space for its rows. There must be some of both.
     pub(crate) fn between(space: &'s dyn Space, workload: Workload, run: &Run) -> Result<Self> {
-        Ok(Self { space, strategy: plan::choose(space, false, workload, run)? })
+        Self::new(space, false, workload, run)
+    }
+
+    fn new(space: &'s dyn Space, is_among: bool, workload: Workload, run: &Run) -> Result<Self> {
+        // Rows without a direction are out of reach, whether they are at 1 or farther.
+        let space = match (space.with_zero_rows(), workload) {
+            (Some(geometry), Workload::Radius(..1.0)) => geometry,
+            _ => space,
+        };
+        Ok(Self { space, strategy: plan::choose(space, is_among, workload, run)? })
     }
 
     /// The tree of the points and its norm, for walks of the caller's own.
     pub(crate) fn tree(&self) -> Option<(&KdTree, Norm)> {
         match &self.strategy {
             Strategy::Tree(trees) => Some((&trees.points, trees.norm)),
-            Strategy::Scan(_) => None,
+            Strategy::Scan(_) | Strategy::Inverted(_) => None,
         }
     }
 
@@ -60,6 +71,7 @@ impl<'s> Index<'s> {
         match &self.strategy {
             Strategy::Tree(trees) => &trees.points.ids,
             Strategy::Scan(scan) => &scan.points,
+            Strategy::Inverted(inverted) => &inverted.points,
         }
     }
 
@@ -68,6 +80,7 @@ impl<'s> Index<'s> {
         match &self.strategy {
             Strategy::Tree(trees) => &trees.of_rows().ids,
             Strategy::Scan(scan) => scan.rows(),
+            Strategy::Inverted(inverted) => &inverted.rows,
         }
     }
 

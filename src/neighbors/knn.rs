@@ -42,7 +42,7 @@ impl Index<'_> {
                     },
                 )?;
             }
-            Strategy::Scan(_) | Strategy::Tree(_) => {
+            Strategy::Scan(_) | Strategy::Tree(_) | Strategy::Inverted(_) => {
                 let query = |_: &T, at| Some(Query::outside(at as u32));
                 self.nearest_for_all(pass, &mut values, query, answer, run)?;
             }
@@ -107,10 +107,26 @@ pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<u
     Ok((rows.into_iter().map(AtomicU32::into_inner).collect(), distances))
 }
 
+/// Core distances that were found with the rows without a direction far from all. Corrects them,
+/// unless some other row's is so long that it would need a new search.
+pub(crate) fn admit_zero_cores(geometry: &Geometry, cores: &mut [f64]) -> bool {
+    let has_direction = |row| geometry.rows.has_direction(row);
+    cores.iter_mut().enumerate().all(|(row, core)| {
+        *core = if has_direction(row) { *core } else { core.min(1.0) };
+        *core <= 1.0
+    })
+}
+
 /// Each row's distance to its `k`th nearest other row, of which there must be that many.
 pub(crate) fn kth_distances(space: &dyn Space, k: usize, run: &Run) -> Result<Vec<f64>> {
     if k == 0 {
         return Ok(vec![0.0; space.n_rows()]);
+    }
+    if let Some(geometry) = space.with_zero_rows() {
+        let mut cores = kth_distances(geometry, k, run)?;
+        if admit_zero_cores(geometry, &mut cores) {
+            return Ok(cores);
+        }
     }
     if let Some(geometry) = space.geometry().filter(|geometry| plan::is_small(geometry)) {
         return kth_of_all_keys(geometry, k, run);

@@ -4,6 +4,7 @@
 mod cache;
 mod distinct;
 mod index;
+mod inverted;
 mod kd_build;
 mod kd_tree;
 mod knn;
@@ -23,7 +24,7 @@ pub(crate) use cache::search_model;
 pub(crate) use distinct::Distinct;
 pub(crate) use index::Index;
 pub(crate) use kd_tree::{KdTree, Packet};
-pub(crate) use knn::{knn_lists, kth_distances};
+pub(crate) use knn::{admit_zero_cores, knn_lists, kth_distances};
 pub(crate) use nearest::{Components, Cores, Neighbor, Pass, Query, Ties};
 pub(crate) use plan::Workload;
 pub(crate) use radius::Visitor;

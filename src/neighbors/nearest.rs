@@ -158,6 +158,13 @@ impl Index<'_> {
                 batch.search(run)?;
                 batch.finish(&mut |at, found, limit| answer(state, at, found, limit), run)?;
             }
+            Strategy::Inverted(inverted) => {
+                let queries: Vec<_> =
+                    positions.clone().filter_map(|at| Some((at, query(state, at)?))).collect();
+                let answer =
+                    &mut |at, found: &mut [Neighbor], limit| answer(state, at, found, limit);
+                inverted.nearest(pass, &queries, answer, run)?;
+            }
             Strategy::Tree(trees) => {
                 let mut walker = Walker::new(&trees.points, trees.rows.as_ref(), trees.norm, pass);
                 for (leaf, part) in trees.of_rows().leaves_of(positions.clone()) {

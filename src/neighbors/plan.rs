@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::index::{Strategy, Trees};
+use super::inverted::Inverted;
 use super::scan::Scan;
 use super::{KdTree, STRIP, tree_search};
 use crate::kernel::{BLOCK, Norm};
-use crate::metric::{Coordinates, Geometry, Space, all};
+use crate::metric::{Coordinates, Geometry, Space, SparseSpace, all};
 use crate::quantize::Precision;
 use crate::rng::Rng;
 use crate::run::Run;
@@ -41,6 +42,7 @@ pub(crate) enum Workload {
 #[cfg_attr(not(test), expect(dead_code))]
 pub(super) enum Forced {
     Tree,
+    Inverted,
     Scan { filters: bool, pairs_once: bool },
 }
 
@@ -65,6 +67,9 @@ pub(super) fn choose<'s>(
     if let Workload::Nearest(k) = workload {
         memory::require(64.0 * STRIP as f64 * k as f64, "a search for so many neighbours")?;
     }
+    if let Some(sparse) = inverts(space, workload) {
+        return Ok(Strategy::Inverted(Inverted::new(sparse, workload, run)?));
+    }
     let Some(geometry) = space.geometry() else {
         return Ok(Strategy::Scan(Scan::of_distances(space, is_among, run)?));
     };
@@ -83,6 +88,22 @@ pub(super) fn choose<'s>(
         None => Scan::exact(geometry, order.unwrap_or_else(|| all(space.n_points())), is_among),
     };
     Ok(Strategy::Scan(scan))
+}
+
+/// The sparse rows of a space, if an inverted index serves them better than a scan.
+pub(crate) fn inverts<'s>(space: &'s dyn Space, workload: Workload) -> Option<&'s SparseSpace<'s>> {
+    let sparse = space.sparse().filter(|sparse| sparse.has_bounds())?;
+    let pays = match (forced(), workload) {
+        (Some(forced), _) => forced == Forced::Inverted,
+        (None, Workload::Nearest(_)) => true,
+        // Where rows are near without sharing a column, a scan skips what is joined already.
+        (None, Workload::Radius(radius)) => {
+            let mut rngs = (Rng::new(0), Rng::new(1));
+            let pairs = rngs.0.spread(space.n_rows(), 16).zip(rngs.1.spread(space.n_points(), 16));
+            pairs.filter(|&(row, point)| sparse.least_apart(row, point) <= radius).count() < 8
+        }
+    };
+    pays.then_some(sparse)
 }
 
 /// A tree of the points, if one is worth trying, and whether it beats a scan.

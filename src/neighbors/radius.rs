@@ -44,6 +44,7 @@ impl Index<'_> {
         match &self.strategy {
             _ if positions.is_empty() => Ok(()),
             Strategy::Tree(trees) => trees.radius(positions, limit, visitor, run),
+            Strategy::Inverted(inverted) => inverted.radius(positions, limit, visitor, run),
             Strategy::Scan(scan) => {
                 scan.radius(positions, limit, 0..scan.n_blocks(), visitor, run).map(drop)
             }

@@ -11,7 +11,7 @@ use crate::quantize::at_every_precision;
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::weights::Quorum;
-use crate::{Metric, Points};
+use crate::{Input, Metric, Points, SparseRows};
 
 const METRICS: [Metric; 6] = [
     Metric::Euclidean,
@@ -48,6 +48,7 @@ fn in_every_way(dims: usize, filters_apply: bool, test: impl Fn(&Run) + Sync) {
     };
     pool.install(|| {
         with(Forced::Tree);
+        with(Forced::Inverted);
         for pairs_once in [false, true] {
             with(Forced::Scan { filters: false, pairs_once });
         }
@@ -93,11 +94,28 @@ fn tree_lengths(lists: &[Vec<(f64, u32)>], cores: &[f64]) -> Vec<f64> {
     lengths
 }
 
-fn check(seed: u64, (len, dims, k): (usize, usize, usize), shape: usize, metric: &Metric) {
-    let (values, run) = (draw(seed, len, dims, shape), &Run::current());
-    let dataset =
-        Dataset::new(Points::new(values, len, dims).into(), Some(metric), false, None, run)
-            .unwrap();
+/// Words of unequal frequency with few different values, so that ties, copies and empty rows are
+/// common.
+fn draw_sparse(seed: u64, len: usize, shape: usize) -> SparseRows<'static> {
+    let mut rng = Rng::new(seed);
+    let (mut rows, mut columns, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    for row in 0..len as u32 {
+        for _ in 0..rng.below(7) {
+            rows.push(row);
+            columns.push((200.0 * rng.uniform().powi(2 + shape as i32 % 2 * 4)) as u32);
+            values.push(match shape {
+                0 | 1 => 1.0 + rng.below(2) as f64,
+                2 | 3 => 0.1 * rng.below(5) as f64 - 0.15,
+                _ => rng.uniform() * 1e5f64.powi(rng.below(3) as i32),
+            });
+        }
+    }
+    SparseRows::from_coordinates(&rows, &columns, &values, (len, 1 << 20)).unwrap()
+}
+
+fn check(seed: u64, x: Input, k: usize, metric: &Metric) {
+    let (len, dims, run) = (x.n_rows(), x.n_columns(), &Run::current());
+    let dataset = Dataset::new(x, Some(metric), false, None, run).unwrap();
     let space = &*dataset.space(run).unwrap();
     let lists = oracle(space);
     let nearest: Vec<_> = lists.iter().flat_map(|list| &list[..k]).copied().collect();
@@ -110,28 +128,37 @@ fn check(seed: u64, (len, dims, k): (usize, usize, usize), shape: usize, metric:
     };
     let is_core: Vec<bool> = kth.iter().map(|&kth| kth <= radius).collect();
     let clusters = std::sync::OnceLock::new();
-    in_every_way(dims, matches!(metric, Metric::Euclidean | Metric::Cosine), |run| {
-        let way = FORCED.get();
-        let (rows, distances) = knn_lists(space, k, run).unwrap();
-        assert!(distances.into_iter().zip(rows).eq(nearest.iter().copied()), "{way:?}");
-        assert!(kth_distances(space, k, run).unwrap() == kth, "{way:?}");
-        let (edges, _) = reachability_tree(space, k, run).unwrap();
-        assert!(edges.iter().map(|edge| &edge.length).eq(&lengths), "{way:?}");
+    in_every_way(
+        dims,
+        space.sparse().is_none() && matches!(metric, Metric::Euclidean | Metric::Cosine),
+        |run| {
+            let way = FORCED.get();
+            let (rows, distances) = knn_lists(space, k, run).unwrap();
+            assert!(distances.into_iter().zip(rows).eq(nearest.iter().copied()), "{way:?}");
+            assert!(kth_distances(space, k, run).unwrap() == kth, "{way:?}");
+            let (edges, _) = reachability_tree(space, k, run).unwrap();
+            assert!(edges.iter().map(|edge| &edge.length).eq(&lengths), "{way:?}");
 
-        let index = Index::among(space, Workload::Radius(radius), run).unwrap();
-        let labels: Vec<u32> = index.point_ids().iter().map(|&row| label(row)).collect();
-        let labels = index.components(labels, run).unwrap();
-        let limit = index.largest_key_within(radius);
-        let found = index.lowest_within(&all(len), limit, &labels, run).unwrap();
-        assert!(index.row_ids().iter().map(|&row| lowest(row)).eq(found), "{way:?}");
-        let fit =
-            crate::dbscan::label(space, radius, &Quorum::new(k as f64 + 1.0, None).unwrap(), run)
-                .unwrap();
-        assert!(
-            fit.is_core == is_core && *clusters.get_or_init(|| fit.labels.clone()) == fit.labels,
-            "{way:?}"
-        );
-    });
+            let index = Index::among(space, Workload::Radius(radius), run).unwrap();
+            let labels: Vec<u32> = index.point_ids().iter().map(|&row| label(row)).collect();
+            let labels = index.components(labels, run).unwrap();
+            let limit = index.largest_key_within(radius);
+            let found = index.lowest_within(&all(len), limit, &labels, run).unwrap();
+            assert!(index.row_ids().iter().map(|&row| lowest(row)).eq(found), "{way:?}");
+            let fit = crate::dbscan::label(
+                space,
+                radius,
+                &Quorum::new(k as f64 + 1.0, None).unwrap(),
+                run,
+            )
+            .unwrap();
+            assert!(
+                fit.is_core == is_core
+                    && *clusters.get_or_init(|| fit.labels.clone()) == fit.labels,
+                "{way:?}"
+            );
+        },
+    );
 }
 
 proptest! {
@@ -150,7 +177,30 @@ proptest! {
         shape in 0..6usize,
         metric in prop::sample::select(&METRICS[..]),
     ) {
-        check(seed, size, shape, &metric);
+        let (len, dims, k) = size;
+        check(seed, Points::new(draw(seed, len, dims, shape), len, dims).into(), k, &metric);
+    }
+
+    #[test]
+    fn the_inverted_index_agrees_with_all_pairs(
+        seed: u64,
+        len in 64..150usize,
+        k in prop::sample::select(vec![1, 3, 20]),
+        shape in 0..6usize,
+    ) {
+        use Metric::*;
+        for metric in [Euclidean, Cosine, Manhattan, Hamming, Jaccard] {
+            check(seed, draw_sparse(seed, len, shape).into(), k, &metric);
+        }
+    }
+}
+
+#[test]
+fn rows_without_a_direction_agree_with_all_pairs() {
+    for (seed, k) in [(0, 2), (1, 5), (2, 60)] {
+        let mut rng = Rng::new(seed);
+        let values: Vec<f64> = (0..2 * 80).map(|_| rng.below(5) as f64 - 2.0).collect();
+        check(seed, Points::new(values, 80, 2).into(), k, &Metric::Cosine);
     }
 }
 

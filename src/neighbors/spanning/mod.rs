@@ -7,9 +7,10 @@ mod boruvka;
 mod prim;
 
 use crate::Result;
-use crate::metric::Space;
-use crate::neighbors::plan::is_small;
-use crate::neighbors::{Distinct, Index, Workload, kth_distances};
+use crate::graph::UnionFind;
+use crate::metric::{Geometry, Space};
+use crate::neighbors::plan::{inverts, is_small};
+use crate::neighbors::{Distinct, Index, Workload, admit_zero_cores, kth_distances};
 use crate::rng::Rng;
 use crate::run::{Run, split_by_lengths};
 
@@ -42,6 +43,15 @@ pub(crate) fn reachability_tree(
     k: usize,
     run: &Run,
 ) -> Result<(Vec<Edge>, Vec<f64>)> {
+    if let Some(geometry) = space.with_zero_rows() {
+        let (edges, mut cores) = reachability_tree(geometry, k, run)?;
+        if admit_zero_cores(geometry, &mut cores) {
+            return Ok((through_zero_row(geometry, edges), cores));
+        }
+    }
+    if inverts(space, Workload::Nearest(k)).is_some() && space.n_rows() > 1 {
+        return by_search(space, k, run);
+    }
     let Some(geometry) = space.geometry() else { return by_prim(space, k, run) };
     if !is_small(geometry) {
         return by_search(space, k, run);
@@ -50,6 +60,18 @@ pub(crate) fn reachability_tree(
     edges.iter_mut().for_each(|edge| edge.length = geometry.key_to_distance(edge.length));
     geometry.keys_to_distances(&mut cores);
     Ok((edges, cores))
+}
+
+/// Replaces the edges longer than 1 by edges to a row without a direction, which is at 1 from all.
+fn through_zero_row(geometry: &Geometry, mut edges: Vec<Edge>) -> Vec<Edge> {
+    let len = geometry.n_rows();
+    let hub = (0..len).find(|&row| !geometry.rows.has_direction(row)).unwrap_or(0) as u32;
+    edges.retain(|edge| edge.length <= 1.0);
+    let parts = UnionFind::new(len);
+    edges.iter().for_each(|edge| _ = parts.union(edge.a, edge.b));
+    let others = (0..len as u32).filter(|&row| row != hub && parts.find(row) == row);
+    edges.extend(others.map(|row| Edge { a: row.min(hub), b: row.max(hub), length: 1.0 }));
+    edges
 }
 
 fn by_prim(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
