@@ -34,6 +34,7 @@ mod kmeans;
 mod kmedoids;
 mod knn_graph;
 mod labels;
+mod leaders;
 mod memory;
 mod metric;
 mod neighbors;
@@ -73,6 +74,7 @@ pub use kmeans::{
 pub use kmedoids::{KMedoids, KMedoidsInit, KMedoidsModel, KMedoidsOptions, kmedoids};
 pub use knn_graph::{Graph, KnnGraphOptions, knn_graph};
 pub use labels::NOISE;
+pub use leaders::{LeaderOrder, Leaders, LeadersOptions, leaders};
 pub use metric::{ColumnType, Exemplars, Gower, Metric};
 pub use ndarray;
 pub use neighbors::PredictCache;

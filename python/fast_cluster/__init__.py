@@ -19,6 +19,7 @@ from ._methods.hierarchy import linkage
 from ._methods.kmeans import KMeansResult, OnlineKMeans, kmeans
 from ._methods.kmedoids import KMedoidsResult, kmedoids
 from ._methods.knn_graph import knn_graph
+from ._methods.leaders import LeadersResult, leaders
 from ._methods.scores import distances, silhouette, silhouette_samples
 from ._pickles import register_old_modules
 from ._results.base import Clustering, ConvergenceWarning, Model, Result
@@ -46,6 +47,7 @@ __all__ = [
     "HdbscanResult",
     "KMeansResult",
     "KMedoidsResult",
+    "LeadersResult",
     "Model",
     "MonotheticResult",
     "OnlineKMeans",
@@ -65,6 +67,7 @@ __all__ = [
     "kmeans",
     "kmedoids",
     "knn_graph",
+    "leaders",
     "linkage",
     "load",
     "monothetic",

@@ -17,6 +17,7 @@ mod input;
 mod kmeans;
 mod kmedoids;
 mod knn_graph;
+mod leaders;
 mod metric;
 mod runner;
 mod scores;
@@ -64,6 +65,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     kmedoids::register(module)?;
     knn_graph::register(module)?;
     module.add_class::<cache::PredictCache>()?;
+    leaders::register(module)?;
     scores::register(module)?;
     // Nothing imports all of a private module, and the stub need not list every name twice.
     module.delattr("__all__")

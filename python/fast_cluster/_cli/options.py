@@ -18,6 +18,7 @@ METHODS = {
     "kmedoids": ("kmedoids", "k clusters around actual rows, in any metric"),
     "dbscan": ("dbscan", "dense clusters of any shape, and noise"),
     "hdbscan": ("hdbscan", "clusters of any shape and density, and noise"),
+    "leaders": ("leaders", "near-duplicates: all rows within a radius of a leading one"),
     "linkage": ("linkage", "a hierarchy built by merging, then cut"),
     "diana": ("diana", "a hierarchy built by splitting, then cut"),
     "monothetic": ("monothetic", "clusters defined by rules on two-valued columns"),
