@@ -40,7 +40,9 @@ def test_it_is_the_sequential_rule_with_ties_at_the_radius(order, n, dims, metri
 @pytest.mark.parametrize("order", ORDERS)
 def test_fingerprints_dense_and_sparse(order):
     rng = np.random.default_rng(0)
-    X = (rng.random((30, 1024)) < 0.02)[rng.integers(30, size=900)] & (rng.random((900, 1024)) < 0.8)
+    X = (rng.random((30, 1024)) < 0.02)[rng.integers(30, size=900)] & (
+        rng.random((900, 1024)) < 0.8
+    )
     D = cdist(X, X, "jaccard")
     for rows in (X, sparse.csr_array(X)):
         for radius in (0.25, 0.4, 1):
