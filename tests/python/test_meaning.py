@@ -223,6 +223,11 @@ def test_rows_in_order_may_have_other_units_or_another_index():
     assert_allclose(cut.summary(shuffled).b, expected)
 
 
+def test_reordered_names_of_leaves_are_refused():
+    with pytest.raises(ValueError, match="the index of labels"):
+        fc.linkage(ROWS).plot(labels=MIXED.sort_values("a").kind, ax=_plot.detached_axes())
+
+
 def test_a_trees_clusters_describe_any_rows():
     fit = fc.birch(ROWS, 3).tree.cluster(3)
     assert_allclose(fit.summary(ROWS[::-1]).a, fit.summary(ROWS).a)

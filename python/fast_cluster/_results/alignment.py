@@ -33,12 +33,17 @@ def labels_for(
         raise ValueError(
             "X has the fitted rows in another order: pass them in the order of the fit"
         )
-    if order and isinstance(X, Frame) and X.n_rows == len(labels) and order.is_broken_by(X.index):
-        raise ValueError(
-            "the index of X has the fitted rows in another order: pass them in the order of the "
-            "fit, or if they already are, pass X.reset_index(drop=True)"
-        )
+    if isinstance(X, Frame) and X.n_rows == len(labels):
+        check_index("X", X.index, schema)
     return labels
+
+
+def check_index(name: str, index: Data, schema: Schema) -> None:
+    if schema.row_order and schema.row_order.is_broken_by(index):
+        raise ValueError(
+            f"the index of {name} has the fitted rows in another order: pass them in the order of "
+            f"the fit, or if they already are, pass {name}.reset_index(drop=True)"
+        )
 
 
 def _is_kept(X: Data, n_rows: int, schema: Schema) -> bool | None:

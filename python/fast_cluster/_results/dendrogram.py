@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .. import _arguments, _fast_cluster
+from .._input.frames import is_pandas_series
 from .._types import Counts, Data, Floats
+from .alignment import check_index
 from .base import Clustering, Field, Result
 
 if TYPE_CHECKING:
@@ -98,6 +100,8 @@ class Dendrogram(Result, kind="dendrogram"):
             raise ValueError(
                 f"labels must have an entry for each of {n} rows, but has {len(labels)}"
             )
+        if is_pandas_series(labels):
+            check_index("labels", labels.index, self._schema)
         names = np.arange(n) if labels is None or cut is not None else np.asarray(labels)
         cut = cut if k is None else self.cut(k)
         clusters = None if cut is None else (cut.labels, cut.n_clusters)
