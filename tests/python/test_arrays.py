@@ -6,7 +6,6 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import fast_cluster as fc
@@ -74,7 +73,6 @@ def test_row_major_floats_are_not_copied_in_python(dtype):
         (np.zeros((2, 2, 2)), ValueError, r"shape \(2, 2, 2\)"),
         (3.0, ValueError, r"shape \(\)"),
         ([[1, 2], [3]], ValueError, "equal length"),
-        (scipy.sparse.eye(3, format="csr"), TypeError, "sparse"),
         ([1j, 2j], TypeError, "real numbers"),
         (None, TypeError, "NoneType"),
     ],

@@ -55,4 +55,4 @@ def row_keys(X: Sparse) -> Floats:
         sums = np.diff(np.r_[0, np.cumsum(keys)][X.rows])
     else:
         sums = np.bincount(X.rows.clip(0, len(X)), keys, len(X))[: len(X)]
-    return sums.astype(np.float64)[:, None]
+    return np.asarray(sums[:, None], np.float64)

@@ -17,7 +17,7 @@ _MOST_COLORED = 2000
 
 def in_the_plane(x: Floats, y: Floats, labels: Labels, k: int) -> Labels:
     """Each cluster's index into ``COLORS``, and last that of noise. Coordinates are from 0 to 1."""
-    colors = np.r_[np.arange(k) % len(COLORS), -1].astype(np.int32)
+    colors: Labels = np.r_[np.arange(k) % len(COLORS), -1].astype(np.int32)
     if k <= len(COLORS):
         return colors
     side, is_clustered = 2 ** _LEVELS[-1], labels >= 0
@@ -44,7 +44,7 @@ def in_the_plane(x: Floats, y: Floats, labels: Labels, k: int) -> Labels:
 
 def in_a_row(labels: Labels, k: int) -> Labels:
     """The same for labels that lie side by side, as the leaves of a dendrogram do."""
-    colors = np.r_[np.arange(k), -1].astype(np.int32)
+    colors: Labels = np.r_[np.arange(k), -1].astype(np.int32)
     if k > len(COLORS):
         clusters, firsts = np.unique(labels[labels >= 0], return_index=True)
         colors[clusters[np.argsort(firsts)]] = np.arange(len(clusters)) % len(COLORS)

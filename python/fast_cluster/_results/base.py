@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar, cast, overload
 
 import numpy as np
@@ -206,7 +206,7 @@ class Model(Clustering):
 
     __slots__ = ()
     #: Gives new rows as ``_predict`` takes them.
-    _read_later: ClassVar[Callable[[Schema, Data], Any]] = staticmethod(Schema.read)
+    _read_later: ClassVar[Any] = staticmethod(Schema.read)
 
     def predict(
         self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
