@@ -25,11 +25,12 @@ _SAMPLED_LINES, _SAMPLED_CHARACTERS = 100, 2**14
 
 
 class Grid(NamedTuple):
-    """Every record, padded with nulls to the widest. Blank ones count, and the last is blank."""
+    """Every record, blank ones included, padded with nulls to the widest."""
 
     cells: pl.DataFrame
-    #: How many cells each record was written with, and the line on which it starts.
+    #: How many cells each record was written with.
     widths: NDArray[np.intp]
+    #: The line on which each record starts, and then the line after the last.
     lines: NDArray[np.intp]
     delimiter: str
 
@@ -64,17 +65,18 @@ def read_grid(options: Namespace) -> Grid:
         first_line, delimiter = max(first_line, 2), delimiter or declared[1]
     text = "".join(text.split("\n", first_line - 1)[first_line - 1 :])
     delimiter = delimiter or _sniff(text)
-    # Without the first line break, Polars would take a cell like x^n for zlib's signature.
-    text = f"\n{_standardized(text, delimiter, options.quote != 'none')}\n\n"
-    data = text.encode()
+    text = _standardized(text, delimiter, options.quote != "none")
+    data = (text if text.endswith("\n") else text + "\n").encode()
     del text
     widths, lines = _measure(data, delimiter)
     lines += first_line
     if widths.max() * len(widths) > max(20 * len(data), 10**7):
         raise ValueError(f"line {lines[widths.argmax()]} has far more cells than the others")
+    # Polars would try to unpack text that starts like x^n.
+    is_like_zlib = data.startswith((b"x\x01", b"x^", b"x\xda"))
     cells = pl.read_csv(
-        data,
-        skip_lines=1,
+        b"\n" * is_like_zlib + data,
+        skip_lines=int(is_like_zlib),
         has_header=False,
         separator=delimiter,
         schema=dict.fromkeys(map(str, range(widths.max())), pl.String),
@@ -86,14 +88,14 @@ def read_grid(options: Namespace) -> Grid:
 
 
 def _measure(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """For each record but the first, its width and its line from 0. Polars tells neither."""
+    """The records' widths and their lines from 0, neither of which Polars tells."""
     marks = data.translate(None, bytes(set(range(256)) - set(f'"\n{delimiter}'.encode())))
-    parts = marks.replace(b'""', b"").split(b'"')
+    parts = (b"\n" + marks).replace(b'""', b"").split(b'"')
     parts[1::2] = [b"\r" * quoted.count(b"\n") for quoted in parts[1::2]]
     codes = np.frombuffer(b"".join(parts), np.uint8)
     ends = np.flatnonzero(codes == ord("\n"))
     breaks = np.searchsorted(np.flatnonzero(codes == ord("\r")), ends)
-    return np.diff(ends - breaks), np.arange(len(ends) - 1) + breaks[:-1]
+    return np.diff(ends - breaks), np.arange(len(ends)) + breaks
 
 
 def _sniff(text: str) -> str:
