@@ -37,6 +37,7 @@ CALLS = {
     "dbscan --eps 0.8 --min-pts 5": lambda: fc.dbscan(X, 0.8, 5),
     "hdbscan --min-cluster-size 4 --selection leaf": lambda: fc.hdbscan(X, 4, selection="leaf"),
     "linkage --method average --height 2": lambda: fc.linkage(X, "average").cut(height=2),
+    "leaders --radius 3 --order density": lambda: fc.leaders(X, 3, order="density"),
     "diana -k 4": lambda: fc.diana(X).cut(k=4),
     "birch -k 3 --threshold 1": lambda: fc.birch(X, 3, threshold=1),
     "online-kmeans -k 3 --forget 0.1": lambda: fc.OnlineKMeans(3, forget=0.1).update(X).predict(X),
