@@ -106,4 +106,10 @@ macro_rules! ensure_row {
     };
 }
 
+/// Fails unless a rule holds that only another thread's write to checked input can break.
+pub(crate) fn ensure_unchanged(holds: bool) -> Result<()> {
+    ensure!(holds, "X changed while it was being read");
+    Ok(())
+}
+
 pub(crate) use {ensure, ensure_row, invalid, invalid_row};

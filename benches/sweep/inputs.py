@@ -18,6 +18,31 @@ def _with_duplicates(source: Source, X: Array) -> Array:
     return X[source.rng.integers(len(X) // 20, size=len(X))]
 
 
+def _tight_groups(source: Source, X: Array) -> Array:
+    centers = 1e6 * source.rng.normal(size=(10, X.shape[1]))
+    return source.rng.normal(centers[source.rng.integers(10, size=len(X))])
+
+
+def _with_sentinels(source: Source, X: Array) -> Array:
+    X[source.rng.random(len(X)) < 0.4, 0] = -9999
+    return X
+
+
+def _jittered_points(source: Source, X: Array) -> Array:
+    return source.rng.normal(X[source.rng.integers(50, size=len(X))], 1e-9)
+
+
+def _with_days(n_days: int) -> Callable[[Source, Array], Array]:
+    """Noise beside a column of nanoseconds since 1970."""
+
+    def alter(source: Source, X: Array) -> Array:
+        X = source.rng.normal(size=X.shape)
+        X[:, 0] = 1.7e18 + 86_400e9 * source.rng.integers(n_days, size=len(X))
+        return X
+
+    return alter
+
+
 @dataclass(frozen=True)
 class Shape:
     """`size` multiplies a method's usual row count, unless `n_rows` replaces it.
@@ -69,4 +94,8 @@ SHAPES = [
     Shape("repeats", alter=_with_duplicates),
     Shape("outliers", alter=_with_outliers),
     Shape("noise", alter=lambda source, X: source.rng.random(X.shape)),
+    Shape("tight", alter=_tight_groups, needs="scales"),
+    Shape("-9999", alter=_with_sentinels, needs="scales"),
+    Shape("jitter", alter=_jittered_points, needs="scales"),
+    *(Shape(f"days={n}", 3, alter=_with_days(n), needs="scales") for n in (1, 5)),
 ]

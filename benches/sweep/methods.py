@@ -66,8 +66,8 @@ def linkage_peers(job: Job) -> list[Contender]:
 def _linkage(
     method: str, usual_rows: int, metric: str = "euclidean", only: Sequence[str] = ()
 ) -> Method:
-    job = plain_job(metric, method=method)
-    return Method(f"{method} {metric}", usual_rows, job, hierarchy.ours, linkage_peers, only=only)
+    name, job = f"{method} {metric}", plain_job(metric, method=method)
+    return Method(name, usual_rows, job, hierarchy.ours, linkage_peers, "frames scales", only)
 
 
 def _em(covariance: str, usual_rows: int, only: Sequence[str] = ()) -> Method:
@@ -81,7 +81,7 @@ def _em(covariance: str, usual_rows: int, only: Sequence[str] = ()) -> Method:
 
 
 def _kmedoids(metric: str, only: Sequence[str] = ()) -> Method:
-    peers, traits = [kmedoids.matrix_then_fasterpam], "k frames weights"
+    peers, traits = [kmedoids.matrix_then_fasterpam], "k frames weights scales"
     return Method(
         f"kmedoids {metric}", 4000, plain_job(metric), kmedoids.ours, lambda _: peers, traits, only
     )
@@ -144,7 +144,7 @@ def _monothetic_peers(job: Job) -> list[Contender]:
     return [divisive.r_mona] * bool(np.ptp(job.X.astype(int), axis=0).all())
 
 
-EVERY = "k frames weights huge many"
+EVERY = "k frames weights huge many scales"
 
 FUNCTIONS = [
     _dbscan("euclidean", 20_000, "frames weights huge"),

@@ -165,6 +165,7 @@ def hdbscan(
     selection_eps: float,
     allow_single_cluster: bool,
     standardize: bool,
+    literal_repeats: bool,
     runner: Runner,
 ) -> State: ...
 def hdbscan_predict(

@@ -5,6 +5,7 @@
 //! any other row joins the lowest-numbered cluster that has a core row within `eps`.
 
 mod border;
+mod graph;
 mod numbering;
 mod pairs;
 mod tree_cores;
@@ -14,6 +15,7 @@ use std::borrow::Cow;
 
 use self::tree_cores::Role;
 use crate::error::ensure;
+use crate::graph::Distances;
 use crate::kernel::Norm;
 use crate::metric::{Dataset, Geometry, Space};
 use crate::neighbors::{Components, Distinct, Index, KdTree, PredictCache, Workload, search_model};
@@ -94,6 +96,13 @@ impl DbscanModel<'_> {
         let (run, x) = (&Run::current(), x.into());
         check_eps(self.eps)?;
         let radius = self.cores.radius(self.eps);
+        if let Some(known) = self.cores.graph_from(&x, run)? {
+            ensure!(
+                self.core_labels.len() == known.n_columns(),
+                "the model needs a label for each core row"
+            );
+            return graph::predict(&known, &self.core_labels, radius, run);
+        }
         let label = |index: &Index, cores: &Components| {
             let labels =
                 border::labels(index, index.largest_key_within(radius), cores, |_| None, run)?;
@@ -133,21 +142,37 @@ fn fit(x: Input, eps: f64, min_pts: f64, options: &DbscanOptions) -> Result<Dbsc
     let DbscanOptions { metric, sample_weight, standardize } = options;
     check_eps(eps)?;
     let dataset = Dataset::new(x, metric.as_ref(), *standardize, *sample_weight, run)?;
-    let quorum = Quorum::new(min_pts, *sample_weight)?;
     memory::require(32.0 * dataset.len() as f64, "dbscan")?;
-    let (space, radius) = (dataset.space(run)?, dataset.radius(eps));
-    // In few dimensions the tree takes a crowd of equal rows as one.
-    let may_merge = sample_weight.is_none() && dataset.input.n_columns() > 3;
-    let distinct = if may_merge { Distinct::if_repetitive(&*space, run)? } else { None };
-    let Labelling { labels, is_core, n_clusters } = match space.geometry().zip(distinct) {
-        Some((geometry, distinct)) => label_distinct(geometry, &distinct, (radius, min_pts), run)?,
-        None => label(&*space, radius, &quorum, run)?,
-    };
-    drop(space);
+    let Labelling { labels, is_core, n_clusters } =
+        label_dataset(&dataset, (eps, min_pts), *sample_weight, run)?;
     let (cores, core_labels) = numbering::core_rows(&labels, &is_core, run)?;
     let model =
         DbscanModel { eps, cores: dataset.keep(&cores, run)?, core_labels: core_labels.into() };
     Ok(Dbscan { labels, n_clusters, is_core, model, cache: PredictCache::default() })
+}
+
+/// DBSCAN on any kind of input. Nearly empty rows count for nothing.
+pub(crate) fn label_dataset(
+    dataset: &Dataset,
+    (eps, min_pts): (f64, f64),
+    weights: Option<&[f64]>,
+    run: &Run,
+) -> Result<Labelling> {
+    let (mut quorum, radius) = (Quorum::new(min_pts, weights)?, dataset.radius(eps));
+    for row in dataset.nearly_empty_rows(weights, run)? {
+        quorum.shares.get_or_insert_with(|| vec![1; dataset.len()])[row as usize] = 0;
+    }
+    let space = match Distances::of(dataset, run)? {
+        Distances::All(space) => space,
+        Distances::Known(known) => return graph::label(&known, radius, &quorum, run),
+    };
+    // In few dimensions the tree takes a crowd of equal rows as one.
+    let may_merge = weights.is_none() && dataset.input.n_columns() > 3;
+    let distinct = if may_merge { Distinct::if_repetitive(&*space, run)? } else { None };
+    match space.geometry().zip(distinct) {
+        Some((geometry, distinct)) => label_distinct(geometry, &distinct, (radius, min_pts), run),
+        None => label(&*space, radius, &quorum, run),
+    }
 }
 
 pub(crate) fn check_eps(eps: f64) -> Result<()> {

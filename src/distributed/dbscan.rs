@@ -145,6 +145,7 @@ impl CellRows<'_> {
                 scaling: None,
                 rows: rows.into(),
                 indices: Vec::new().into(),
+                graph_checksum: None,
             },
             core_labels: cores.iter().map(|&row| labels[row as usize]).collect(),
         };

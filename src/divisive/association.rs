@@ -3,9 +3,9 @@
 //! A pair's two-by-two table follows from the rows that have both bits, which popcounts give 64
 //! rows at a time: O(n d² / 64) for a cluster. Ties go to the first column.
 
+use super::bit_columns::{BitTile, count_both};
 use super::bit_rows::BitRows;
 use crate::error::invalid;
-use crate::kernel::bit_columns::{BitTile, count_both};
 use crate::kernel::{BLOCK, dispatch};
 use crate::run::{Run, blocks};
 use crate::{Error, Result, bits};

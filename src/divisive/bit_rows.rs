@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 use std::ops::Range;
 
+use super::bit_columns::compare;
 use crate::error::ensure;
-use crate::kernel::bit_columns::compare;
 use crate::kernel::{BLOCK, dispatch};
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Result, memory};

@@ -2,11 +2,13 @@
 //! which asks about one column at a time.
 
 mod association;
+mod bit_columns;
 mod bit_rows;
 mod diana;
 mod monothetic;
 mod questions;
 mod splinter;
+mod splinter_kernels;
 
 pub use association::Association;
 pub use diana::{Diana, DianaOptions, diana};

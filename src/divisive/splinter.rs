@@ -4,16 +4,17 @@
 //! which updates the sums to the splinter group; the two parts then inherit their sums. Ties go
 //! to the lowest row, and values within the sums' rounding are tied.
 
+use super::splinter_kernels::{add_rows, first_at_least, update_differences};
 use crate::Result;
-use crate::kernel::splinter::{add_rows, first_at_least, urge};
+use crate::error::ensure_unchanged;
 use crate::metric::{Packed, Space, all};
 use crate::run::{Run, blocks};
 
 /// The rounding in an inherited sum, as a share of the largest sum that it descends from.
-const NOISE: f64 = 1e-13;
+const ROUNDING: f64 = 1e-13;
 /// Sums are measured afresh once subtraction has left this share of them. Sums cannot shrink so
-/// much often, and the rounding stays below `NOISE / WORN` of their size.
-const WORN: f64 = 1e-3;
+/// much often, and the rounding stays below `ROUNDING / LEAST_SHARE` of their size.
+const LEAST_SHARE: f64 = 1e-3;
 /// Values read by one task of a move: enough to hide the scheduling.
 const VALUES_PER_TASK: usize = 1 << 15;
 
@@ -92,7 +93,7 @@ impl Cluster {
             return Ok(Vec::new());
         }
         let packed = space.pack(&self.rows, run)?;
-        if self.largest_total() < WORN * self.scale {
+        if self.largest_total() < LEAST_SHARE * self.scale {
             self.measure(&*packed, |_| (), run)?;
         }
         if self.scale == 0.0 {
@@ -110,6 +111,7 @@ impl Cluster {
             part.rows.push(row);
             part.totals.push(if has_moved { sum } else { total - sum });
         }
+        ensure_unchanged(parts.iter().all(|part| !part.rows.is_empty()))?;
         parts.sort_by_key(|part| part.rows[0]);
         splits.push(Split { lowest: [parts[0].rows[0], parts[1].rows[0]], height });
         parts.retain(|part| part.len() > 1);
@@ -124,29 +126,29 @@ impl Cluster {
         cost: usize,
         run: &Run,
     ) -> Result<(Vec<f64>, f64)> {
-        let (len, noise) = (self.len(), NOISE * self.scale);
+        let (len, rounding) = (self.len(), ROUNDING * self.scale);
         let span = (VALUES_PER_TASK / cost.max(8)).next_multiple_of(64).max(64);
-        let (mut sums, mut urges, mut farthest) = (vec![0.0; len], vec![0.0; len], 0.0f64);
+        let (mut sums, mut differences, mut farthest) = (vec![0.0; len], vec![0.0; len], 0.0f64);
         let mut tops = vec![(0.0, 0.0); len.div_ceil(span)];
-        let mut mover = first_at_least(&self.totals, self.largest_total() - noise).unwrap_or(0);
+        let mut mover = first_at_least(&self.totals, self.largest_total() - rounding).unwrap_or(0);
         for n_moved in 1..len {
             self.totals[mover] = f64::NEG_INFINITY;
-            // A row's urge is its mean distance to the others that stay, less that to the group.
+            // A row's difference is its mean distance to the others that stay, less that to the group.
             let by_total = 1.0 / (len - n_moved - 1).max(1) as f64;
             let factors = (by_total, by_total + 1.0 / n_moved as f64);
-            let state = urges.chunks_mut(span).zip(sums.chunks_mut(span)).zip(&mut tops);
-            run.for_each(blocks(len, span).zip(state), |(points, ((urges, sums), top))| {
-                packed.fill(&self.rows[mover..=mover], points.clone(), urges);
-                *top = urge(urges, &self.totals[points], sums, factors);
+            let state = differences.chunks_mut(span).zip(sums.chunks_mut(span)).zip(&mut tops);
+            run.for_each(blocks(len, span).zip(state), |(points, ((differences, sums), top))| {
+                packed.fill(&self.rows[mover..=mover], points.clone(), differences);
+                *top = update_differences(differences, &self.totals[points], sums, factors);
             })?;
             farthest = tops.iter().map(|top| top.0).fold(farthest, f64::max);
-            let keenest = tops.iter().map(|top| top.1).fold(f64::NEG_INFINITY, f64::max);
-            if keenest <= noise * by_total {
+            let greatest = tops.iter().map(|top| top.1).fold(f64::NEG_INFINITY, f64::max);
+            if greatest <= rounding * by_total {
                 break;
             }
-            let tied = keenest - noise * by_total;
+            let tied = greatest - rounding * by_total;
             let start = span * tops.iter().position(|top| top.1 >= tied).unwrap_or(0);
-            mover = start + first_at_least(&urges[start..], tied).unwrap_or(0);
+            mover = start + first_at_least(&differences[start..], tied).unwrap_or(0);
         }
         Ok((sums, farthest))
     }

@@ -5,8 +5,9 @@
 
 use ndarray::{Array2, ArrayView2};
 
+use super::Edge;
 use crate::Result;
-use crate::error::ensure;
+use crate::error::{ensure, ensure_unchanged};
 use crate::points::check_k;
 use crate::run::Run;
 
@@ -18,7 +19,7 @@ pub struct Merge {
     pub left: u32,
     /// The node whose leaves come second.
     pub right: u32,
-    /// The distance between the two.
+    /// The distance between the two: infinity if no known distance joins them.
     pub height: f64,
     /// The number of rows in both.
     pub size: u32,
@@ -53,13 +54,9 @@ pub struct Cut {
 }
 
 impl Dendrogram {
-    /// From `(row_a, row_b, height)` in merge order: each joins the clusters that hold its two
-    /// rows, which must be apart until then. As in SciPy, the lower node goes left.
-    pub(crate) fn from_joins(
-        n_rows: usize,
-        joins: impl IntoIterator<Item = (u32, u32, f64)>,
-        run: &Run,
-    ) -> Result<Self> {
+    /// From edges in merge order: each joins the clusters that hold its two rows, which must be
+    /// apart until then. As in SciPy, the lower node goes left.
+    pub(crate) fn from_edges(n_rows: usize, edges: &[Edge], run: &Run) -> Result<Self> {
         #[derive(Clone, Copy)]
         struct Set {
             parent: u32,
@@ -77,12 +74,12 @@ impl Dendrogram {
         let mut sets: Vec<_> =
             (0..n_rows as u32).map(|row| Set { parent: row, node: row, size: 1 }).collect();
         let mut merges = Vec::with_capacity(n_rows - 1);
-        for (a, b, height) in joins {
+        for &Edge { a, b, length: height } in edges {
             if merges.len() % (1 << 16) == 0 {
                 run.check()?;
             }
             let (a, b) = (root(&mut sets, a), root(&mut sets, b));
-            debug_assert_ne!(a, b, "a join within one cluster");
+            ensure_unchanged(a != b && height >= 0.0)?;
             let (left, right) = (sets[a].node.min(sets[b].node), sets[a].node.max(sets[b].node));
             let size = sets[a].size + sets[b].size;
             let (small, large) = if sets[a].size < sets[b].size { (a, b) } else { (b, a) };
@@ -90,7 +87,7 @@ impl Dendrogram {
             sets[large] = Set { parent: large as u32, node: (n_rows + merges.len()) as u32, size };
             merges.push(Merge { left, right, height, size });
         }
-        debug_assert_eq!(merges.len() + 1, n_rows);
+        ensure_unchanged(merges.len() + 1 == n_rows)?;
         Ok(Self { merges })
     }
 
@@ -132,8 +129,8 @@ impl Dendrogram {
                 ensure!(!was_merged, "row {i} of Z joins node {node}, which is already merged");
             }
             ensure!(
-                height >= 0.0 && height.is_finite(),
-                "heights must be finite and not negative, but row {i} of Z has {height}"
+                height >= 0.0,
+                "heights must not be negative or NaN, but row {i} of Z has {height}"
             );
             let (left, right) = (left as u32, right as u32);
             let size = size_of_node(&merges, n_rows, left) + size_of_node(&merges, n_rows, right);

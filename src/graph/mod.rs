@@ -1,10 +1,17 @@
 //! Graphs over the rows, and the trees that come from them.
 
+mod boruvka;
 mod csr;
 mod dendrogram;
+mod distances;
+mod prim;
+mod spanning;
 mod union_find;
 
-#[allow(unused_imports)]
 pub(crate) use csr::CsrGraph;
 pub use dendrogram::{Cut, Dendrogram, Merge};
+pub(crate) use distances::{Distances, attach, minimum_tree};
+pub(crate) use spanning::Edge;
+#[cfg(test)]
+pub(crate) use spanning::reachability_tree;
 pub(crate) use union_find::UnionFind;

@@ -3,6 +3,7 @@
 //! A *level* is a mutual reachability, and its density is the reciprocal. Nested merges at one
 //! level count as one, so a cluster may split into any number of parts at once. Time is O(n).
 
+use super::repeats::{LEAST_EVIDENCE, Repeats};
 use crate::run::Run;
 use crate::{Dendrogram, Result};
 
@@ -24,6 +25,13 @@ pub(super) struct Cluster {
     /// The sum over its rows of the density range for which it holds them.
     pub(super) stability: f64,
     pub(super) is_leaf: bool,
+    /// Its rows at birth, and how many of them differ.
+    pub(super) size: u32,
+    pub(super) n_distinct: u32,
+    /// Whether it holds several neighbouring cells of rounded data.
+    pub(super) spans_grid: bool,
+    /// The highest density that has counted towards its stability.
+    density: f64,
 }
 
 pub(super) struct CondensedTree {
@@ -31,6 +39,9 @@ pub(super) struct CondensedTree {
     pub(super) clusters: Vec<Cluster>,
     /// For each row, the last cluster that holds it and the level at which it leaves.
     pub(super) exits: Vec<(u32, f64)>,
+    pub(super) min_size: usize,
+    /// If equal rows count once towards stability, the step of rounded data or 0.
+    pub(super) step: Option<f64>,
 }
 
 fn density(level: f64) -> f64 {
@@ -38,14 +49,30 @@ fn density(level: f64) -> f64 {
 }
 
 impl Cluster {
-    fn new(parent: usize, birth: f64, reach: f64) -> Self {
-        let peak = birth / 2.0;
-        Self { parent, birth, reach, death: reach, peak, stability: 0.0, is_leaf: true }
+    fn new(parent: usize, (birth, reach): (f64, f64), (size, n_distinct): (u32, u32)) -> Self {
+        Self {
+            parent,
+            birth,
+            reach,
+            death: reach,
+            peak: birth / 2.0,
+            stability: 0.0,
+            is_leaf: true,
+            size,
+            n_distinct,
+            spans_grid: false,
+            density: density(birth),
+        }
     }
 
     /// Records that it loses some rows, or all that it has, at a level below all earlier ones.
-    fn lose(&mut self, n_rows: u32, level: f64) {
-        self.stability += f64::from(n_rows) * (density(level) - density(self.birth));
+    fn lose(&mut self, n_rows: u32, level: f64, is_evidence: bool) {
+        if is_evidence {
+            self.density = density(level);
+        }
+        if n_rows > 0 {
+            self.stability += f64::from(n_rows) * (self.density - density(self.birth));
+        }
         if level > 0.0 {
             self.peak = level;
         } else if self.death > 0.0 {
@@ -65,26 +92,35 @@ struct Descent {
 }
 
 impl CondensedTree {
-    pub(super) fn new(tree: &Dendrogram, min_cluster_size: usize, run: &Run) -> Result<Self> {
+    pub(super) fn new(
+        tree: &Dendrogram,
+        min_size: usize,
+        repeats: Option<&Repeats>,
+        run: &Run,
+    ) -> Result<Self> {
         let (n_rows, merges) = (tree.n_rows(), tree.merges());
-        let is_large = |size: u32| size as usize >= min_cluster_size;
-        // For each merge, the number and summed size of the large parts left without its level.
+        let is_large = |size: u32| size as usize >= min_size;
+        let step = repeats.map_or(0.0, |repeats| repeats.step);
+        let level = |at: usize| merges[at].height;
+        let weight = |at: usize| repeats.map_or(merges[at].size, |repeats| repeats.n_distinct[at]);
+        // For each merge, the number and summed weight of the large parts left without its level.
         let mut parts = vec![(0, 0); merges.len()];
         for (at, merge) in merges.iter().enumerate().filter(|(_, merge)| is_large(merge.size)) {
             for child in [merge.left, merge.right] {
                 let Some(child) = (child as usize).checked_sub(n_rows) else { continue };
-                let (count, size) = match merges[child] {
-                    below if below.height == merge.height => parts[child],
-                    below if is_large(below.size) => (1, below.size),
-                    _ => (0, 0),
+                let (count, kept) = match is_large(merges[child].size) {
+                    true if level(child) == level(at) => parts[child],
+                    true => (1, weight(child)),
+                    false => (0, 0),
                 };
-                parts[at] = (parts[at].0 + count, parts[at].1 + size);
+                parts[at] = (parts[at].0 + count, parts[at].1 + kept);
             }
         }
         run.check()?;
 
-        let top = merges.last().map_or(0.0, |merge| merge.height);
-        let mut clusters = vec![Cluster::new(0, f64::INFINITY, top)];
+        let (top, n_distinct) =
+            merges.len().checked_sub(1).map_or((0.0, 1), |at| (level(at), weight(at)));
+        let mut clusters = vec![Cluster::new(0, (f64::INFINITY, top), (n_rows as u32, n_distinct))];
         let mut exits = vec![(0, 0.0); n_rows];
         let mut descents = vec![Descent::default(); merges.len()];
         if let Some(root) = descents.last_mut() {
@@ -92,18 +128,25 @@ impl CondensedTree {
         }
         for (at, merge) in merges.iter().enumerate().rev() {
             let (mut descent, is_root) = (descents[at], at + 1 == merges.len());
-            if descent.n_parts > 0 && merge.height < descent.level {
+            if descent.n_parts > 0 && (level(at) < descent.level || is_root) {
                 if is_large(merge.size) || is_root {
                     if descent.n_parts > 1 {
                         let parent = descent.cluster as usize;
                         clusters[parent].is_leaf = false;
                         descent.cluster = clusters.len() as u32;
-                        clusters.push(Cluster::new(parent, descent.level, merge.height));
+                        clusters.push(Cluster::new(
+                            parent,
+                            (descent.level, level(at)),
+                            (merge.size, weight(at)),
+                        ));
                     }
                     let (n_parts, n_kept) = parts[at];
-                    let n_lost = if n_parts == 1 { merge.size - n_kept } else { merge.size };
-                    clusters[descent.cluster as usize].lose(n_lost, merge.height);
-                    (descent.n_parts, descent.level) = (n_parts, merge.height);
+                    let n_lost = if n_parts == 1 { weight(at) - n_kept } else { weight(at) };
+                    let is_evidence = repeats.is_none() || weight(at) >= LEAST_EVIDENCE;
+                    let cluster = &mut clusters[descent.cluster as usize];
+                    cluster.lose(n_lost, level(at), is_evidence);
+                    cluster.spans_grid |= step > 0.0 && level(at) <= step && is_evidence;
+                    (descent.n_parts, descent.level) = (n_parts, level(at));
                 } else {
                     descent.n_parts = 0;
                 }
@@ -116,7 +159,11 @@ impl CondensedTree {
             }
         }
         run.check()?;
-        Ok(Self { clusters, exits })
+        for at in (1..clusters.len()).rev() {
+            let (parent, spans_grid) = (clusters[at].parent, clusters[at].spans_grid);
+            clusters[parent].spans_grid |= spans_grid;
+        }
+        Ok(Self { clusters, exits, min_size, step: repeats.map(|_| step) })
     }
 
     /// GLOSH: how far each row's density falls short of the highest beneath its last cluster.
@@ -133,5 +180,5 @@ impl CondensedTree {
 
 /// The density at a level as a share of that at a peak, and at most 1.
 pub(super) fn share_of_peak(peak: f64, level: f64) -> f64 {
-    if level > peak { peak / level } else { 1.0 }
+    if level > peak { peak / level } else { f64::from(level < f64::INFINITY) }
 }

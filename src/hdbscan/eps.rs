@@ -5,13 +5,13 @@
 //! nearest rows settles its border rule at every radius.
 
 use super::{neighbors_needed, neighbors_within};
+use crate::dbscan::label_dataset;
 use crate::error::ensure;
-use crate::graph::UnionFind;
+use crate::graph::{CsrGraph, Distances, UnionFind};
 use crate::metric::{Dataset, Space};
-use crate::neighbors::spanning::reachability_tree;
-use crate::neighbors::{Index, Neighbor, Pass, Query, Workload, kth_distances};
+use crate::neighbors::{Index, Neighbor, Pass, Query, Workload};
 use crate::run::{Run, blocks};
-use crate::{Input, Metric, Result, memory};
+use crate::{Input, Metric, NOISE, Result, memory};
 
 /// Rows in a task of the pass that one radius takes.
 const STEP: usize = 1 << 14;
@@ -40,7 +40,7 @@ pub struct EpsSummary {
     pub largest: usize,
 }
 
-/// For each row, the smallest `eps` that makes it core in [`dbscan`](crate::dbscan).
+/// For each row, the smallest `eps` that makes it core in [`dbscan`](crate::dbscan), or infinity.
 ///
 /// ```
 /// use fast_cluster::{k_distances, ndarray::array};
@@ -62,7 +62,14 @@ fn core_distances(x: Input, min_pts: f64, options: &EpsOptions) -> Result<Vec<f6
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
     let k = neighbors_within(dataset.len(), min_pts)?;
     memory::require(24.0 * dataset.len() as f64, "k_distances")?;
-    kth_distances(&*dataset.space(run)?, k, run)
+    let Some(full) = dataset.full_rows(run)? else {
+        return Distances::of(&dataset, run)?.core_distances(k, run);
+    };
+    if k >= full.rows.len() {
+        return Ok(vec![f64::INFINITY; dataset.len()]);
+    }
+    let cores = Distances::of(&full.dataset, run)?.core_distances(k, run)?;
+    Ok(full.spread(&cores, std::iter::repeat(f64::INFINITY)))
 }
 
 /// Exactly what [`dbscan`](crate::dbscan) would find at each radius, in the order given.
@@ -103,16 +110,36 @@ fn scan(
     }
     let k = neighbors_needed(min_pts)?;
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
-    let (space, n_rows) = (dataset.space(run)?, dataset.len());
+    let (distances, n_rows) = (Distances::of(&dataset, run)?, dataset.len());
     if k >= n_rows || eps_values.is_empty() {
         let all_noise = |&eps| EpsSummary { eps, n_clusters: 0, n_noise: n_rows, largest: 0 };
         return Ok(eps_values.iter().map(all_noise).collect());
     }
-    let mut radii = eps_values.to_vec();
+    if !dataset.nearly_empty_rows(None, run)?.is_empty() {
+        // Such a row can have any number of neighbours without being core.
+        return eps_values.iter().map(|&eps| summarize(&dataset, eps, min_pts, run)).collect();
+    }
+    let mut radii: Vec<f64> = eps_values.iter().map(|&eps| dataset.radius(eps)).collect();
     radii.sort_unstable_by(f64::total_cmp);
     radii.dedup();
-    let summaries = scan_ascending(&*space, &radii, k, run)?;
-    Ok(eps_values.iter().map(|&eps| summaries[first_step(&radii, eps) as usize]).collect())
+    let summaries = scan_ascending(&distances, &radii, k, run)?;
+    let summary =
+        |&eps| EpsSummary { eps, ..summaries[first_step(&radii, dataset.radius(eps)) as usize] };
+    Ok(eps_values.iter().map(summary).collect())
+}
+
+/// One radius, by running DBSCAN.
+fn summarize(dataset: &Dataset, eps: f64, min_pts: f64, run: &Run) -> Result<EpsSummary> {
+    let found = label_dataset(dataset, (eps, min_pts), None, run)?;
+    let mut sizes = vec![0; found.n_clusters];
+    found
+        .labels
+        .iter()
+        .filter(|&&label| label != NOISE)
+        .for_each(|&label| sizes[label as usize] += 1);
+    let n_noise = dataset.len() - sizes.iter().sum::<usize>();
+    let largest = sizes.into_iter().max().unwrap_or(0);
+    Ok(EpsSummary { eps, n_clusters: found.n_clusters, n_noise, largest })
 }
 
 /// The index of the first radius that holds a distance.
@@ -127,15 +154,18 @@ struct Fringe {
 }
 
 fn scan_ascending(
-    space: &dyn Space,
+    distances: &Distances,
     radii: &[f64],
     k: usize,
     run: &Run,
 ) -> Result<Vec<EpsSummary>> {
-    let n_rows = space.n_rows();
-    let (edges, cores) = reachability_tree(space, k, run)?;
+    let (edges, cores) = distances.reachability_tree(k, run)?;
+    let n_rows = cores.len();
     let core_from: Vec<u32> = cores.into_iter().map(|core| first_step(radii, core)).collect();
-    let mut fringes = find_fringes(space, radii, k, &core_from, run)?;
+    let mut fringes = match distances {
+        Distances::All(space) => find_fringes(&**space, radii, k, &core_from, run)?,
+        Distances::Known(graph) => fringes_in_graph(graph, radii, &core_from),
+    };
     let (forest, mut edges) = (UnionFind::new(n_rows), edges.into_iter().peekable());
     // At each root, which is a cluster's first core row: its core rows, then its border rows.
     let (mut n_cores, mut n_borders) = (vec![1; n_rows], vec![0; n_rows]);
@@ -175,6 +205,19 @@ fn scan_ascending(
         run.advance(1);
     }
     Ok(summaries)
+}
+
+/// [`find_fringes`] among known distances.
+fn fringes_in_graph(graph: &CsrGraph, radii: &[f64], core_from: &[u32]) -> Vec<Fringe> {
+    let fringe = |row: usize| {
+        let anchor =
+            |(other, to): (u32, f64)| (first_step(radii, to).max(core_from[other as usize]), other);
+        let mut anchors: Box<[_]> =
+            graph.edges(row).map(anchor).filter(|(from, _)| *from < core_from[row]).collect();
+        anchors.sort_unstable();
+        (!anchors.is_empty()).then_some(Fringe { row: row as u32, anchors })
+    };
+    (0..graph.n_rows()).filter(|&row| core_from[row] > 0).filter_map(fringe).collect()
 }
 
 /// The rows that are border rows at some radius.

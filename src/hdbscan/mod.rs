@@ -5,19 +5,23 @@
 //! Single linkage on it holds DBSCAN's clusters at every radius, and the most stable of them are
 //! selected. Equal edges are removed together, so the partition does not depend on row order.
 
+mod cells;
 mod condensed;
 mod eps;
+mod repeats;
+mod resolution;
 mod selection;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use self::condensed::CondensedTree;
+use self::condensed::{CondensedTree, share_of_peak};
 pub use self::eps::{EpsOptions, EpsSummary, k_distances, scan_eps};
+use self::repeats::Hierarchy;
 pub use self::selection::Selection;
 use crate::error::ensure;
-use crate::metric::{Dataset, all};
-use crate::neighbors::spanning::reachability_tree;
+use crate::graph::{Distances, Edge, attach};
+use crate::metric::{Dataset, FullRows, all};
 use crate::neighbors::{Components, Index, PredictCache, Workload, search_model};
 use crate::run::Run;
 use crate::weights::Quorum;
@@ -39,6 +43,9 @@ pub struct HdbscanOptions {
     pub allow_single_cluster: bool,
     /// Gives each column unit variance first; distances are then in those units.
     pub standardize: bool,
+    /// Takes equal rows as infinitely dense and rounded values as exact, as the paper and
+    /// scikit-learn do. Each set of `min_pts` equal rows then tends to become a cluster.
+    pub literal_repeats: bool,
 }
 
 /// The result of [`hdbscan`].
@@ -70,11 +77,12 @@ impl Hdbscan {
 /// The training rows of an [`Hdbscan`] fit, noise included.
 #[derive(Debug, Clone, PartialEq)]
 pub struct HdbscanModel<'a> {
-    /// The training rows.
+    /// The training rows, but for nearly empty ones.
     pub rows: Exemplars<'a>,
     /// Each training row's cluster.
     pub labels: Cow<'a, [i32]>,
-    /// For each cluster, the smallest mutual reachability that holds it together.
+    /// For each cluster, how near to one of its rows a new row must be: the smallest mutual
+    /// reachability that holds it together, and at least `selection_eps`.
     pub reaches: Cow<'a, [f64]>,
 }
 
@@ -99,6 +107,17 @@ impl HdbscanModel<'_> {
                     && self.reaches.iter().all(|&reach| reach >= 0.0),
             "the model needs a non-negative reach for each cluster"
         );
+        // As an unsigned cluster, noise comes after every cluster.
+        let label = |(distance, cluster)| label_within(&self.reaches, distance, cluster as i32);
+        if let Some(known) = self.rows.graph_from(&x, run)? {
+            ensure!(self.labels.len() == known.n_columns(), "the model needs a label for each row");
+            let nearest = |row| {
+                let clusters =
+                    known.entries(row).map(|(at, to)| (to, self.labels[at as usize] as u32));
+                clusters.reduce(|a, b| if b < a { b } else { a }).map_or(NOISE, label)
+            };
+            return Ok((0..known.n_rows()).map(nearest).collect());
+        }
         memory::require(48.0 * x.n_rows() as f64, "predict")?;
         let nearest = |index: &Index, labels: &Components| index.nearest_components(labels, run);
         let model = (&self.rows, &self.labels[..]);
@@ -106,15 +125,33 @@ impl HdbscanModel<'_> {
         else {
             return Ok(vec![NOISE; x.n_rows()]);
         };
-        let label = |(distance, cluster): (f64, u32)| match self.reaches.get(cluster as usize) {
-            Some(&reach) if distance <= reach => cluster as i32,
-            _ => NOISE,
-        };
         let mut labels: Vec<i32> = nearest.into_iter().map(label).collect();
         if matches!(self.rows.metric, Metric::Gower(_)) {
             self.label_training_rows(&x, &mut labels, run)?;
         }
         Ok(labels)
+    }
+
+    /// Lets each cluster of equal rows, which has no extent, reach a thousandth of the way to the
+    /// next row of its `tree`, so that rounding does not make a copy noise. A fit has done this.
+    pub fn widen_reaches(&mut self, tree: &Dendrogram) {
+        let n_rows = tree.n_rows();
+        if !self.reaches.contains(&0.0) {
+            return;
+        }
+        // For each node, the first level above it that is not 0.
+        let mut gaps = vec![f64::INFINITY; 2 * n_rows - 1];
+        for (at, merge) in tree.merges().iter().enumerate().rev() {
+            let gap = if merge.height > 0.0 { merge.height } else { gaps[n_rows + at] };
+            (gaps[merge.left as usize], gaps[merge.right as usize]) = (gap, gap);
+        }
+        let nearest = gaps.iter().copied().fold(f64::INFINITY, f64::min);
+        for (&label, gap) in self.labels.iter().zip(gaps) {
+            if let Some(reach @ 0.0) = self.reaches.to_mut().get_mut(label as usize) {
+                *reach =
+                    [gap, nearest].into_iter().find(|gap| gap.is_finite()).unwrap_or(0.0) / 1e3;
+            }
+        }
     }
 
     /// Gives rows that equal a training row its label. Missing cells can make another row as near.
@@ -135,6 +172,12 @@ impl HdbscanModel<'_> {
         }
         Ok(())
     }
+}
+
+/// The label of a row's nearest training row if that is within its cluster's reach, up to rounding.
+fn label_within(reaches: &[f64], distance: f64, label: i32) -> i32 {
+    let is_near = reaches.get(label as usize).is_some_and(|reach| distance <= reach * (1.0 + 1e-9));
+    if is_near { label } else { NOISE }
 }
 
 /// Finds dense clusters of any shape and of differing densities, with no radius to choose.
@@ -170,34 +213,87 @@ fn fit(x: Input, min_cluster_size: usize, options: &HdbscanOptions) -> Result<Hd
         "selection_eps must be a non-negative finite number, but is {selection_eps:?}"
     );
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
+    memory::require(160.0 * dataset.len() as f64, "hdbscan")?;
+    let Some(full) = dataset.full_rows(run)? else {
+        return Ok(fit_dataset(&dataset, min_cluster_size, options, run)?.0);
+    };
+    let (fit, edges, cores) = fit_dataset(&full.dataset, min_cluster_size, options, run)?;
+    add_nearly_empty_rows(fit, (&edges, &cores), (&dataset, &full), run)
+}
+
+/// Graph, spanning tree, condensed tree, selection. Also gives the tree's edges and core distances.
+fn fit_dataset(
+    dataset: &Dataset,
+    min_cluster_size: usize,
+    options: &HdbscanOptions,
+    run: &Run,
+) -> Result<(Hdbscan, Vec<Edge>, Vec<f64>)> {
     let n_rows = dataset.len();
     let k = match options.min_pts {
         Some(min_pts) => neighbors_within(n_rows, min_pts)?,
         None => min_cluster_size.min(n_rows) - 1,
     };
-    memory::require(128.0 * n_rows as f64, "hdbscan")?;
-    let (edges, _) = reachability_tree(&*dataset.space(run)?, k, run)?;
+    let distances = Distances::of(dataset, run)?;
+    let (edges, cores) = distances.reachability_tree(k, run)?;
     run.phase("selecting clusters", 0);
-    let tree =
-        Dendrogram::from_joins(n_rows, edges.into_iter().map(|e| (e.a, e.b, e.length)), run)?;
-    let condensed = CondensedTree::new(&tree, min_cluster_size, run)?;
+    let tree = Dendrogram::from_edges(n_rows, &edges, run)?;
+    let mut condensed = CondensedTree::new(&tree, min_cluster_size, None, run)?;
+    if !options.literal_repeats {
+        let found = Hierarchy {
+            dataset,
+            distances: &distances,
+            min_pts: k + 1,
+            cores: &cores,
+            edges: &edges,
+            tree: &tree,
+        };
+        condensed = found.condense_again(&condensed, run)?.unwrap_or(condensed);
+    }
+    drop(distances);
+    let options =
+        &HdbscanOptions { selection_eps: dataset.radius(options.selection_eps), ..options.clone() };
     let ((flat, outlier_scores), rows) = run.join(
         n_rows > 1 << 14,
-        || Ok((condensed.select(options, min_cluster_size), condensed.outlier_scores())),
+        || Ok((condensed.select(options), condensed.outlier_scores())),
         || dataset.keep(&all(n_rows), run),
     )?;
     let selection::Flat { labels, probabilities, reaches } = flat;
     let n_clusters = reaches.len();
-    let model = HdbscanModel { rows, labels: labels.clone().into(), reaches: reaches.into() };
-    Ok(Hdbscan {
-        labels,
-        n_clusters,
-        probabilities,
-        outlier_scores,
-        tree,
-        model,
-        cache: PredictCache::default(),
-    })
+    let mut model = HdbscanModel { rows, labels: labels.clone().into(), reaches: reaches.into() };
+    model.widen_reaches(&tree);
+    let cache = PredictCache::default();
+    Ok((
+        Hdbscan { labels, n_clusters, probabilities, outlier_scores, tree, model, cache },
+        edges,
+        cores,
+    ))
+}
+
+/// Extends a fit of the full rows. The others are labelled as `predict` would label them, and are
+/// scored like their nearest row, less for being outside its core distance.
+fn add_nearly_empty_rows(
+    mut fit: Hdbscan,
+    (edges, cores): (&[Edge], &[f64]),
+    (dataset, full): (&Dataset, &FullRows),
+    run: &Run,
+) -> Result<Hdbscan> {
+    let mut order = all(full.rows.len());
+    order.sort_by_key(|&row| (fit.labels[row as usize] as u32, cores[row as usize].to_bits()));
+    let anchors = full.nearest(&*dataset.space(run)?, &order, run)?;
+    let outcome = |&(row, distance): &(u32, f64)| {
+        let (row, reaches) = (row as usize, &fit.model.reaches);
+        let label = label_within(reaches, distance, fit.labels[row]);
+        let share = share_of_peak(cores[row], distance);
+        let probability = if label == NOISE { 0.0 } else { share * fit.probabilities[row] };
+        (label, probability, 1.0 - share * (1.0 - fit.outlier_scores[row]))
+    };
+    let others: Vec<_> = anchors.iter().map(outcome).collect();
+    fit.labels = full.spread(&fit.labels, others.iter().map(|other| other.0));
+    fit.probabilities = full.spread(&fit.probabilities, others.iter().map(|other| other.1));
+    fit.outlier_scores = full.spread(&fit.outlier_scores, others.iter().map(|other| other.2));
+    let anchors = anchors.iter().map(|&(row, distance)| (row, distance.max(cores[row as usize])));
+    fit.tree = Dendrogram::from_edges(dataset.len(), &attach(edges, full, anchors), run)?;
+    Ok(fit)
 }
 
 /// How many other rows make a row core, as DBSCAN counts them.

@@ -35,13 +35,20 @@ pub(super) struct Flat {
     pub(super) reaches: Vec<f64>,
 }
 
+/// Adds in order of size, lest the order of the rows tip a tie.
+pub(super) fn sum(mut stabilities: Vec<f64>) -> f64 {
+    stabilities.sort_unstable_by(f64::total_cmp);
+    stabilities.iter().sum()
+}
+
 impl CondensedTree {
-    pub(super) fn select(&self, options: &HdbscanOptions, min_cluster_size: usize) -> Flat {
+    pub(super) fn select(&self, options: &HdbscanOptions) -> Flat {
         let mut is_chosen = match options.selection {
+            Selection::Eom if self.step.is_some() => self.beats_descendants_and_copies(),
             Selection::Eom => self.beats_descendants(),
             Selection::Leaf => self.clusters.iter().map(|cluster| cluster.is_leaf).collect(),
         };
-        let allow_root = options.allow_single_cluster && self.exits.len() >= min_cluster_size;
+        let allow_root = options.allow_single_cluster && self.exits.len() >= self.min_size;
         is_chosen[ROOT] &= allow_root;
         let owners = self.owners(&is_chosen);
         let eps = options.selection_eps;
@@ -57,10 +64,7 @@ impl CondensedTree {
         let mut wins = vec![false; self.clusters.len()];
         let mut offers = vec![Vec::new(); self.clusters.len()];
         for (at, cluster) in self.clusters.iter().enumerate().rev() {
-            // Summed in order of size, lest the order of the rows tip a tie.
-            let mut children: Vec<f64> = std::mem::take(&mut offers[at]);
-            children.sort_unstable_by(f64::total_cmp);
-            let below: f64 = children.iter().sum();
+            let below = sum(std::mem::take(&mut offers[at]));
             wins[at] = cluster.stability >= below;
             offers[cluster.parent].push(cluster.stability.max(below));
         }
@@ -91,7 +95,9 @@ impl CondensedTree {
 
     fn label(&self, owners: &[Option<usize>], eps: f64) -> Flat {
         // The root holds every row however remote, so it keeps only those that last.
-        let root_reach = if eps > 0.0 { eps } else { self.clusters[ROOT].death };
+        let step = self.step.unwrap_or(0.0);
+        let root_reach =
+            if eps > 0.0 { eps } else { self.clusters[ROOT].death.clamp(step, f64::MAX) };
         let (mut numbers, mut reaches) = (vec![NOISE; owners.len()], Vec::new());
         let place = |&(cluster, level): &(u32, f64)| {
             let owner =
@@ -100,7 +106,8 @@ impl CondensedTree {
             let cluster = &self.clusters[owner];
             if numbers[owner] == NOISE {
                 numbers[owner] = reaches.len() as i32;
-                reaches.push(if owner == ROOT { root_reach } else { cluster.reach });
+                let reach = if owner == ROOT { root_reach } else { cluster.reach };
+                reaches.push(reach.max(eps).max(step));
             }
             (numbers[owner], share_of_peak(cluster.peak, level))
         };

@@ -13,12 +13,12 @@ use super::summaries::{Summaries, needs_members};
 use super::table::Fetching;
 use super::tree_index::TreeIndex;
 use super::{Join, LinkageMethod, table};
+use crate::Result;
 use crate::kernel::Norm;
 use crate::metric::{Geometry, all};
-use crate::neighbors::{Distinct, KdTree};
+use crate::neighbors::{Distinct, KdTree, plan};
 use crate::quantize::Precision;
 use crate::run::Run;
-use crate::{Metric, Result};
 
 /// Above this many dimensions, centres bound the distances between members too loosely to help.
 const MEMBER_DIMS: usize = 16;
@@ -29,10 +29,6 @@ const TREE_ONLY_ROWS_PER_DIM: usize = 500;
 /// The most clusters that members hand to the table. More saves measuring large clusters again
 /// and again, but the table may need 4 bytes times the square of it.
 const HAND_OVER: usize = 8000;
-/// A k-d tree always wins up to the first of these dimensions, and is not tried past the second.
-const TREE_DIMS: (usize, usize) = (3, 48);
-/// Below this many dimensions, integers save less than their wider slack costs.
-const INTEGER_DIMS: usize = 16;
 /// Above this many rows, in few dimensions, numbering clusters by place saves more cache misses
 /// than it costs.
 const SORT_ABOVE_ROWS: usize = 1 << 14;
@@ -41,9 +37,9 @@ const SORT_UP_TO_DIMS: usize = 16;
 const TASK: usize = 64;
 
 /// Whether this strategy can do a job, and is the better one.
-pub(super) fn suit(geometry: &Geometry, metric: &Metric, method: LinkageMethod) -> bool {
+pub(super) fn suit(geometry: &Geometry, method: LinkageMethod) -> bool {
     let (len, dims) = (geometry.rows.len(), geometry.rows.dims());
-    if needs_members(metric, method) {
+    if needs_members(geometry, method) {
         let is_tree_only = geometry.norm != Norm::Squared && dims > 4;
         let most_for_table = if is_tree_only { TREE_ONLY_ROWS_PER_DIM * dims } else { MEMBER_ROWS };
         return dims <= MEMBER_DIMS && len > most_for_table;
@@ -52,16 +48,11 @@ pub(super) fn suit(geometry: &Geometry, metric: &Metric, method: LinkageMethod) 
     len > 2 * dims || !method.is_reducible()
 }
 
-pub(super) fn join_all(
-    geometry: &Geometry,
-    metric: &Metric,
-    method: LinkageMethod,
-    run: &Run,
-) -> Result<Vec<Join>> {
+pub(super) fn join_all(geometry: &Geometry, method: LinkageMethod, run: &Run) -> Result<Vec<Join>> {
     let (rows, counts, mut all_joins) = join_equal_rows(geometry, run)?;
     run.advance(all_joins.len());
     let len = rows.len();
-    let summaries = Summaries::new((geometry, metric), (&rows, &counts), method, run)?;
+    let summaries = Summaries::new(geometry, (&rows, &counts), method, run)?;
     drop(counts);
     let is_in_keys = summaries.members.is_none() || method == LinkageMethod::Complete;
     let mut centers = Centers::new(summaries, len, run)?;
@@ -99,12 +90,12 @@ fn join_equal_rows(geometry: &Geometry, run: &Run) -> Result<(Vec<u32>, Vec<f64>
     Ok((rows, counts, distinct.copies.iter().map(|&(first, row)| (first, row, 0.0)).collect()))
 }
 
-enum Index {
+enum CenterIndex {
     Tree(TreeIndex),
     Scan(ScanIndex),
 }
 
-impl Index {
+impl CenterIndex {
     /// The faster index for some clusters, judged by a few searches of the tree. `precision` is
     /// that of a scan, if one is allowed.
     fn new(
@@ -113,16 +104,14 @@ impl Index {
         precision: Option<Precision>,
         run: &Run,
     ) -> Result<Self> {
-        let dims = summaries.dims;
-        let Some(precision) = precision else {
+        let is_batched = summaries.method.is_reducible();
+        let most = plan::break_even_for_centers(ids.len(), summaries.dims, is_batched);
+        let Some(precision) = precision.filter(|_| most.is_finite()) else {
             return Ok(Self::Tree(TreeIndex::new(summaries, &ids, run)?));
         };
-        if dims <= TREE_DIMS.1 {
+        if most > 0.0 {
             let tree = TreeIndex::new(summaries, &ids, run)?;
-            // A heap searches from one cluster at a time, which leaves the tile mostly idle.
-            let idleness = if summaries.method.is_reducible() { 1.0 } else { 2.0 };
-            let scan_cost = idleness * ScanIndex::cost(ids.len(), precision.words(dims));
-            if tree.cost(summaries, &ids, run) < scan_cost {
+            if tree.share_measured(summaries, &ids, run) < most {
                 return Ok(Self::Tree(tree));
             }
         }
@@ -139,39 +128,33 @@ impl Index {
 
 struct Centers<'g> {
     summaries: Summaries<'g>,
-    index: Index,
-    /// The precisions at which a scan has not failed, the coarsest first.
-    precisions: &'static [Precision],
+    index: CenterIndex,
+    /// The coarsest at which a scan has not failed.
+    precision: Option<Precision>,
     len: usize,
     n_living: usize,
 }
 
 impl<'g> Centers<'g> {
     fn new(summaries: Summaries<'g>, len: usize, run: &Run) -> Result<Self> {
-        let dims = summaries.dims;
-        let precisions = match dims {
-            _ if dims <= TREE_DIMS.0 || summaries.norm != Norm::Squared => &[],
-            ..INTEGER_DIMS => &[Precision::Float32][..],
-            _ => Precision::ladder(dims),
-        };
-        let index = Index::new(&summaries, all(len), precisions.first().copied(), run)?;
-        Ok(Self { summaries, index, precisions, len, n_living: len })
+        let precision =
+            (summaries.norm == Norm::Squared).then(|| Precision::coarsest(summaries.dims, len));
+        let index = CenterIndex::new(&summaries, all(len), precision, run)?;
+        Ok(Self { summaries, index, precision, len, n_living: len })
     }
 
     /// Replaces a tree that is half empty, or a scan that cannot tell neighbours apart, as in tight
     /// clusters that lie far from each other.
     fn renew_index(&mut self, run: &Run) -> Result<()> {
         match &self.index {
-            Index::Tree(tree) if tree.is_worn(self.n_living) => {}
-            Index::Scan(scan) if scan.is_too_coarse() => self.precisions = &self.precisions[1..],
+            CenterIndex::Tree(tree) if tree.is_worn(self.n_living) => {}
+            CenterIndex::Scan(scan) if scan.is_too_coarse() => {
+                self.precision =
+                    self.precision.and_then(|coarse| coarse.finer(self.summaries.dims));
+            }
             _ => return Ok(()),
         }
-        self.index = Index::new(
-            &self.summaries,
-            self.index.living(),
-            self.precisions.first().copied(),
-            run,
-        )?;
+        self.index = CenterIndex::new(&self.summaries, self.index.living(), self.precision, run)?;
         Ok(())
     }
 
@@ -180,8 +163,8 @@ impl<'g> Centers<'g> {
         let search = |ids: &[u32], found: &mut [Near]| {
             let mut scratch = Gathered::default();
             match &self.index {
-                Index::Tree(tree) => tree.search(summaries, ids, found, &mut scratch, run),
-                Index::Scan(scan) => scan.search(summaries, ids, found, &mut scratch, run),
+                CenterIndex::Tree(tree) => tree.search(summaries, ids, found, &mut scratch, run),
+                CenterIndex::Scan(scan) => scan.search(summaries, ids, found, &mut scratch, run),
             }
             summaries.members.iter().for_each(|members| members.account(&scratch));
         };
@@ -216,8 +199,8 @@ impl Clusters for Centers<'_> {
         let (kept, absorbed) = if is_larger { (a, b) } else { (b, a) };
         self.summaries.merge(kept, absorbed);
         match &mut self.index {
-            Index::Tree(tree) => tree.merge(kept, absorbed, self.summaries.probe(kept)),
-            Index::Scan(scan) => scan.merge(kept, absorbed, self.summaries.probe(kept)),
+            CenterIndex::Tree(tree) => tree.merge(kept, absorbed, self.summaries.probe(kept)),
+            CenterIndex::Scan(scan) => scan.merge(kept, absorbed, self.summaries.probe(kept)),
         }
         self.n_living -= 1;
         Ok(kept)

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::LinkageMethod;
+use super::kernels::{Fold, fold_block};
 use crate::Result;
-use crate::kernel::linkage::{Fold, fold_block};
 use crate::kernel::{Aligned, BLOCK, Block, Norm, PADDING, Panel, put};
 use crate::metric::{Finish, Geometry, Packed, Space};
 use crate::run::Run;

@@ -6,6 +6,7 @@
 //! [`table`] keeps rows of distances and serves any metric, and [`square`] serves few rows.
 
 mod centers;
+mod kernels;
 mod members;
 mod method;
 mod scan_index;
@@ -19,8 +20,8 @@ pub use method::LinkageMethod;
 use table::Fetching;
 
 use crate::error::ensure;
-use crate::metric::{Dataset, ForSums, Space};
-use crate::neighbors::spanning::spanning_tree;
+use crate::graph::{Distances, Edge, attach};
+use crate::metric::{Dataset, ForSums, Space, all};
 use crate::run::Run;
 use crate::{Dendrogram, Input, Metric, Result, memory};
 
@@ -72,26 +73,38 @@ fn fit(x: Input, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> 
         );
     }
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
-    let (space, n_rows) = (dataset.space(run)?, dataset.len());
-    memory::require(96.0 * n_rows as f64, "linkage")?;
-    if n_rows == 1 {
-        return Dendrogram::from_joins(1, [], run);
+    memory::require(96.0 * dataset.len() as f64, "linkage")?;
+    // Complete linkage needs every pair to be near, so no row can bridge two clusters.
+    let full = if method == LinkageMethod::Complete { None } else { dataset.full_rows(run)? };
+    let Some(full) = full else {
+        return Dendrogram::from_edges(dataset.len(), &merge_all(&dataset, method, run)?, run);
+    };
+    let edges = merge_all(&full.dataset, method, run)?;
+    let anchors = full.nearest(&*dataset.space(run)?, &all(full.rows.len()), run)?;
+    Dendrogram::from_edges(dataset.len(), &attach(&edges, &full, anchors.into_iter()), run)
+}
+
+/// The merges in order. Each names two clusters by one of their rows.
+fn merge_all(dataset: &Dataset, method: LinkageMethod, run: &Run) -> Result<Vec<Edge>> {
+    if dataset.len() == 1 {
+        return Ok(Vec::new());
     }
     if method == LinkageMethod::Single {
-        let edges = spanning_tree(&*space, run)?;
-        return Dendrogram::from_joins(n_rows, edges.iter().map(|e| (e.a, e.b, e.length)), run);
+        return Distances::of(dataset, run)?.spanning_tree(run);
     }
-    run.phase("merging", n_rows - 1);
-    let metric = &dataset.metric;
-    let joins = if square::suits(&dataset, &*space, method) {
-        square::join_all(&dataset, &*space, method, run)?
-    } else if let Some(geometry) = space.geometry().filter(|g| centers::suit(g, metric, method)) {
-        centers::join_all(geometry, metric, method, run)?
+    let space = &*dataset.space(run)?;
+    run.phase("merging", dataset.len() - 1);
+    let joins = if square::suits(dataset, space, method) {
+        square::join_all(dataset, space, method, run)?
+    } else if let Some(geometry) = space.geometry().filter(|rows| centers::suit(rows, method)) {
+        centers::join_all(geometry, method, run)?
     } else {
-        join_by_table(&dataset, &*space, method, run)?
+        join_by_table(dataset, space, method, run)?
     };
-    let joins = if method.is_reducible() { in_order_of_height(joins, run)? } else { joins };
-    Dendrogram::from_joins(n_rows, joins, run)
+    if method.is_reducible() {
+        return in_order_of_height(joins, run);
+    }
+    Ok(joins.into_iter().map(|(a, b, length)| Edge { a, b, length }).collect())
 }
 
 fn join_by_table(
@@ -111,7 +124,7 @@ fn join_by_table(
 }
 
 /// Sorts joins that were found in any order that puts children first.
-fn in_order_of_height(mut joins: Vec<Join>, run: &Run) -> Result<Vec<Join>> {
+fn in_order_of_height(mut joins: Vec<Join>, run: &Run) -> Result<Vec<Edge>> {
     // Rounding can leave a parent just below its child, which must not reorder them.
     let mut levels = vec![0.0_f64; joins.len() + 1];
     let mut ranks = Vec::with_capacity(joins.len());
@@ -121,5 +134,8 @@ fn in_order_of_height(mut joins: Vec<Join>, run: &Run) -> Result<Vec<Join>> {
         ranks.push((height.to_bits(), rank as u32, *a, *b));
     }
     run.sort_by(&mut ranks, |a, b| (a.0, a.1).cmp(&(b.0, b.1)))?;
-    Ok(ranks.into_iter().map(|(height, _, a, b)| (a, b, f64::from_bits(height))).collect())
+    Ok(ranks
+        .into_iter()
+        .map(|(height, _, a, b)| Edge { a, b, length: f64::from_bits(height) })
+        .collect())
 }

@@ -1,51 +1,44 @@
-//! Rounded centres, scanned in tiles: the index for many dimensions, where boxes rule nothing out.
+//! Quantised centres, scanned in tiles: the index for many dimensions, where boxes rule nothing out.
 //! A merge moves the last centre into the freed place, so a scan meets no gaps.
 //!
-//! Rounded centres at distance `r`, with slacks `a` and `b`, are truly at least `r - a - b` apart.
+//! Quantised centres at distance `r`, with errors `a` and `b`, are truly at least `r - a - b` apart.
 //! For any `0 < t < 1` the square of that is at least `(1 - t) (r² - 2 (a² + b²) / t)`. So a
-//! centre's slack, and its spread too, can be added to its squared norm once, and the scan needs
+//! centre's error, and its spread too, can be added to its squared norm once, and the scan needs
 //! no root.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::Mutex;
 
+use super::kernels::{Probe, QuantizedBlock, QuantizedProbes, lowest_within, next_block_in_reach};
 use super::members::Gathered;
 use super::schedule::Near;
 use super::summaries::{Search, Summaries};
-use crate::kernel::linkage::{
-    Probe, RoundedBlock, RoundedProbes, lowest_within, next_block_in_reach,
-};
 use crate::kernel::{BLOCK, Panel, dispatch};
-use crate::quantize::{BlockTerms, Precision, Quantizer, Terms};
+use crate::quantize::{BlockTerms, Precision, Quantizer, Tally, Terms};
 use crate::rng::Rng;
-use crate::run::Run;
+use crate::run::{Run, lock};
 use crate::{Result, bits};
 
-/// How many steps of the scan, on one word of one centre, cost as much as measuring one
-/// coordinate exactly.
-const EXACT_COST: i64 = 25;
+/// Any index measures about this many candidates in a search, as it closes in on the nearest.
+const TRUE_CANDIDATES: usize = 12;
+/// Searches before the precision is judged.
+const LEAST_SEARCHES: usize = 256;
 /// Covers the float32 roundings in a score.
 const ROUND_UP: f64 = 1.0 + 1e-5;
 
 pub(super) struct ScanIndex {
-    frame: Quantizer,
-    /// By place: each rounded centre for the broadcast side of the tile, and again for the lanes.
+    quantizer: Quantizer,
+    /// By place: each quantised centre for the broadcast side of the tile, and again for the lanes.
     words: Vec<u32>,
     terms: Vec<Terms>,
     panel: Panel<u32>,
-    blocks: Vec<RoundedBlock>,
+    blocks: Vec<QuantizedBlock>,
     /// The cluster in each place, and each cluster's place.
     ids: Vec<u32>,
     places: Vec<u32>,
-    /// What exact measurements have cost beyond what rounding has saved.
-    loss: AtomicI64,
+    tally: Mutex<Tally>,
 }
 
 impl ScanIndex {
-    /// Roughly the nanoseconds of a search.
-    pub(super) fn cost(len: usize, words: usize) -> f64 {
-        300.0 + len as f64 * (0.1 + 0.012 * words as f64)
-    }
-
     pub(super) fn new(
         summaries: &Summaries,
         ids: Vec<u32>,
@@ -56,17 +49,17 @@ impl ScanIndex {
         let mut sample = Vec::new();
         Rng::new(0).spread(len, 63).for_each(|at| sample.extend(summaries.probe(ids[at]).center));
         let mut index = Self {
-            frame: Quantizer::around(&sample, dims, precision),
+            quantizer: Quantizer::around(&sample, dims, precision),
             words: vec![0; len * precision.words(dims)],
             terms: vec![Terms::default(); len],
             panel: Panel::zeros(len, precision.words(dims)),
             blocks: vec![
-                RoundedBlock { terms: BlockTerms::ZERO, weights: [0.0; BLOCK] };
+                QuantizedBlock { terms: BlockTerms::ZERO, weights: [0.0; BLOCK] };
                 len.div_ceil(BLOCK)
             ],
             places: vec![0; ids.iter().max().map_or(0, |&id| id as usize + 1)],
             ids,
-            loss: AtomicI64::new(0),
+            tally: Mutex::default(),
         };
         for place in 0..len {
             index.store(place, summaries.probe(index.ids[place]));
@@ -83,7 +76,9 @@ impl ScanIndex {
 
     /// Whether measuring false candidates has cost more than a finer index would have.
     pub(super) fn is_too_coarse(&self) -> bool {
-        self.loss.load(Relaxed) > 1000 * self.words.len() as i64
+        let (tally, Quantizer { precision, origin, .. }) = (*lock(&self.tally), &self.quantizer);
+        tally.pairs >= LEAST_SEARCHES * self.ids.len()
+            && precision.is_too_coarse(origin.len(), tally)
     }
 
     pub(super) fn merge(&mut self, kept: u32, absorbed: u32, union: Probe) {
@@ -100,18 +95,18 @@ impl ScanIndex {
     fn store(&mut self, place: usize, cluster: Probe) {
         let width = self.words.len() / self.ids.len();
         let words = &mut self.words[place * width..][..width];
-        let terms = self.frame.encode(&mut cluster.center.to_vec(), words);
-        let spread = (cluster.spread * self.frame.scale.powi(2)).min(1e30);
-        let slack = 2.0 * f64::from(terms.error).powi(2) / self.tolerance();
-        let norm = f64::from(terms.norm) + spread / (1.0 - self.tolerance()) - slack;
+        let terms = self.quantizer.encode(&mut cluster.center.to_vec(), words);
+        let spread = (cluster.spread * self.quantizer.scale.powi(2)).clamp(-1e30, 1e30);
+        let error = 2.0 * f64::from(terms.error).powi(2) / self.tolerance();
+        let norm = f64::from(terms.norm) + spread / (1.0 - self.tolerance()) - error;
         self.terms[place] = Terms { norm: (norm as f32).next_down(), ..terms };
         self.publish(place, cluster.weight as f32);
     }
 
-    /// The `t` of the bound. It is tightest where `t` is the ratio of the slacks to the distance.
+    /// The `t` of the bound. It is tightest where `t` is the ratio of the errors to the distance.
     fn tolerance(&self) -> f64 {
-        match self.frame.precision {
-            Precision::Int7 => 0.025_f64.max(0.002 * (self.frame.origin.len() as f64).sqrt()),
+        match self.quantizer.precision {
+            Precision::Int7 => 0.025_f64.max(0.002 * (self.quantizer.origin.len() as f64).sqrt()),
             Precision::Int8 => 0.025,
             Precision::Int16 => 1e-3,
             Precision::Float32 => 1e-4,
@@ -124,7 +119,7 @@ impl ScanIndex {
 
     /// Copies a place to the side of the lanes.
     fn publish(&mut self, place: usize, weight: f32) {
-        let (width, precision) = (self.words.len() / self.ids.len(), self.frame.precision);
+        let (width, precision) = (self.words.len() / self.ids.len(), self.quantizer.precision);
         let words = self.words[place * width..][..width].iter();
         self.panel.set(place, &words.map(|&word| precision.for_block(word)).collect::<Vec<_>>());
         let block = &mut self.blocks[place / BLOCK];
@@ -144,21 +139,21 @@ impl ScanIndex {
     ) {
         let (len, width) = (self.ids.len(), self.words.len() / self.ids.len());
         let places: Vec<usize> = ids.iter().map(|&id| self.places[id as usize] as usize).collect();
-        let mut probes = RoundedProbes {
+        let mut probes = QuantizedProbes {
             words: places.iter().map(|&at| &self.words[at * width..]).collect(),
             terms: places.iter().map(|&at| self.terms[at]).collect(),
             weights: places.iter().map(|&at| self.weight(at)).collect(),
             limits: vec![f32::INFINITY; ids.len()],
         };
-        let mut searches: Vec<Search> = ids.iter().map(|&id| summaries.start_search(id)).collect();
+        let mut searches: Vec<Search> = ids.iter().map(|&id| Search::new(id)).collect();
         let mut hits = vec![(0, [0.0; BLOCK]); ids.len()];
-        let scale = self.frame.scale.powi(2) * ROUND_UP / (1.0 - self.tolerance());
-        let mut n_exact = 0;
+        let scale = self.quantizer.scale.powi(2) * ROUND_UP / (1.0 - self.tolerance());
+        let mut n_exact = 0_usize;
         // Near clusters tend to have near places, and finding one early tightens the limit.
         let (start, n_blocks) = (places[0] / BLOCK, len.div_ceil(BLOCK));
         for mut blocks in [start..n_blocks, 0..start] {
             while let Some(block) = next_block_in_reach(
-                self.frame.precision,
+                self.quantizer.precision,
                 &probes,
                 (&self.panel, &self.blocks, &mut blocks),
                 &mut hits,
@@ -188,10 +183,8 @@ impl ScanIndex {
             }
         }
         found.iter_mut().zip(searches).for_each(|(near, search)| *near = search.best);
-        // Any index measures a dozen or so, and the next finer one scans about four times longer.
-        let (n_searches, dims) = (ids.len() as i64, summaries.dims as i64);
-        let wasted = EXACT_COST * (n_exact - 12 * n_searches) * (dims + 16);
-        let loss = wasted - 4 * n_searches * (len * (width + 8)) as i64;
-        self.loss.fetch_add(loss, Relaxed);
+        let mut tally = lock(&self.tally);
+        tally.pairs += ids.len() * len;
+        tally.false_candidates += n_exact.saturating_sub(TRUE_CANDIDATES * ids.len());
     }
 }

@@ -19,6 +19,7 @@ use std::collections::BinaryHeap;
 
 use super::{Join, LinkageMethod};
 use crate::Result;
+use crate::error::ensure_unchanged;
 use crate::run::Run;
 
 /// The searches that each merge pays for. More suits inputs on which few pairs are mutual, where a
@@ -134,6 +135,7 @@ impl<'a> Schedule<'a> {
             if changed != self.entry(id).changed {
                 continue;
             }
+            ensure_unchanged(self.entry(id).bound.is_finite())?;
             let id = if self.is_fresh(id) { self.merge(id)? } else { id };
             self.search(&[id])?;
             heap.push(ticket(self.entry(id), id));
@@ -151,6 +153,7 @@ impl<'a> Schedule<'a> {
             if !self.is_fresh(tip) {
                 self.search(&[tip])?;
             }
+            ensure_unchanged(self.entry(tip).bound.is_finite())?;
             if self.is_mutual(tip) {
                 start = self.merge(tip)?;
             } else {
@@ -203,6 +206,10 @@ impl<'a> Schedule<'a> {
         self.run.confirm()?;
         let searched = self.now();
         for (&id, near) in ids.iter().zip(&self.found) {
+            let is_other = near.id != id && self.entries[near.id as usize].changed != GONE;
+            ensure_unchanged(
+                near.distance == f64::INFINITY || (is_other && !near.distance.is_nan()),
+            )?;
             let entry = &mut self.entries[id as usize];
             *entry = Entry { bound: near.distance.abs(), nearest: near.id, searched, ..*entry };
         }
@@ -212,6 +219,7 @@ impl<'a> Schedule<'a> {
     /// Merges a cluster with its nearest, and returns the union.
     fn merge(&mut self, id: u32) -> Result<u32> {
         let Entry { nearest, bound, .. } = self.entry(id);
+        ensure_unchanged(bound.is_finite())?;
         let union = self.clusters.merge(id, nearest, bound, self.run)?;
         let absorbed = if union == id { nearest } else { id };
         self.joins.push((union, absorbed, bound));

@@ -6,7 +6,7 @@
 use super::schedule::{Clusters, Near, Schedule};
 use super::{Join, LinkageMethod};
 use crate::Result;
-use crate::kernel::linkage::first_least;
+use crate::kernel::first_least;
 use crate::metric::{Dataset, Space, all};
 use crate::run::Run;
 

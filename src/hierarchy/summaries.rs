@@ -11,22 +11,28 @@
 //! "ParChain", 2021). Where the score is only a bound, [`Members`] gives the distance.
 
 use super::LinkageMethod;
+use super::kernels::{Probe, split_key};
 use super::members::{Gathered, Members};
 use super::schedule::Near;
 use crate::kernel::Norm;
-use crate::kernel::linkage::{Probe, split_key};
-use crate::metric::Geometry;
+use crate::metric::{Finish, Geometry};
 use crate::run::{Run, rows_per_block};
-use crate::{Metric, Result, memory};
+use crate::{Result, memory};
 
-/// Covers the rounding that sums over many merges, rows or coordinates gather.
-const ROUND_UP: f64 = 1.0 + 1e-10;
+/// Indexes see rounded centres. If those are `r` apart and rounding moved them by `a` and `b`, the
+/// true key is at least `(1 - t) (r² - 2 (a² + b²) / t)` for any `0 < t < 1`. This is `t`: more
+/// admits more near ties, and less widens the searches around a centre that was rounded.
+const TOLERANCE: f64 = 1e-3;
+/// Also covers the rounding that sums over many merges, rows or coordinates gather.
+const ROUND_UP: f64 = (1.0 + 1e-9) / (1.0 - TOLERANCE);
 
 #[derive(Clone, Copy)]
 struct Summary {
     size: f64,
     weight: f64,
     spread: f64,
+    /// What the rounding of the centre can add to a key.
+    error: f64,
 }
 
 pub(super) struct Summaries<'g> {
@@ -46,20 +52,24 @@ pub(super) struct Search {
     pub(super) id: u32,
     pub(super) best: Near,
     pub(super) limit: f64,
-    /// How far rounded centres may mislead, in the units of a distance.
-    slack: f64,
+}
+
+impl Search {
+    pub(super) fn new(id: u32) -> Self {
+        Self { id, best: Near::NONE, limit: f64::MAX }
+    }
 }
 
 /// Whether scores only bound the distances, so that clusters must keep their rows.
-pub(super) fn needs_members(metric: &Metric, method: LinkageMethod) -> bool {
-    let is_half_key = matches!(metric, Metric::Cosine | Metric::Correlation);
+pub(super) fn needs_members(geometry: &Geometry, method: LinkageMethod) -> bool {
+    let is_half_key = geometry.finish == Finish::Halve;
     method == LinkageMethod::Complete || !(method.is_euclidean() || is_half_key)
 }
 
 impl<'g> Summaries<'g> {
     /// A cluster for each of `rows`, which stands for `counts` equal rows.
     pub(super) fn new(
-        (geometry, metric): (&'g Geometry<'g>, &Metric),
+        geometry: &'g Geometry<'g>,
         (rows, counts): (&[u32], &[f64]),
         method: LinkageMethod,
         run: &Run,
@@ -73,13 +83,14 @@ impl<'g> Summaries<'g> {
                 geometry.rows.read(row as usize..row as usize + 1, &mut out[..dims]);
             }
         })?;
+        center_columns(&mut centers, dims);
         let members =
-            needs_members(metric, method).then(|| Members::new(geometry, rows, counts, method));
+            needs_members(geometry, method).then(|| Members::new(geometry, rows, counts, method));
         let has_spreads = match members {
             Some(_) => method == LinkageMethod::Complete && norm == Norm::Squared,
             None => !method.is_euclidean(),
         };
-        let summaries = counts.iter().map(|&size| summary(method, size, 0.0)).collect();
+        let summaries = counts.iter().map(|&size| summary(method, size, 0.0, 0.0)).collect();
         Ok(Self { dims, norm, method, has_spreads, centers, summaries, members })
     }
 
@@ -94,16 +105,8 @@ impl<'g> Summaries<'g> {
 
     #[inline(always)]
     pub(super) fn probe(&self, id: u32) -> Probe<'_> {
-        let Summary { weight, spread, .. } = self.summaries[id as usize];
-        Probe { center: &self.split_center(id)[..self.dims], spread, weight }
-    }
-
-    #[inline(always)]
-    pub(super) fn start_search(&self, id: u32) -> Search {
-        let probe = self.probe(id);
-        let magnitude = Norm::Sum.of(probe.center.iter().copied());
-        let slack = 2.0 * f64::EPSILON * magnitude / probe.weight.sqrt();
-        Search { id, best: Near::NONE, limit: f64::MAX, slack }
+        let Summary { weight, spread, error, .. } = self.summaries[id as usize];
+        Probe { center: &self.split_center(id)[..self.dims], spread: spread - error, weight }
     }
 
     /// Measures a candidate exactly, and tightens the search if it is the nearest so far.
@@ -120,12 +123,8 @@ impl<'g> Summaries<'g> {
         if distance < search.best.distance {
             search.best = Near { id: other, distance };
             let score = self.members.as_ref().map_or(distance, |all| all.highest_score(distance));
-            search.limit = match self.norm {
-                // No score is below a distance of 0, so ties need not be looked at.
-                _ if distance == 0.0 => -1.0,
-                Norm::Squared => (score.sqrt() + search.slack).powi(2) * ROUND_UP,
-                _ => (score + search.slack) * ROUND_UP,
-            };
+            // Nothing is nearer than a distance of 0, so ties need not be looked at.
+            search.limit = if distance == 0.0 { f64::MIN } else { score * ROUND_UP };
         }
     }
 
@@ -144,7 +143,7 @@ impl<'g> Summaries<'g> {
         let ((highs, lows), (other_highs, other_lows)) =
             (center.split_at_mut(dims), other.split_at(dims));
         for ((high, low), (other_high, other_low)) in
-            highs.iter_mut().zip(lows).zip(other_highs.iter().zip(other_lows))
+            highs.iter_mut().zip(&mut *lows).zip(other_highs.iter().zip(other_lows))
         {
             let step = *low + share * ((other_high - *high) + (other_low - *low));
             // Knuth's error-free sum.
@@ -152,13 +151,28 @@ impl<'g> Summaries<'g> {
             let taken = sum - *high;
             (*high, *low) = (sum, (*high - (sum - taken)) + (step - taken));
         }
-        self.summaries[kept as usize] = summary(self.method, a.size + b.size, spread);
+        let moved = self.norm.of(lows.iter().copied());
+        let error = if self.norm == Norm::Squared { 2.0 * moved / TOLERANCE } else { moved };
+        self.summaries[kept as usize] = summary(self.method, a.size + b.size, spread, error);
         if let Some(members) = &mut self.members {
             members.merge(kept, absorbed);
         }
     }
 }
 
-fn summary(method: LinkageMethod, size: f64, spread: f64) -> Summary {
-    Summary { size, weight: if method == LinkageMethod::Ward { 0.5 / size } else { 0.5 }, spread }
+fn summary(method: LinkageMethod, size: f64, spread: f64, error: f64) -> Summary {
+    let weight = if method == LinkageMethod::Ward { 0.5 / size } else { 0.5 };
+    Summary { size, weight, spread, error }
+}
+
+/// Subtracts the first row from the columns where that is exact, because all values are within a
+/// factor of two of it (Sterbenz's lemma). Means of such columns then need less rounding.
+fn center_columns(centers: &mut [f64], dims: usize) {
+    for column in 0..dims {
+        let first = centers[column];
+        let is_near = |row: &[f64]| (row[column] - first).abs() < 0.5 * first.abs();
+        if centers.chunks_exact(2 * dims).all(is_near) {
+            centers.chunks_exact_mut(2 * dims).for_each(|row| row[column] -= first);
+        }
+    }
 }

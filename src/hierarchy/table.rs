@@ -8,9 +8,9 @@
 //! Time is O(n²) plus about one evaluation of each distance. At worst n/2 merged clusters exist
 //! at once, which is half a square matrix; a chain usually keeps a few hundred.
 
+use super::kernels::{least_unmasked, lowest_few};
 use super::schedule::{Clusters, Near, Schedule};
 use super::{Join, LinkageMethod};
-use crate::kernel::linkage::{least_unmasked, lowest_few};
 use crate::kernel::{Aligned, dispatch};
 use crate::metric::{Packed, Space, all};
 use crate::run::{Run, blocks, rows_per_block};

@@ -3,10 +3,10 @@
 
 use fearless_simd::Simd;
 
+use super::kernels::{LEAF, Probe, leaf_scores, lowest_within};
 use super::members::Gathered;
 use super::schedule::Near;
 use super::summaries::{Search, Summaries};
-use crate::kernel::linkage::{LEAF, Probe, leaf_scores, lowest_within};
 use crate::kernel::{Aligned, dispatch};
 use crate::metric::Coordinates;
 use crate::neighbors::KdTree;
@@ -93,8 +93,8 @@ impl TreeIndex {
         2 * n_living < self.built_with && self.leaves.len() > 2
     }
 
-    /// Roughly the nanoseconds of a search, from the leaves that a few of them visit.
-    pub(super) fn cost(&self, summaries: &Summaries, ids: &[u32], run: &Run) -> f64 {
+    /// The mean share of the centres that a few searches measure.
+    pub(super) fn share_measured(&self, summaries: &Summaries, ids: &[u32], run: &Run) -> f64 {
         const SAMPLES: usize = 24;
         let (mut n_leaves, mut n_searches) = (0, 0);
         for at in Rng::new(0).spread(ids.len(), SAMPLES) {
@@ -102,7 +102,7 @@ impl TreeIndex {
             n_leaves += self.visit(summaries, ids, &mut [Near::NONE], scratch, run);
             n_searches += 1;
         }
-        n_leaves as f64 / f64::from(n_searches) * (30.0 + 5.0 * self.dims as f64)
+        (n_leaves * LEAF) as f64 / f64::from(n_searches) / ids.len() as f64
     }
 
     pub(super) fn search(
@@ -219,7 +219,7 @@ impl TreeIndex {
     ) -> usize {
         let (mut n_leaves, mut stack) = (0, Vec::with_capacity(32));
         dispatch!(simd => for (&id, near) in ids.iter().zip(found) {
-            let mut search = summaries.start_search(id);
+            let mut search = Search::new(id);
             n_leaves += self.climb(simd, summaries, &mut search, (&mut stack, scratch), run);
             *near = search.best;
         });

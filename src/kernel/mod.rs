@@ -2,12 +2,9 @@
 
 #![allow(unsafe_code)]
 
-pub(crate) mod bit_columns;
 pub(crate) mod centers;
 mod dispatch;
 pub(crate) mod exp;
-pub(crate) mod linkage;
-pub(crate) mod medoids;
 pub(crate) mod metrics;
 pub(crate) mod nearest;
 pub(crate) mod norm;
@@ -16,7 +13,6 @@ pub(crate) mod products;
 pub(crate) mod quantized;
 pub(crate) mod quantized_products;
 pub(crate) mod slices;
-pub(crate) mod splinter;
 pub(crate) mod strip;
 pub(crate) mod sums;
 #[cfg(test)]
@@ -29,11 +25,13 @@ pub use dispatch::instruction_set;
 pub(crate) use dispatch::{baseline, dispatch, level};
 pub(crate) use norm::{Bounds, Norm};
 pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put, put_all};
-pub(crate) use slices::{at_most, equal_to, extent, largest_magnitude, mark_below, nonzero};
+pub(crate) use slices::{
+    at_most, equal_to, extent, first_least, largest_magnitude, mark_below, nonzero,
+};
 pub(crate) use tile::Step;
 
 /// `f64::max` spends instructions on NaN, which checked input does not hold.
 #[inline(always)]
-fn larger(a: f64, b: f64) -> f64 {
+pub(crate) fn larger(a: f64, b: f64) -> f64 {
     if a > b { a } else { b }
 }

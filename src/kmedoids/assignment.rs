@@ -1,38 +1,62 @@
 //! Medoids with each row's two nearest, and the exact price of a swap.
 
-use super::problem::{Columns, Problem, ROWS_PER_TASK};
+use super::problem::{Columns, Problem, ROWS_PER_TASK, are_finite};
 use crate::Result;
+use crate::error::ensure_unchanged;
 use crate::kernel::BLOCK;
-use crate::kernel::medoids::Stake;
 use crate::run::blocks;
 
 /// A swap must save this share of its gain, so that rounding cannot make a tie look like progress.
 pub(super) const LEAST_SAVING: f64 = 1e-11;
 
+/// A row's distances to its nearest and second nearest medoids, and its weight.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct MedoidDistances<T> {
+    pub(super) first: T,
+    pub(super) second: T,
+    pub(super) weight: T,
+}
+
+impl MedoidDistances<f64> {
+    /// What the row gains by a candidate at some distance, and then loses with its own medoid.
+    #[inline(always)]
+    pub(super) fn outcome(self, distance: f64) -> (f64, f64) {
+        let kept = if distance > self.first { distance } else { self.first };
+        let capped = if kept < self.second { kept } else { self.second };
+        (self.weight * (kept - distance), self.weight * (capped - self.first))
+    }
+}
+
 /// A row's two nearest medoids.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct NearestTwo {
     pub(super) first: f64,
     pub(super) second: f64,
     pub(super) cluster: u32,
-    fallback: u32,
+    second_cluster: u32,
 }
 
-impl Place {
-    const NOWHERE: Self =
-        Self { first: f64::INFINITY, second: f64::INFINITY, cluster: u32::MAX, fallback: u32::MAX };
+impl NearestTwo {
+    const NONE: Self = Self {
+        first: f64::INFINITY,
+        second: f64::INFINITY,
+        cluster: u32::MAX,
+        second_cluster: u32::MAX,
+    };
 
     #[inline(always)]
     fn offer(&mut self, cluster: u32, distance: f64) {
         if distance < self.first {
-            *self = Self { first: distance, second: self.first, cluster, fallback: self.cluster };
+            *self =
+                Self { first: distance, second: self.first, cluster, second_cluster: self.cluster };
         } else if distance < self.second {
-            (self.second, self.fallback) = (distance, cluster);
+            (self.second, self.second_cluster) = (distance, cluster);
         }
     }
 
-    pub(super) fn stake(&self, weight: f64) -> Stake<f64> {
-        Stake { first: self.first, second: self.second, weight }
+    #[inline(always)]
+    pub(super) fn weighted(&self, weight: f64) -> MedoidDistances<f64> {
+        MedoidDistances { first: self.first, second: self.second, weight }
     }
 }
 
@@ -61,18 +85,18 @@ impl Offer<'_> {
 pub(super) struct Assignment<'a> {
     pub(super) problem: &'a Problem<'a>,
     pub(super) medoids: Vec<u32>,
-    pub(super) places: Vec<Place>,
+    pub(super) nearest: Vec<NearestTwo>,
 }
 
 impl<'a> Assignment<'a> {
     /// No medoids yet.
     pub(super) fn empty(problem: &'a Problem<'a>) -> Self {
-        Self { problem, medoids: Vec::new(), places: vec![Place::NOWHERE; problem.len()] }
+        Self { problem, medoids: Vec::new(), nearest: vec![NearestTwo::NONE; problem.len()] }
     }
 
     /// Each row's share of the cost.
     pub(super) fn costs(&self) -> impl Iterator<Item = f64> + Clone {
-        self.places.iter().zip(&self.problem.weights).map(|(place, weight)| weight * place.first)
+        self.nearest.iter().zip(&self.problem.weights).map(|(own, weight)| weight * own.first)
     }
 
     pub(super) fn cost(&self) -> f64 {
@@ -82,8 +106,8 @@ impl<'a> Assignment<'a> {
     /// Each cluster's rows, ascending.
     pub(super) fn members(&self) -> Vec<Vec<u32>> {
         let mut members = vec![Vec::new(); self.medoids.len()];
-        for (row, place) in self.places.iter().enumerate() {
-            members[place.cluster as usize].push(row as u32);
+        for (row, own) in self.nearest.iter().enumerate() {
+            members[own.cluster as usize].push(row as u32);
         }
         members
     }
@@ -92,9 +116,9 @@ impl<'a> Assignment<'a> {
     pub(super) fn add(&mut self, medoid: u32, columns: &Columns) -> Result<()> {
         let cluster = self.medoids.len() as u32;
         self.medoids.push(medoid);
-        let tasks = self.places.chunks_mut(ROWS_PER_TASK).zip(columns.of(medoid));
-        self.problem.run.for_each(tasks, |(places, distances)| {
-            places.iter_mut().zip(distances).for_each(|(place, &to)| place.offer(cluster, to));
+        let tasks = self.nearest.chunks_mut(ROWS_PER_TASK).zip(columns.of(medoid));
+        self.problem.run.for_each(tasks, |(nearest, distances)| {
+            nearest.iter_mut().zip(distances).for_each(|(own, &to)| own.offer(cluster, to));
         })
     }
 
@@ -102,9 +126,9 @@ impl<'a> Assignment<'a> {
     ///
     /// A row at distance `d` from the candidate adds `min(d - first, cap)` to a change, where
     /// `cap` is `second - first` if its medoid goes, and otherwise 0.
-    pub(super) fn drift_since(&self, earlier: &[Place]) -> f64 {
+    pub(super) fn drift_since(&self, earlier: &[NearestTwo]) -> f64 {
         let (mut shared, mut extras) = (0.0, vec![0.0; self.medoids.len()]);
-        for ((now, then), weight) in self.places.iter().zip(earlier).zip(&self.problem.weights) {
+        for ((now, then), weight) in self.nearest.iter().zip(earlier).zip(&self.problem.weights) {
             let rise = (now.first - then.first).max(0.0);
             let cap = if now.cluster == then.cluster { now.second - now.first } else { 0.0 };
             shared += weight * rise;
@@ -123,12 +147,11 @@ impl<'a> Assignment<'a> {
             (0.0, vec![0.0; k]),
             |(rows, distances)| {
                 let (mut gain, mut losses) = (0.0, vec![0.0; k]);
-                let stakes = self.places[rows.clone()].iter().zip(&problem.weights[rows]);
-                for ((place, weight), &distance) in stakes.zip(distances) {
-                    let kept = if distance > place.first { distance } else { place.first };
-                    gain += weight * (kept - distance);
-                    let kept = if kept < place.second { kept } else { place.second };
-                    losses[place.cluster as usize] += weight * (kept - place.first);
+                let to_medoids = self.nearest[rows.clone()].iter().zip(&problem.weights[rows]);
+                for ((own, weight), &distance) in to_medoids.zip(distances) {
+                    let (gained, lost) = own.weighted(*weight).outcome(distance);
+                    gain += gained;
+                    losses[own.cluster as usize] += lost;
                 }
                 (gain, losses)
             },
@@ -145,57 +168,59 @@ impl<'a> Assignment<'a> {
         let (problem, k) = (self.problem, self.medoids.len());
         self.medoids[cluster] = offer.candidate;
         let medoids = problem.in_space(&self.medoids);
-        let mut stirred = vec![false; k];
-        stirred[cluster] = true;
+        let mut dirty = vec![false; k];
+        dirty[cluster] = true;
         let cluster = cluster as u32;
-        let tasks = blocks(problem.len(), ROWS_PER_TASK).zip(self.places.chunks_mut(ROWS_PER_TASK));
+        let tasks =
+            blocks(problem.len(), ROWS_PER_TASK).zip(self.nearest.chunks_mut(ROWS_PER_TASK));
         problem.run.try_reduce(
             tasks.zip(offer.columns.of(offer.candidate)),
-            stirred,
+            dirty,
             || (),
-            |(), ((rows, places), distances)| {
-                let (mut stirred, mut unsettled) = (vec![false; k], Vec::new());
-                for (at, (place, &distance)) in places.iter_mut().zip(distances).enumerate() {
-                    let is_bereft = (place.cluster == cluster) | (place.fallback == cluster);
-                    if !(is_bereft | (distance < place.second)) {
+            |(), ((rows, nearest), distances)| {
+                let (mut dirty, mut unsettled) = (vec![false; k], Vec::new());
+                for (at, (own, &distance)) in nearest.iter_mut().zip(distances).enumerate() {
+                    let loses_one = (own.cluster == cluster) | (own.second_cluster == cluster);
+                    if !(loses_one | (distance < own.second)) {
                         continue;
                     }
-                    stirred[place.cluster as usize] = true;
-                    if is_bereft && distance > place.second {
+                    dirty[own.cluster as usize] = true;
+                    if loses_one && distance > own.second {
                         unsettled.push(at);
                         continue;
                     }
-                    if place.cluster == cluster {
-                        (place.first, place.cluster) = (place.second, place.fallback);
+                    if own.cluster == cluster {
+                        (own.first, own.cluster) = (own.second, own.second_cluster);
                     }
-                    if is_bereft {
-                        place.second = f64::INFINITY;
+                    if loses_one {
+                        own.second = f64::INFINITY;
                     }
-                    place.offer(cluster, distance);
-                    stirred[place.cluster as usize] = true;
+                    own.offer(cluster, distance);
+                    dirty[own.cluster as usize] = true;
                 }
                 for some in unsettled.chunks(BLOCK) {
                     let points: Vec<u32> =
                         some.iter().map(|at| problem.rows[rows.start + at]).collect();
-                    for (&at, place) in some.iter().zip(locate(problem, &medoids, &points)?) {
-                        places[at] = place;
-                        stirred[place.cluster as usize] = true;
+                    for (&at, own) in some.iter().zip(locate(problem, &medoids, &points)?) {
+                        nearest[at] = own;
+                        dirty[own.cluster as usize] = true;
                     }
                 }
-                Ok(stirred)
+                Ok(dirty)
             },
             |all, some| all.iter_mut().zip(some).for_each(|(all, some)| *all |= some),
         )
     }
 }
 
-/// The places of some points among the medoids, both given as rows of the space.
-fn locate(problem: &Problem, medoids: &[u32], points: &[u32]) -> Result<Vec<Place>> {
+/// The two nearest medoids of some points, both given as rows of the space.
+fn locate(problem: &Problem, medoids: &[u32], points: &[u32]) -> Result<Vec<NearestTwo>> {
     let mut tile = vec![0.0; medoids.len() * points.len()];
     problem.space.pack(points, problem.run)?.fill(medoids, 0..points.len(), &mut tile);
-    let mut places = vec![Place::NOWHERE; points.len()];
+    ensure_unchanged(are_finite(&tile))?;
+    let mut nearest = vec![NearestTwo::NONE; points.len()];
     for (cluster, distances) in tile.chunks_exact(points.len()).enumerate() {
-        places.iter_mut().zip(distances).for_each(|(place, &to)| place.offer(cluster as u32, to));
+        nearest.iter_mut().zip(distances).for_each(|(own, &to)| own.offer(cluster as u32, to));
     }
-    Ok(places)
+    Ok(nearest)
 }

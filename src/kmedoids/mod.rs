@@ -6,19 +6,19 @@
 //! worst. A row equally near two medoids joins the lower-numbered cluster.
 
 mod assignment;
-mod gauges;
+mod lanes;
 mod problem;
-mod rounded;
+mod pruned;
+mod quantized;
 mod screen;
 mod search;
 mod start;
 
-use gauges::Gauges;
 use problem::Problem;
-use rounded::RoundedScreen;
+use pruned::PrunedScreen;
 use search::Search;
 
-use crate::error::{ensure, invalid};
+use crate::error::{ensure, ensure_unchanged, invalid};
 use crate::metric::{Dataset, Matrix, Space, all, rectangle};
 use crate::points::check_k;
 use crate::rng::Rng;
@@ -169,12 +169,14 @@ fn fit(x: Input, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
     let stored = table.as_ref().map(|table| Matrix::square(table.borrowed()));
     let given = if let Input::Square(entries) = &dataset.input { Some(entries) } else { None };
     let searched = stored.as_ref().map_or(&*space, |stored| stored);
-    let problem = Problem::new(searched, table.as_ref().or(given), weights, run)?;
-    let (mut medoids, n_iter, converged) = optimize(&problem, &dataset.metric, k, options)?;
+    let nearly_empty = dataset.nearly_empty_rows(weights, run)?;
+    let problem = Problem::new(searched, table.as_ref().or(given), weights, &nearly_empty, run)?;
+    let (mut medoids, n_iter, converged) = optimize(&problem, k, options)?;
     if !matches!(options.init, KMedoidsInit::Rows(_)) {
         medoids.sort_unstable();
     }
     let (mut labels, cost) = label(&*space, &medoids, weights, run)?;
+    ensure_unchanged(cost.is_finite())?;
     let mut is_used = vec![false; medoids.len()];
     problem.rows.iter().for_each(|&row| is_used[labels[row as usize] as usize] = true);
     if is_used.contains(&false) {
@@ -202,13 +204,12 @@ fn is_worth_a_table(dataset: &Dataset) -> bool {
 /// The medoids as rows of the space, the number of passes, and whether they converged.
 fn optimize(
     problem: &Problem,
-    metric: &Metric,
     k: usize,
     options: &KMedoidsOptions,
 ) -> Result<(Vec<u32>, usize, bool)> {
     /// Up to this many rows BUILD is cheap, and better than drawing.
     const FEW_ROWS: usize = 300;
-    let (mut rng, most) = (Rng::new(options.seed), k.min(problem.len()));
+    let (mut rng, most) = (Rng::new(options.seed), k.min(problem.eligible().len()));
     problem.run.phase("choosing a start", 0);
     let start = match options.init {
         KMedoidsInit::Auto if problem.len() > FEW_ROWS => start::spread(problem, most, &mut rng),
@@ -219,7 +220,7 @@ fn optimize(
     if options.max_iter == 0 || start.cost() == 0.0 {
         return Ok((problem.in_space(&start.medoids), 0, start.cost() == 0.0));
     }
-    let mut search = Search::new(start, Gauges::new(problem, metric)?.map(RoundedScreen::new), rng);
+    let mut search = Search::new(start, PrunedScreen::new(problem)?, rng);
     if options.init == KMedoidsInit::Auto {
         search.explore()?;
     }
@@ -238,7 +239,13 @@ fn check_start(problem: &Problem, rows: &[usize], k: usize) -> Result<Vec<u32>> 
         ensure!(!is_repeat, "init must hold different rows, but has {row} twice");
         let weightless =
             |_| invalid!("init must hold rows of positive weight, but row {row} has 0");
-        Ok(problem.rows.binary_search(&(row as u32)).map_err(weightless)? as u32)
+        let at = problem.rows.binary_search(&(row as u32)).map_err(weightless)?;
+        ensure!(
+            problem.is_eligible[at],
+            "init has row {row}, which cannot be a medoid: it has under half as many values as the \
+             median row"
+        );
+        Ok(at as u32)
     };
     rows.iter().map(number).collect()
 }

@@ -1,5 +1,6 @@
 //! The rows that count, and exact distances among them.
 
+use crate::error::ensure_unchanged;
 use crate::metric::{Packed, Space};
 use crate::run::{Run, blocks};
 use crate::weights::weight_of;
@@ -14,6 +15,8 @@ pub(super) struct Problem<'a> {
     /// Each one's row in the space.
     pub(super) rows: Vec<u32>,
     pub(super) weights: Vec<f64>,
+    /// Whether each may be a medoid.
+    pub(super) is_eligible: Vec<bool>,
     packed: Box<dyn Packed + 'a>,
     /// The square matrix of just these rows, if the caller gave one.
     pub(super) matrix: Option<&'a Rows<'a>>,
@@ -24,6 +27,11 @@ pub(super) struct Problem<'a> {
 pub(super) const BATCH: usize = 16;
 /// Rows in a task: enough to hide the scheduling of a few nanoseconds a row.
 pub(super) const ROWS_PER_TASK: usize = 2048;
+
+/// Checked rows give no other distances, unless another thread writes to them.
+pub(super) fn are_finite(distances: &[f64]) -> bool {
+    distances.iter().fold(true, |all, &distance| all & (distance < f64::INFINITY))
+}
 
 /// The distances from a few candidates to all rows.
 #[derive(Default)]
@@ -53,6 +61,7 @@ impl<'a> Problem<'a> {
         space: &'a dyn Space,
         matrix: Option<&'a Rows<'a>>,
         weights: Option<&[f64]>,
+        nearly_empty: &[u32],
         run: &'a Run,
     ) -> Result<Self> {
         let weight = |&row: &u32| weight_of(weights, row as usize);
@@ -62,6 +71,7 @@ impl<'a> Problem<'a> {
         Ok(Self {
             space,
             weights: rows.iter().map(|row| weight(row) / heaviest).collect(),
+            is_eligible: rows.iter().map(|row| nearly_empty.binary_search(row).is_err()).collect(),
             packed: space.pack(&rows, run)?,
             matrix: matrix.filter(|_| rows.len() == space.n_rows()),
             rows,
@@ -71,6 +81,11 @@ impl<'a> Problem<'a> {
 
     pub(super) fn len(&self) -> usize {
         self.rows.len()
+    }
+
+    /// The rows that may be medoids.
+    pub(super) fn eligible(&self) -> Vec<u32> {
+        (0..self.len() as u32).filter(|&row| self.is_eligible[row as usize]).collect()
     }
 
     /// The rows in the space of some of these.
@@ -85,8 +100,10 @@ impl<'a> Problem<'a> {
         let tiles = self.run.map(spans, |points| {
             let mut tile = vec![0.0; count * points.len()];
             self.packed.fill(&rows, points, &mut tile);
-            tile
+            are_finite(&tile).then_some(tile)
         })?;
+        ensure_unchanged(tiles.iter().all(Option::is_some))?;
+        let tiles = tiles.into_iter().flatten().collect();
         Ok(Columns { candidates: candidates.to_vec(), tiles })
     }
 

@@ -4,9 +4,9 @@
 //! promising of each cluster exactly, making each swap that lowers the cost. Nearly all swaps are
 //! found on short lists, so the quadratic round over all rows has little to do but prove the end.
 
-use super::assignment::{Assignment, Offer, Place};
+use super::assignment::{Assignment, NearestTwo, Offer};
 use super::problem::Columns;
-use super::rounded::RoundedScreen;
+use super::pruned::PrunedScreen;
 use super::{screen, start};
 use crate::Result;
 use crate::rng::Rng;
@@ -15,6 +15,9 @@ use crate::rng::Rng;
 const TRIAL_WORK: usize = 32;
 /// Candidates measured together before their trials: the rows of one tile.
 const TRIALS_AT_ONCE: usize = 4;
+
+/// Trials in vain after which a round takes float32 to be too coarse.
+const MOST_FALSE_TRIALS: usize = 8;
 
 /// Which rows of each cluster a round screens.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,23 +46,23 @@ impl List {
 /// What the last round over all rows showed, which spares the next one most of them.
 #[derive(Default)]
 struct Proof {
-    places: Vec<Place>,
-    /// With those places, a lower bound on the change in cost that each row can bring.
-    floors: Vec<f64>,
+    nearest: Vec<NearestTwo>,
+    /// With those nearest medoids, a lower bound on the change in cost that each row can bring.
+    bounds: Vec<f64>,
 }
 
 impl Proof {
     fn update(&mut self, assignment: &Assignment) {
-        let drift = assignment.drift_since(&self.places);
-        self.floors.iter_mut().for_each(|floor| *floor -= drift);
-        self.floors.resize(assignment.places.len(), f64::NEG_INFINITY);
-        self.places.clone_from(&assignment.places);
+        let drift = assignment.drift_since(&self.nearest);
+        self.bounds.iter_mut().for_each(|bound| *bound -= drift);
+        self.bounds.resize(assignment.nearest.len(), f64::NEG_INFINITY);
+        self.nearest.clone_from(&assignment.nearest);
     }
 }
 
 pub(super) struct Search<'a> {
     pub(super) assignment: Assignment<'a>,
-    rounded: Option<RoundedScreen>,
+    pruned: Option<PrunedScreen>,
     /// Each row's change in cost when last screened. Rows not yet seen are last, in random order.
     promise: Vec<f64>,
     /// The number of swaps when each cluster last changed.
@@ -78,15 +81,15 @@ pub(super) struct Search<'a> {
 impl<'a> Search<'a> {
     pub(super) fn new(
         assignment: Assignment<'a>,
-        rounded: Option<RoundedScreen>,
+        pruned: Option<PrunedScreen>,
         mut rng: Rng,
     ) -> Self {
-        let promise = assignment.places.iter().map(|_| f64::MAX * rng.uniform()).collect();
+        let promise = assignment.nearest.iter().map(|_| f64::MAX * rng.uniform()).collect();
         let k = assignment.medoids.len();
         let (versions, screened) = (vec![0; k], vec![None; k]);
         Self {
             assignment,
-            rounded,
+            pruned,
             promise,
             versions,
             screened,
@@ -123,9 +126,10 @@ impl<'a> Search<'a> {
         const LEAST_WORK: usize = 6000;
         let (n_rows, k) = (self.promise.len(), self.versions.len());
         let budget = (n_rows / 2).max(LEAST_WORK);
+        let eligible = self.assignment.problem.eligible();
         self.assignment.problem.run.phase("exploring", 0);
         for _ in 0..(RANDOM_TRIALS * k).min(budget / TRIAL_WORK).div_ceil(TRIALS_AT_ONCE) {
-            let rows = [(); TRIALS_AT_ONCE].map(|()| self.rng.below(n_rows) as u32);
+            let rows = [(); TRIALS_AT_ONCE].map(|()| eligible[self.rng.below(eligible.len())]);
             let columns = self.assignment.problem.columns(&rows)?;
             rows.into_iter().try_for_each(|row| self.try_candidate(row, &columns))?;
         }
@@ -140,13 +144,13 @@ impl<'a> Search<'a> {
     }
 
     /// Forces a dispensable medoid over to a costly row of another cluster, lets the medoids around
-    /// both places adjust, and keeps the outcome if it is better.
+    /// both ends adjust, and keeps the outcome if it is better.
     fn kick(&mut self) -> Result<()> {
         /// Adjusting stops once this many rounds like the last would not win back the loss.
         const PATIENCE: f64 = 4.0;
         let Some(row) = start::draw_costly(&self.assignment, &mut self.rng) else { return Ok(()) };
         let (k, home) =
-            (self.versions.len(), self.assignment.places[row as usize].cluster as usize);
+            (self.versions.len(), self.assignment.nearest[row as usize].cluster as usize);
         let columns = self.assignment.problem.columns(&[row])?;
         let offer = self.assignment.offer(row, &columns)?;
         let others = (0..2 + k / 4).map(|_| (home + 1 + self.rng.below(k - 1)) % k);
@@ -184,48 +188,76 @@ impl<'a> Search<'a> {
         if list == List::All {
             self.proof.update(&self.assignment);
             let n_listed = candidates.len();
-            candidates.retain(|&row| self.proof.floors[row as usize] < 0.0);
+            candidates.retain(|&row| self.proof.bounds[row as usize] < 0.0);
             self.assignment.problem.run.advance(n_listed - candidates.len());
         }
         if candidates.is_empty() {
             return Ok(false);
         }
         self.work += candidates.len() + 2 * TRIAL_WORK;
-        let changes = if let Some(rounded) = &mut self.rounded {
+        loop {
+            let promising = self.screen(list, &members, &mut candidates)?;
+            if let Some(has_swapped) = self.try_in_order(&promising)? {
+                return Ok(has_swapped);
+            }
+            candidates.retain(|&row| self.promise[row as usize] < 0.0);
+        }
+    }
+
+    /// The candidates that may lower the cost, the best first, with their changes and clusters.
+    fn screen(
+        &mut self,
+        list: List,
+        members: &[Vec<u32>],
+        candidates: &mut Vec<u32>,
+    ) -> Result<Vec<(f64, u32, usize)>> {
+        let changes = if let Some(pruned) = &mut self.pruned {
             // A copy of a medoid can gain nothing, which no bound could show.
-            candidates.retain(|&row| self.assignment.places[row as usize].first > 0.0);
-            rounded.changes(&self.assignment, (&members, &self.versions), &candidates)?
+            candidates.retain(|&row| self.assignment.nearest[row as usize].first > 0.0);
+            pruned.changes(&self.assignment, (members, &self.versions), candidates)?
         } else {
             // Neighbouring rows of a condensed matrix share cache lines.
             candidates.sort_unstable();
-            screen::changes(&self.assignment, &candidates)?
+            screen::changes(&self.assignment, candidates)?
         };
-        let mut hopefuls = Vec::new();
+        let mut promising = Vec::new();
         for (&row, change) in candidates.iter().zip(changes) {
             self.promise[row as usize] = change;
             if list == List::All {
-                self.proof.floors[row as usize] = change;
+                self.proof.bounds[row as usize] = change;
             }
             if change < 0.0 {
-                hopefuls.push((change, row, self.assignment.places[row as usize].cluster as usize));
+                promising.push((
+                    change,
+                    row,
+                    self.assignment.nearest[row as usize].cluster as usize,
+                ));
             }
         }
-        hopefuls.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        self.try_hopefuls(&hopefuls)
+        promising.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        Ok(promising)
     }
 
-    /// Tries candidates, given with their changes and clusters, in order. Returns whether it swapped.
-    fn try_hopefuls(&mut self, hopefuls: &[(f64, u32, usize)]) -> Result<bool> {
+    /// Tries candidates, given with their changes and clusters, in order. Returns whether it
+    /// swapped, or `None` if the screen misled so often that it was made exact.
+    fn try_in_order(&mut self, promising: &[(f64, u32, usize)]) -> Result<Option<bool>> {
         let (n_before, mut is_served) = (self.n_swaps, vec![false; self.versions.len()]);
         let mut columns = Columns::default();
-        for (at, &(_, row, home)) in hopefuls.iter().enumerate() {
+        for (at, &(_, row, home)) in promising.iter().enumerate() {
+            if at == MOST_FALSE_TRIALS
+                && self.n_swaps == n_before
+                && let Some(pruned) = self.pruned.as_mut().filter(|pruned| !pruned.is_exact)
+            {
+                pruned.is_exact = true;
+                return Ok(None);
+            }
             if is_served[home] {
                 continue;
             }
             if !columns.has(row) {
                 // The next trials are most likely those of the next clusters.
                 let mut is_taken = is_served.clone();
-                let next = hopefuls[at..].iter().take(4096);
+                let next = promising[at..].iter().take(4096);
                 let next = next.filter(|next| !std::mem::replace(&mut is_taken[next.2], true));
                 let rows: Vec<u32> = next.map(|next| next.1).take(TRIALS_AT_ONCE).collect();
                 columns = self.assignment.problem.columns(&rows)?;
@@ -234,7 +266,7 @@ impl<'a> Search<'a> {
             // After a swap the screening is out of date, and a new round is cheaper than trials.
             is_served[home] = self.n_swaps > n_before;
         }
-        Ok(self.n_swaps > n_before)
+        Ok(Some(self.n_swaps > n_before))
     }
 
     /// Makes the best swap that brings in a row, if it lowers the cost.
@@ -248,9 +280,9 @@ impl<'a> Search<'a> {
     }
 
     fn swap(&mut self, cluster: usize, offer: &Offer) -> Result<()> {
-        let stirred = self.assignment.swap(cluster, offer)?;
+        let dirty = self.assignment.swap(cluster, offer)?;
         self.n_swaps += 1;
-        for (version, _) in self.versions.iter_mut().zip(stirred).filter(|pair| pair.1) {
+        for (version, _) in self.versions.iter_mut().zip(dirty).filter(|pair| pair.1) {
             *version = self.n_swaps;
         }
         Ok(())
@@ -266,10 +298,12 @@ impl<'a> Search<'a> {
                 continue;
             }
             let medoid = self.assignment.medoids[cluster];
-            let mut rows: Vec<u32> = members.iter().copied().filter(|&row| row != medoid).collect();
-            let (quota, places) = (list.quota(members.len()), &self.assignment.places);
+            let is_eligible = &self.assignment.problem.is_eligible;
+            let is_candidate = |&row: &u32| row != medoid && is_eligible[row as usize];
+            let mut rows: Vec<u32> = members.iter().copied().filter(is_candidate).collect();
+            let (quota, nearest) = (list.quota(members.len()), &self.assignment.nearest);
             // Copies of the medoid would crowd out its neighbours.
-            let remoteness = |row: usize| Some(places[row].first).filter(|&first| first > 0.0);
+            let remoteness = |row: usize| Some(nearest[row].first).filter(|&first| first > 0.0);
             let mut taken =
                 least_first(&mut rows, quota, |row| remoteness(row).unwrap_or(f64::MAX));
             if list != List::Nearest {

@@ -3,8 +3,7 @@
 use super::assignment::Assignment;
 use super::problem::{BATCH, Problem};
 use crate::Result;
-use crate::kernel::medoids::gain;
-use crate::metric::all;
+use crate::kernel::dispatch;
 use crate::rng::Rng;
 
 pub(super) fn given<'a>(problem: &'a Problem, medoids: &[u32]) -> Result<Assignment<'a>> {
@@ -21,7 +20,7 @@ pub(super) fn random<'a>(problem: &'a Problem, k: usize, rng: &mut Rng) -> Resul
     // The first to ring of clocks that run at these rates.
     let clock = |weight: &f64| -(1.0 - rng.uniform()).ln() / weight;
     let times: Vec<f64> = problem.weights.iter().map(clock).collect();
-    let mut rows = all(problem.len());
+    let mut rows = problem.eligible();
     let order = |a: &u32, b: &u32| times[*a as usize].total_cmp(&times[*b as usize]).then(a.cmp(b));
     rows.select_nth_unstable_by(k - 1, order);
     given(problem, &rows[..k])
@@ -38,10 +37,12 @@ pub(super) fn spread<'a>(problem: &'a Problem, k: usize, rng: &mut Rng) -> Resul
     Ok(assignment)
 }
 
-/// A row drawn in proportion to its share of the cost, unless there is no cost.
+/// An eligible row drawn in proportion to its share of the cost, unless none has any.
 pub(super) fn draw_costly(assignment: &Assignment, rng: &mut Rng) -> Option<u32> {
-    let (target, mut passed) = (rng.uniform() * assignment.cost(), 0.0);
-    let row = assignment.costs().position(|cost| {
+    let costs = assignment.costs().zip(&assignment.problem.is_eligible);
+    let mut costs = costs.map(|(cost, &is_eligible)| if is_eligible { cost } else { 0.0 });
+    let (target, mut passed) = (rng.uniform() * costs.clone().sum::<f64>(), 0.0);
+    let row = costs.position(|cost| {
         passed += cost;
         passed > target
     });
@@ -54,7 +55,7 @@ pub(super) fn build<'a>(problem: &'a Problem, k: usize) -> Result<Assignment<'a>
     let mut assignment = Assignment::empty(problem);
     // Each row's gain, and the number of medoids at the time.
     let mut queue: Vec<_> =
-        (0..problem.len() as u32).map(|row| (f64::INFINITY, usize::MAX, row)).collect();
+        problem.eligible().into_iter().map(|row| (f64::INFINITY, usize::MAX, row)).collect();
     for step in 0..k {
         let mut n_measured = if step < 2 { queue.len() } else { 2 * BATCH };
         while queue[0].1 != step {
@@ -79,13 +80,31 @@ pub(super) fn build<'a>(problem: &'a Problem, k: usize) -> Result<Assignment<'a>
 /// How much each candidate lowers the cost; for the first medoid, minus the cost.
 fn gains(assignment: &Assignment, candidates: &[u32]) -> Result<Vec<f64>> {
     let problem = assignment.problem;
-    let (firsts, floor) = match assignment.medoids.len() {
+    let (firsts, least) = match assignment.medoids.len() {
         0 => (vec![0.0; problem.len()], f64::MIN),
-        _ => (assignment.places.iter().map(|place| place.first).collect(), 0.0),
+        _ => (assignment.nearest.iter().map(|own| own.first).collect(), 0.0),
     };
     problem.score(candidates, |candidates, gains| {
         problem.scan(candidates, |i, start, distances| {
-            gains[i] += gain(distances, &firsts[start..], &problem.weights[start..], floor);
+            gains[i] += gain(distances, &firsts[start..], &problem.weights[start..], least);
         })
     })
+}
+
+/// The weighted sum of how far the distances fall short of `firsts`, each by at least `least`.
+fn gain(distances: &[f64], firsts: &[f64], weights: &[f64], least: f64) -> f64 {
+    let term = |distance: f64, first: f64, weight: f64| weight * (first - distance).max(least);
+    let (whole, rest) = distances.as_chunks::<8>();
+    let mut lanes = [0.0; 8];
+    dispatch!(_ => {
+        let to_medoids = firsts.as_chunks::<8>().0.iter().zip(weights.as_chunks::<8>().0);
+        for (distances, (firsts, weights)) in whole.iter().zip(to_medoids) {
+            for lane in 0..8 {
+                lanes[lane] += term(distances[lane], firsts[lane], weights[lane]);
+            }
+        }
+    });
+    let rest = (distances.len() - rest.len()..distances.len())
+        .map(|at| term(distances[at], firsts[at], weights[at]));
+    lanes.into_iter().chain(rest).sum()
 }

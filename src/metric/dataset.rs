@@ -132,7 +132,7 @@ impl<'a> Dataset<'a> {
         }
         let (metric, scaling) = (self.metric.clone(), self.scaling.clone());
         let rows = self.input.select(chosen, run)?;
-        Ok(Exemplars { metric, scaling, rows, indices: Vec::new().into() })
+        Ok(Exemplars { metric, scaling, rows, indices: Vec::new().into(), graph_checksum: None })
     }
 }
 

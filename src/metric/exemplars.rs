@@ -22,6 +22,9 @@ pub struct Exemplars<'a> {
     pub rows: Input<'a>,
     /// With a precomputed metric, which training rows are kept; otherwise empty.
     pub indices: Cow<'a, [u32]>,
+    /// If only some training distances were known, their checksum. `predict` knows them again by
+    /// it, and reads them as the fit did: both ways, and with each row at 0 from itself.
+    pub graph_checksum: Option<u32>,
 }
 
 impl Exemplars<'_> {
@@ -36,6 +39,11 @@ impl Exemplars<'_> {
             scaling: None,
             rows,
             indices: chosen.to_vec().into(),
+            graph_checksum: if let Input::Graph(known) = input {
+                Some(checksum(known))
+            } else {
+                None
+            },
         }
     }
 
@@ -68,13 +76,21 @@ impl Exemplars<'_> {
     }
 
     /// If `x` leaves some distances unknown, the known ones from each of its rows, with a column
-    /// for each exemplar.
+    /// for each exemplar. A pair may be listed twice.
     pub(crate) fn graph_from(&self, x: &Input, run: &Run) -> Result<Option<SparseRows<'static>>> {
         if !self.metric.is_precomputed() {
             return Ok(None);
         }
         self.check_width(x)?;
-        let Some(known) = known_distances(x.borrowed(), run)? else { return Ok(None) };
+        let Some(mut known) = known_distances(x.borrowed(), run)? else { return Ok(None) };
+        let (n_rows, n_columns) = known.shape();
+        if n_rows == n_columns && self.graph_checksum == Some(checksum(&known)) {
+            let both_ways = |row: u32| {
+                let pair = move |(other, to)| [(row, other, to), (other, row, to)];
+                known.entries(row as usize).flat_map(pair).chain([(row, row, 0.0)])
+            };
+            known = SparseRows::grouped(|| (0..n_rows as u32).flat_map(both_ways), known.shape())?;
+        }
         let mut kept: Vec<(u32, u32)> = self.indices.iter().copied().zip(0..).collect();
         kept.sort_unstable();
         let to_exemplars = |row, out: &mut Vec<_>| {
@@ -100,4 +116,17 @@ impl Exemplars<'_> {
         );
         Ok(())
     }
+}
+
+fn checksum(known: &SparseRows) -> u32 {
+    let (mut sum, mut bytes) = (crc32fast::Hasher::new(), Vec::new());
+    for row in 0..known.n_rows() {
+        let (columns, values) = known.row(row);
+        bytes.clear();
+        bytes.extend((columns.len() as u32).to_le_bytes());
+        bytes.extend(columns.iter().flat_map(|column| column.to_le_bytes()));
+        bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+        sum.update(&bytes);
+    }
+    sum.finalize()
 }

@@ -79,7 +79,7 @@ impl Gower {
     /// Keeps differences and ranges finite.
     const LARGEST: f64 = 1e100;
 
-    fn type_of(&self, column: usize) -> ColumnType {
+    pub(crate) fn type_of(&self, column: usize) -> ColumnType {
         self.types.as_ref().map_or(ColumnType::Numeric, |types| types[column])
     }
 

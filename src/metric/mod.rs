@@ -11,10 +11,12 @@ mod formula;
 mod gower;
 mod matrix_checks;
 mod mismatch;
+mod nearly_empty;
 mod precomputed;
 mod products;
 mod sparse;
 mod sparse_bounds;
+mod subset;
 mod tabulate;
 
 use std::ops::Range;
@@ -22,11 +24,13 @@ use std::ops::Range;
 pub(crate) use coordinates::{Coordinates, Geometry};
 pub(crate) use dataset::{Dataset, measure, space_between};
 pub use exemplars::Exemplars;
-pub(crate) use formula::{EARTH_RADIUS_KM, Finish, SPHERE_RESOLUTION};
+pub(crate) use formula::{EARTH_RADIUS_KM, Finish, Formula, SPHERE_RESOLUTION, Transform};
 pub use gower::{ColumnType, Gower};
+pub(crate) use nearly_empty::FullRows;
 pub(crate) use precomputed::Matrix;
 pub(crate) use sparse::SparseSpace;
 pub(crate) use sparse_bounds::Threshold;
+pub(crate) use subset::Subset;
 pub(crate) use tabulate::{condensed, rectangle, square};
 
 use crate::error::invalid;

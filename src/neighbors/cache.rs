@@ -92,6 +92,7 @@ pub(crate) fn search_model<T>(
             scaling,
             rows: model.rows.select(&[0], run)?,
             indices: Vec::new().into(),
+            graph_checksum: None,
         };
         return search_tree(geometry, cache.0.get_or_init(|| Kept { first, tree, labels }));
     }

@@ -13,7 +13,6 @@ pub(crate) mod plan;
 mod radius;
 mod scan;
 mod scan_search;
-pub(crate) mod spanning;
 #[cfg(test)]
 mod tests;
 mod top_k;

@@ -151,14 +151,30 @@ fn prunes(
     // Both are the share of all pairs at which the tree's float64 tiles cost as much as a scan.
     match workload {
         Workload::Nearest(k) => {
-            let share = if norm == Norm::Squared { 0.03 + 2.0 / dims } else { 0.6 };
-            let share = share + SCAN_OVERHEAD as f64 / dims / geometry.n_points() as f64;
+            let share = break_even(norm, geometry.n_points(), tree.dims());
             tree_search::measures_at_most(tree, norm, k, allowance * share, run)
         }
         Workload::Radius(radius) => {
             let share = if norm == Norm::Squared { 0.015 + 0.3 / dims } else { 0.15 };
             Ok(tree.share_in_reach(norm, geometry.largest_key_within(radius)) <= allowance * share)
         }
+    }
+}
+
+/// The share of the points that a tree may measure for a nearest one, and still beat a scan.
+fn break_even(norm: Norm, n_points: usize, dims: usize) -> f64 {
+    let share = if norm == Norm::Squared { 0.03 + 2.0 / dims as f64 } else { 0.6 };
+    share + SCAN_OVERHEAD as f64 / dims as f64 / n_points as f64
+}
+
+/// [`break_even`] for linkage's Euclidean centres: infinity if a tree needs no trial, and 0 if it
+/// deserves none. Their tree serves one query at a time, which also leaves a scan's tile mostly
+/// idle unless queries come in batches.
+pub(crate) fn break_even_for_centers(n_points: usize, dims: usize, is_batched: bool) -> f64 {
+    match dims {
+        ..=FEW_DIMS => f64::INFINITY,
+        ..=48 => break_even(Norm::Squared, n_points, dims) * if is_batched { 0.3 } else { 0.6 },
+        _ => 0.0,
     }
 }
 

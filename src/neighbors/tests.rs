@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 
 use super::plan::{FORCED, Forced};
-use super::spanning::reachability_tree;
 use super::{Index, Workload, knn_lists, kth_distances};
+use crate::graph::reachability_tree;
 use crate::kernel::at_every_level;
 use crate::metric::{Dataset, Space, all};
 use crate::quantize::at_every_precision;

@@ -27,6 +27,7 @@ fn hdbscan<'py>(
     selection_eps: f64,
     allow_single_cluster: bool,
     standardize: bool,
+    literal_repeats: bool,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
     let (metric, selection) = (metric.0, selection.parse()?);
@@ -37,10 +38,14 @@ fn hdbscan<'py>(
         selection_eps,
         allow_single_cluster,
         standardize,
+        literal_repeats,
     };
     let rows = x.input();
     let fit = runner.run(work(&x), || crate::hdbscan(rows, min_cluster_size, &options))?;
     let state = State::new(runner.py());
+    if fit.model.labels.len() < fit.labels.len() {
+        state.set_array("exemplar_labels", fit.model.labels.into_owned())?;
+    }
     state.set_array("labels", fit.labels)?;
     state.set("n_clusters", fit.n_clusters)?;
     state.set_array("probabilities", fit.probabilities)?;
@@ -61,10 +66,15 @@ fn hdbscan_predict<'py>(
     cache: Option<&Bound<'py, PredictCache>>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     let exemplars = state.get_exemplars()?;
-    let (labels, reaches) =
-        (state.get::<Vector<i32>>("labels")?, state.get::<Vector<f64>>("reaches")?);
+    let labels = state.get_optional::<Vector<i32>>("exemplar_labels")?;
+    let labels = labels.map_or_else(|| state.get("labels"), Ok)?;
+    let reaches = state.get::<Vector<f64>>("reaches")?;
     let (labels, reaches) = (labels.as_slice()?.into(), reaches.as_slice()?.into());
-    let model = HdbscanModel { rows: exemplars.borrow()?, labels, reaches };
+    let mut model = HdbscanModel { rows: exemplars.borrow()?, labels, reaches };
+    // Older files hold the reaches as they were found.
+    if model.reaches.contains(&0.0) {
+        model.widen_reaches(&state.get_dendrogram()?);
+    }
     let (rows, cache) = (x.input(), cache.map(|cache| &cache.get().0));
     let work = cache::work(cache, x.size(), model.labels.len());
     Ok(runner.run(work, || model.predict_cached(rows, cache))?.into_pyarray(runner.py()))

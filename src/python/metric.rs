@@ -36,6 +36,7 @@ pub(super) struct HeldExemplars<'py> {
     scaling: Option<Scaling>,
     pub(super) rows: Data<'py>,
     indices: Vector<'py, u32>,
+    graph_checksum: Option<u32>,
 }
 
 impl HeldExemplars<'_> {
@@ -45,6 +46,7 @@ impl HeldExemplars<'_> {
             scaling: self.scaling.clone(),
             rows: self.rows.input(),
             indices: self.indices.as_slice()?.into(),
+            graph_checksum: self.graph_checksum,
         })
     }
 }
@@ -61,6 +63,7 @@ impl<'py> State<'py> {
             ranges.map_or(Ok(()), |ranges| self.set_array("gower_ranges", ranges))?;
         }
         self.set_scaling(exemplars.scaling)?;
+        exemplars.graph_checksum.map_or(Ok(()), |sum| self.set("graph_checksum", sum))?;
         self.set_features("exemplar_rows", exemplars.rows)?;
         self.set_array("exemplar_indices", exemplars.indices.into_owned())
     }
@@ -80,6 +83,7 @@ impl<'py> State<'py> {
             scaling: self.get_scaling()?,
             rows: self.get_features("exemplar_rows")?,
             indices: self.get("exemplar_indices")?,
+            graph_checksum: self.get_optional("graph_checksum")?,
         })
     }
 }

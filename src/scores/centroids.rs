@@ -6,7 +6,7 @@
 
 use super::groups::{Groups, Means};
 use super::pair_sums::Tiling;
-use crate::kernel::linkage::first_least;
+use crate::kernel::first_least;
 use crate::kernel::sums::sum;
 use crate::kernel::{Panel, dispatch};
 use crate::metric::{Geometry, Packed};

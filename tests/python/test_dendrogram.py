@@ -119,7 +119,7 @@ def test_bad_cuts_are_refused(arguments, error, message):
         ([-1, 1, 1, 2], "whole numbers"),
         ([np.nan, 1, 1, 2], "whole numbers"),
         ([0, 1, 1, 2, 1, 3, 2, 3], "already merged"),
-        ([0, 1, np.inf, 2], "must be finite"),
+        ([0, 1, np.nan, 2], "must not be negative or NaN"),
         ([0, 1, 1, 3], "joins 2 rows, but says 3"),
     ],
 )

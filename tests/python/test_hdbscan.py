@@ -60,7 +60,7 @@ def test_labels_equal_those_of_removing_edges_level_by_level(seed):
     selection, eps = str(rng.choice(["eom", "leaf"])), float(rng.choice([0, 0, 0.7, 1.6]))
     options = {"min_pts": min_pts, "selection": selection, "selection_eps": eps}
     expected = naive_labels(distance_matrix(X, X), size, min_pts, selection, eps)
-    fit = fc.hdbscan(X, size, **options)
+    fit = fc.hdbscan(X, size, literal_repeats=seed % 3 != 1, **options)
     assert_array_equal(fit.labels, expected)
     assert fit.n_clusters == expected.max() + 1
     assert_array_equal(fit.predict(X), expected)

@@ -13,16 +13,17 @@ from support import blobs, reference, reference_metric
 import fast_cluster as fc
 
 
-def assert_local_optimum(fit, D, weights=None):
+def assert_local_optimum(fit, D, weights=None, is_eligible=True):
     weights = np.ones(len(D)) if weights is None else weights
     to_medoids = D[:, fit.medoids]
     assert fit.converged
     assert fit.cost == pytest.approx(weights @ to_medoids.min(axis=1), rel=1e-9)
     assert np.allclose(to_medoids[np.arange(len(D)), fit.labels], to_medoids.min(axis=1), 1e-9, 0)
-    assert (weights[fit.medoids] > 0).all()
+    is_eligible = is_eligible & (weights > 0)
+    assert is_eligible[fit.medoids].all()
     for cluster in range(fit.n_clusters):
         others = np.delete(to_medoids, cluster, axis=1).min(axis=1, initial=np.inf)
-        costs = weights @ np.minimum(D[:, weights > 0], others[:, None])
+        costs = weights @ np.minimum(D[:, is_eligible], others[:, None])
         assert costs.min() >= fit.cost * (1 - 1e-9)
 
 
@@ -91,7 +92,11 @@ def test_no_swap_lowers_the_cost(metric, init):
             weights = None if weights is None else weights + 1  # Absent rows would set no range.
         fit = fc.kmedoids(X, k, metric=metric, init=init, sample_weight=weights)
         assert fit.n_clusters == k
-        assert_local_optimum(fit, fc.distances(X, metric=metric), weights)
+        n_values = np.isfinite(X).sum(axis=1)
+        median = np.median(
+            n_values if weights is None else n_values.repeat((2 * weights).astype(int))
+        )
+        assert_local_optimum(fit, fc.distances(X, metric=metric), weights, 2 * n_values >= median)
         assert_array_equal(fit.predict(X), fit.labels)
 
 

@@ -28,7 +28,7 @@ class HdbscanResult(IndexedModel, kind="hdbscan"):
     )
     outlier_scores = Field[Floats]("GLOSH: from 0 at a peak of density to 1 for an outlier.")
     reaches = Field[Floats](
-        "For each cluster, the smallest mutual reachability that keeps it whole."
+        "For each cluster, how near to one of its rows a new row must be to join it."
     )
     min_cluster_size = Field[int]("The fewest rows that a cluster may have.")
 
@@ -54,6 +54,7 @@ def hdbscan(
     selection: Literal["eom", "leaf"] = "eom",
     selection_eps: float = 0.0,
     allow_single_cluster: bool = False,
+    literal_repeats: bool = False,
     standardize: bool = False,
     n_threads: int | None = None,
     progress: bool | None = None,
@@ -66,7 +67,7 @@ def hdbscan(
 
     Parameters
     ----------
-    X : array or table of shape (n, d)
+    X : array or table of shape (n, d), distances (dense or sparse), or a ``Graph``.
     min_cluster_size : the fewest rows that a cluster may have, at least 2.
     min_pts : how many rows, its own included, a row's neighbourhood must hold, as in ``dbscan``.
         More makes more noise. None means ``min_cluster_size``, or n if that is less.
@@ -74,6 +75,8 @@ def hdbscan(
     selection : ``"eom"`` takes the most stable clusters, and ``"leaf"`` the smallest.
     selection_eps : clusters that split at a distance below this stay whole.
     allow_single_cluster : whether the answer may be one cluster.
+    literal_repeats : take equal rows as infinitely dense and rounded values as exact, as
+        scikit-learn does. Each set of ``min_pts`` equal rows then tends to become a cluster.
     standardize : give each column unit variance first.
     n_threads : the most threads to use. None means all usable cores.
     progress : show a bar always (True), never (False), or once an interactive call is slow.
@@ -97,6 +100,7 @@ def hdbscan(
             _arguments.real("selection_eps", selection_eps),
             _arguments.flag("allow_single_cluster", allow_single_cluster),
             _arguments.flag("standardize", standardize),
+            _arguments.flag("literal_repeats", literal_repeats),
             runner,
         )
     return HdbscanResult(state, schema)
@@ -111,7 +115,7 @@ def k_distances(
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> Floats:
-    """For each row, the smallest ``eps`` that makes it core in :func:`dbscan`.
+    """For each row, the smallest ``eps`` that makes it core in :func:`dbscan`, or infinity.
 
     Plotted in sorted order, these bend sharply near a good ``eps``.
 

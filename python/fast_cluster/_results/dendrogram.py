@@ -33,7 +33,8 @@ class Dendrogram(Result, kind="dendrogram"):
 
     Z = Field[Floats](
         "SciPy's linkage matrix, of shape (n - 1, 4). Row i holds two nodes, their distance and "
-        "their number of rows, and makes node n + i; nodes below n are rows."
+        "their number of rows, and makes node n + i; nodes below n are rows. Parts that no "
+        "known distance joins merge at infinity."
     )
 
     @property

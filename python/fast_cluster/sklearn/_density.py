@@ -144,6 +144,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             selection=self.cluster_selection_method,
             selection_eps=epsilon * measure.unit,
             allow_single_cluster=self.allow_single_cluster,
+            literal_repeats=True,
             n_threads=count_threads(self.n_jobs),
         )
         self._tree, self._unit = fit.tree, measure.unit

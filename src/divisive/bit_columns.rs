@@ -2,13 +2,13 @@
 
 use fearless_simd::prelude::*;
 
-use super::BLOCK;
-use super::tile::load;
+use crate::kernel::BLOCK;
+use crate::kernel::tile::load;
 
 /// 64 rows by 64 columns of bits, a word for each column.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(crate) struct BitTile(pub(crate) [u64; BLOCK]);
+pub(super) struct BitTile(pub(crate) [u64; BLOCK]);
 
 impl BitTile {
     pub(crate) const ZERO: Self = Self([0; BLOCK]);
@@ -42,7 +42,7 @@ impl BitTile {
 
 /// Adds to `counts[j]` the rows that have a one both in `column` of `a` and in column `j` of `b`.
 #[inline(always)]
-pub(crate) fn count_both<S: Simd>(
+pub(super) fn count_both<S: Simd>(
     simd: S,
     (a, column): (&[BitTile], usize),
     b: &[BitTile],
@@ -66,7 +66,7 @@ pub(crate) fn count_both<S: Simd>(
 
 /// For up to 64 cells: which differ from `zeros`, and whether any also differs from `ones`.
 #[inline(always)]
-pub(crate) fn compare<S: Simd, T: PartialEq>(
+pub(super) fn compare<S: Simd, T: PartialEq>(
     simd: S,
     cells: &[T],
     zeros: &[T],

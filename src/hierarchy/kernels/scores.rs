@@ -97,13 +97,13 @@ pub(crate) fn leaf_scores<S: Simd>(
 
 /// A block of rounded centres' terms and weights.
 #[derive(Clone)]
-pub(crate) struct RoundedBlock {
+pub(crate) struct QuantizedBlock {
     pub(crate) terms: BlockTerms,
     pub(crate) weights: [f32; BLOCK],
 }
 
 /// Rounded centres to search from, each with its weight and its limit on scores.
-pub(crate) struct RoundedProbes<'a> {
+pub(crate) struct QuantizedProbes<'a> {
     pub(crate) words: Vec<&'a [u32]>,
     pub(crate) terms: Vec<Terms>,
     pub(crate) weights: Vec<f32>,
@@ -114,16 +114,16 @@ pub(crate) struct RoundedProbes<'a> {
 /// `hits` then has, for each probe, the mask of such lanes and their keys.
 pub(crate) fn next_block_in_reach(
     precision: Precision,
-    probes: &RoundedProbes,
-    blocks: (&Panel<u32>, &[RoundedBlock], &mut Range<usize>),
+    probes: &QuantizedProbes,
+    blocks: (&Panel<u32>, &[QuantizedBlock], &mut Range<usize>),
     hits: &mut [(u64, [f32; BLOCK])],
 ) -> Option<usize> {
     #[inline(always)]
     fn sweep<S: Simd>(
         simd: S,
         product: &impl Product<S>,
-        probes: &RoundedProbes,
-        (panel, blocks, range): (&Panel<u32>, &[RoundedBlock], &mut Range<usize>),
+        probes: &QuantizedProbes,
+        (panel, blocks, range): (&Panel<u32>, &[QuantizedBlock], &mut Range<usize>),
         hits: &mut [(u64, [f32; BLOCK])],
     ) -> Option<usize> {
         let (terms, n_probes) = (&probes.terms[..], probes.terms.len());

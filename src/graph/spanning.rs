@@ -3,9 +3,7 @@
 //! Metrics with coordinates use Borůvka's algorithm on a nearest-neighbour search, and the others
 //! Prim's. Memory is linear either way, and the edges do not depend on the number of threads.
 
-mod boruvka;
-mod prim;
-
+use super::{boruvka, prim};
 use crate::Result;
 use crate::graph::UnionFind;
 use crate::metric::{Geometry, Space};
@@ -23,7 +21,7 @@ pub(crate) struct Edge {
 }
 
 /// A minimum spanning tree of the rows, shortest edge first.
-pub(crate) fn spanning_tree(space: &dyn Space, run: &Run) -> Result<Vec<Edge>> {
+pub(super) fn spanning_tree(space: &dyn Space, run: &Run) -> Result<Vec<Edge>> {
     let geometry = space.geometry();
     let Some((geometry, distinct)) = geometry.zip(Distinct::if_repetitive(space, run)?) else {
         return Ok(reachability_tree(space, 0, run)?.0);
@@ -93,7 +91,7 @@ fn by_search(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f
 
 /// Sorts by length: into buckets of like lengths, and then each bucket on its own. Ties end in an
 /// order that depends on the given one alone.
-fn sorted(mut edges: Vec<Edge>, run: &Run) -> Result<Vec<Edge>> {
+pub(super) fn sorted(mut edges: Vec<Edge>, run: &Run) -> Result<Vec<Edge>> {
     const BUCKETS: usize = 1 << 11;
     let order = |edge: &Edge| edge.length.abs().to_bits();
     if edges.len() < 16 * BUCKETS {

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::Edge;
 use crate::Result;
-use crate::kernel::linkage::first_least;
+use crate::error::ensure_unchanged;
+use crate::kernel::first_least;
 use crate::kernel::nearest::relax;
 use crate::metric::Space;
 use crate::run::{Run, blocks};
@@ -23,7 +24,7 @@ pub(super) fn edges(space: &dyn Space, cores: &[f64], run: &Run) -> Result<Vec<E
     let mut edges = Vec::with_capacity(n_rows.saturating_sub(1));
     // For each row outside the tree: its core distance, and its shortest edge into the tree.
     let mut rows: Vec<u32> = (1..n_rows as u32).collect();
-    let mut floors: Vec<f64> = rows.iter().map(|&row| core(row)).collect();
+    let mut outer_cores: Vec<f64> = rows.iter().map(|&row| core(row)).collect();
     let (mut lengths, mut sources) = (vec![f64::INFINITY; rows.len()], vec![0.0; rows.len()]);
     let (mut distances, mut newest) = (vec![0.0; rows.len()], 0);
     run.phase("spanning the rows", rows.len());
@@ -37,7 +38,7 @@ pub(super) fn edges(space: &dyn Space, cores: &[f64], run: &Run) -> Result<Vec<E
                 relax(
                     (newest.into(), core(newest)),
                     distances,
-                    &floors[part.clone()],
+                    &outer_cores[part.clone()],
                     lengths,
                     sources,
                 );
@@ -55,24 +56,25 @@ pub(super) fn edges(space: &dyn Space, cores: &[f64], run: &Run) -> Result<Vec<E
                 1 if edges.len() % 16 != 0 => step(tasks.next().expect("there is one task")),
                 _ => run.reduce(tasks, (f64::INFINITY, 0), step, shorter)?,
             };
+            ensure_unchanged(lengths[at].is_finite() && outer_cores[at].is_finite())?;
             newest = rows[at];
             let (a, b) = (newest.min(sources[at] as u32), newest.max(sources[at] as u32));
             // Mirrored entries of a matrix may differ by rounding, and the upper one counts.
             let length = space.distance(a as usize, b as usize).max(core(a)).max(core(b));
             edges.push(Edge { a, b, length });
-            (floors[at], lengths[at]) = (f64::INFINITY, f64::INFINITY);
+            (outer_cores[at], lengths[at]) = (f64::INFINITY, f64::INFINITY);
             run.advance(1);
         }
         drop(packed);
-        keep_outside(&mut rows, &floors);
-        keep_outside(&mut lengths, &floors);
-        keep_outside(&mut sources, &floors);
-        floors.retain(|floor| floor.is_finite());
+        keep_outside(&mut rows, &outer_cores);
+        keep_outside(&mut lengths, &outer_cores);
+        keep_outside(&mut sources, &outer_cores);
+        outer_cores.retain(|core| core.is_finite());
     }
     Ok(edges)
 }
 
-fn keep_outside<T>(values: &mut Vec<T>, floors: &[f64]) {
-    let mut floors = floors.iter();
-    values.retain(|_| floors.next().is_some_and(|floor| floor.is_finite()));
+fn keep_outside<T>(values: &mut Vec<T>, outer_cores: &[f64]) {
+    let mut outer_cores = outer_cores.iter();
+    values.retain(|_| outer_cores.next().is_some_and(|core| core.is_finite()));
 }

@@ -40,38 +40,6 @@ pub(crate) fn least_unmasked(values: &[f64], masks: &[f64]) -> (usize, f64) {
     (start + shown.position(|value| value == best).unwrap_or(0), best)
 }
 
-/// The first position of the least value, and that value.
-pub(crate) fn first_least(values: &[f64]) -> (usize, f64) {
-    #[inline(always)]
-    fn sweep<S: Simd>(simd: S, values: &[f64]) -> (usize, f64) {
-        let Some(last) = values.len().checked_sub(2 * S::f64s::LEN) else {
-            let lower = |best: (usize, f64), (at, &x)| if x < best.1 { (at, x) } else { best };
-            return values.iter().enumerate().fold((0, f64::INFINITY), lower);
-        };
-        // The last step overlaps the one before, which spares a loop over the remainder.
-        let (len, steps) = (S::f64s::LEN, 0..values.len().div_ceil(2 * S::f64s::LEN));
-        let mut lows = [S::f64s::splat(simd, f64::INFINITY); 2];
-        for step in steps.clone() {
-            let part = &values[(2 * len * step).min(last)..];
-            lows = [
-                lows[0].min(load::<S, S::f64s>(simd, part)),
-                lows[1].min(load::<S, S::f64s>(simd, &part[len..])),
-            ];
-        }
-        let least = lows[0].min(lows[1]).reduce_min();
-        for first in steps.map(|step| (2 * len * step).min(last)) {
-            let (low, high): (S::f64s, S::f64s) =
-                (load(simd, &values[first..]), load(simd, &values[first + len..]));
-            let hits = low.simd_eq(least).to_bitmask() | high.simd_eq(least).to_bitmask() << len;
-            if hits != 0 {
-                return (first + hits.trailing_zeros() as usize, least);
-            }
-        }
-        (0, least)
-    }
-    dispatch!(simd => sweep(simd, values))
-}
-
 /// The positions of the `count` least values that are not hidden, as in [`least_unmasked`].
 pub(crate) fn lowest_few(values: &[f64], masks: &[f64], count: usize) -> Vec<usize> {
     const PART: usize = 32;

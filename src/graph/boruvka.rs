@@ -9,14 +9,14 @@
 use std::hint::select_unpredictable;
 
 use super::Edge;
-use crate::error::ensure;
+use crate::error::ensure_unchanged;
 use crate::kernel::nearest::PLACES;
 use crate::metric::all;
 use crate::neighbors::{Cores, Index, Neighbor, Pass, Query, Ties};
 use crate::run::{Run, blocks};
 use crate::{Result, memory};
 
-/// Links that a row remembers where searching is dear: more save searches, but slow each one.
+/// Edges that a row remembers where searching is dear: more save searches, but slow each one.
 pub(super) const MEMORY: usize = 4;
 /// Positions in a task of a pass that does little with each.
 const STEP: usize = 1 << 14;
@@ -282,7 +282,7 @@ impl<const N: usize> Forest<'_, N> {
             sizes[parents[component] as usize] += size;
         }
         sizes.truncate(n_components as usize);
-        ensure!(sizes.len() < self.sizes.len(), "X changed while it was being read");
+        ensure_unchanged(sizes.len() < self.sizes.len())?;
         self.sizes = sizes;
         run.for_each(self.components.chunks_mut(4 * STEP), |components| {
             components.iter_mut().for_each(|component| *component = parents[*component as usize]);

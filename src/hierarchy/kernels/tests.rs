@@ -1,5 +1,5 @@
 use super::*;
-use crate::kernel::{BLOCK, Norm, Panel, at_every_level, dispatch};
+use crate::kernel::{BLOCK, Norm, Panel, at_every_level, dispatch, first_least};
 use crate::quantize::{BlockTerms, Precision, Quantizer};
 use crate::rng::Rng;
 
@@ -82,7 +82,7 @@ fn a_scan_stops_at_the_block_in_reach() {
             };
             let mut panel = Panel::zeros(3 * BLOCK, precision.words(5));
             let mut blocks =
-                vec![RoundedBlock { terms: BlockTerms::ZERO, weights: [1.5; BLOCK] }; 3];
+                vec![QuantizedBlock { terms: BlockTerms::ZERO, weights: [1.5; BLOCK] }; 3];
             for place in 0..3 * BLOCK {
                 let (terms, words) = round(if place == 100 { 3.0 } else { 9.0 });
                 let words: Vec<u32> = words.iter().map(|&word| precision.for_block(word)).collect();
@@ -90,7 +90,7 @@ fn a_scan_stops_at_the_block_in_reach() {
                 blocks[place / BLOCK].terms.set(place % BLOCK, terms);
             }
             let (terms, words) = round(1.0);
-            let probes = RoundedProbes {
+            let probes = QuantizedProbes {
                 words: vec![&words],
                 terms: vec![terms],
                 weights: vec![0.5],
