@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import radius_neighbors_graph, sort_graph_by_row_values
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -220,6 +221,29 @@ def test_sparse_rows_stay_sparse(model):
     if hasattr(model, "predict"):
         assert_array_equal(model.predict(wide), expected)
         assert model.score(wide) == pytest.approx(-model.inertia_)
+
+
+def test_sparse_distances_are_not_taken_as_zeros():
+    graph = radius_neighbors_graph(X, 0.9, mode="distance")
+    mine, theirs = fit_both(
+        "DBSCAN",
+        sort_graph_by_row_values(graph, warn_when_not_sorted=False),
+        eps=0.9,
+        metric="precomputed",
+    )
+    assert mine.labels_.max() > 0
+    assert_array_equal(mine.labels_, theirs.labels_)
+    assert_array_equal(mine.components_.toarray(), theirs.components_.toarray())
+    tree = ours.AgglomerativeClustering(
+        None, metric="precomputed", linkage="single", distance_threshold=0.9
+    ).fit(graph)
+    assert adjusted_rand_score(tree.labels_, fc.dbscan(X, 0.9, 1)) == 1
+    assert tree.n_connected_components_ == tree.n_clusters_
+    dense = np.where(graph.toarray() > 0, graph.toarray(), np.inf)
+    np.fill_diagonal(dense, 0)
+    model = ours.HDBSCAN(10, metric="precomputed")
+    assert_array_equal(model.fit_predict(graph), model.fit_predict(dense))
+    assert model.labels_.max() > 0
 
 
 def test_sparse_hdbscan_with_unusable_rows_and_centres():
