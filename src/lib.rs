@@ -35,7 +35,7 @@ mod kmedoids;
 mod knn_graph;
 mod labels;
 mod leaders;
-mod memory;
+pub mod memory;
 mod metric;
 mod neighbors;
 mod points;

@@ -8,7 +8,7 @@ use ndarray::{Array2, ArrayBase, ArrayView2, Data, Ix2};
 use crate::error::{ensure, invalid_row};
 use crate::kernel::largest_magnitude;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::{Error, Float, Input, Result};
+use crate::{Error, Float, Input, Result, memory};
 
 /// Rows are numbered with 32 bits, and labels are `i32`.
 pub(crate) const MAX_ROWS: usize = i32::MAX as usize;
@@ -83,6 +83,8 @@ impl<'a, T: Float> Points<'a, T> {
     pub(crate) fn select(&self, rows: &[u32], run: &Run) -> Result<Points<'static, T>> {
         let width = self.n_columns;
         let step = rows_per_block(width);
+        let bytes = size_of::<T>() as f64 * rows.len() as f64 * width as f64;
+        memory::require(bytes, "a copy of rows of X")?;
         let mut values = vec![T::default(); rows.len() * width];
         run.for_each(values.chunks_mut(step * width).zip(rows.chunks(step)), |(out, rows)| {
             let source = self.values();

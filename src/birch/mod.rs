@@ -24,7 +24,7 @@ use crate::kmeans::{fit_checked, nearest_centers};
 use crate::points::check_k;
 use crate::run::Run;
 use crate::weights::check_weights;
-use crate::{KMeans, KMeansModel, KMeansOptions, Metric, Points, Result, Rows, Scaling};
+use crate::{KMeans, KMeansModel, KMeansOptions, Metric, Points, Result, Rows, Scaling, memory};
 
 /// The options of [`birch`].
 #[derive(Debug, Clone, Default)]
@@ -91,10 +91,12 @@ fn fit(x: Rows, k: Option<usize>, options: &BirchOptions) -> Result<Birch> {
     let (x, scaling) = Scaling::fit_if(options.standardize, x, weights, run)?;
     tree.scaling = scaling;
     tree.insert(&x, weights, run)?;
+    tree.nodes.check_finite()?;
     let model = tree.model(k, options.seed)?;
     run.phase("labelling rows", x.n_rows());
-    let centers: Vec<f64> = model.centers.iter().copied().collect();
-    let labels = nearest_centers(&x, &centers, run)?;
+    let centers = model.centers.as_slice().expect("a fit's centres are row-major");
+    let labels = nearest_centers(&x, centers, run)?;
+    memory::require(8.0 * centers.len() as f64, "the centres")?;
     let (n_clusters, centers) = (model.centers.nrows(), model.unscaled_centers());
     Ok(Birch { labels, n_clusters, centers, tree, model })
 }
@@ -150,6 +152,7 @@ impl BirchTree {
             self.n_subclusters() > 0,
             "the tree is empty: update it with rows that have weight"
         );
+        memory::require(self.n_bytes(), "the subclusters' centres")?;
         Ok(Points::new(self.nodes.subclusters().means, self.n_subclusters(), self.nodes.dims))
     }
 }

@@ -10,8 +10,9 @@ use fearless_simd::Simd;
 
 use super::feature::{Features, Limit, Mass};
 use super::means::Means;
+use crate::error::ensure;
 use crate::kernel::dispatch;
-use crate::{Float, Points};
+use crate::{Float, Points, Result};
 
 #[derive(Debug, Clone)]
 pub(super) struct Node {
@@ -194,6 +195,16 @@ impl Nodes {
         let fill = (self.capacity / 2).clamp(1, n_subclusters.max(1));
         let leaf = Means::bytes(fill, self.dims) + (size_of::<Node>() + 32 * fill) as f64;
         leaf * (n_subclusters / fill) as f64 * (1.0 + 1.0 / fill as f64)
+    }
+
+    /// Fails if another thread has spoilt the rows since their check. Such a tree could never shrink.
+    pub(super) fn check_finite(&self) -> Result<()> {
+        let is_finite = |node: &Node| {
+            node.means.are_finite()
+                && node.masses.iter().all(|mass| (mass.weight + mass.deviation).is_finite())
+        };
+        ensure!(self.leaves.iter().all(is_finite), "X changed while it was being read");
+        Ok(())
     }
 
     /// A node by its level, which is 0 for leaves.

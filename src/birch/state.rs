@@ -38,6 +38,8 @@ impl BirchTree {
     /// The tree as flat arrays.
     pub fn to_state(&self) -> BirchState {
         let (mut node_sizes, mut entries) = (Vec::new(), Features::new(self.nodes.dims));
+        let nodes = self.nodes.leaves.iter().chain(&self.nodes.branches.nodes);
+        entries.means.reserve(nodes.map(Node::len).sum::<usize>() * entries.dims);
         for (level, ids) in self.nodes.levels().into_iter().enumerate().rev() {
             for node in ids.into_iter().map(|id| self.nodes.node(level, id)) {
                 node.append_to(&mut entries);

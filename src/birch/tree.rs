@@ -10,7 +10,7 @@ use crate::error::{ensure, ensure_row};
 use crate::points::with_points;
 use crate::run::Run;
 use crate::weights::{check_chunk_weights, weight_of};
-use crate::{Control, Result, Rows, Scaling, memory};
+use crate::{Control, Points, Result, Rows, Scaling, memory};
 
 /// The share of the budget that a rebuild frees. More means fewer rebuilds but a coarser summary.
 const FREED: f64 = 0.1;
@@ -65,8 +65,8 @@ pub struct BirchTree {
     pub(super) nodes: Nodes,
     pub(super) n_seen: u64,
     pub(super) n_rebuilds: u64,
-    /// The leaves that there were when memory was last asked for.
-    n_leaves_asked: usize,
+    /// The subclusters that memory has been asked for.
+    n_granted: usize,
 }
 
 impl BirchTree {
@@ -85,7 +85,7 @@ impl BirchTree {
             scaling: None,
             nodes: Nodes::new(0, branching),
             n_seen: 0,
-            n_leaves_asked: 0,
+            n_granted: 0,
             n_rebuilds: 0,
         })
     }
@@ -112,7 +112,12 @@ impl BirchTree {
     fn update_rows(&mut self, x: Rows, weights: Option<&[f64]>) -> Result<()> {
         Run::current().check()?;
         if self.is_short(&x) {
-            return Control::inline(|_| ()).watch(|| self.take_in(x, weights));
+            // With no way back, it takes copies that no other thread can spoil after their check.
+            let (n, d) = (x.n_rows(), x.n_columns());
+            memory::require(8.0 * n as f64 * (d + 1) as f64, "a copy of X")?;
+            let x = with_points!(x, x => Points::new(x.values().to_vec(), n, d).into());
+            let weights = weights.map(<[f64]>::to_vec);
+            return Control::inline(|_| ()).watch(|| self.take_in(x, weights.as_deref()));
         }
         *self = self.updated(x, weights)?;
         Ok(())
@@ -127,7 +132,8 @@ impl BirchTree {
     /// The tree as it would be after [`Self::update`].
     pub(crate) fn updated(&self, x: Rows, weights: Option<&[f64]>) -> Result<Self> {
         let mut updated = self.copy()?;
-        updated.take_in(x, weights).map(|()| updated)
+        updated.take_in(x, weights)?;
+        updated.nodes.check_finite().map(|()| updated)
     }
 
     fn take_in(&mut self, x: Rows, weights: Option<&[f64]>) -> Result<()> {
@@ -143,8 +149,9 @@ impl BirchTree {
     }
 
     fn copy(&self) -> Result<Self> {
-        memory::require(self.nodes.bytes(self.n_subclusters()), "a copy of the BIRCH tree")?;
-        Ok(self.clone())
+        memory::require(self.n_bytes(), "a copy of the BIRCH tree")?;
+        // A copy's leaves have no spare capacity, so it must ask again before it grows.
+        Ok(Self { n_granted: 0, ..self.clone() })
     }
 
     /// Inserts checked and scaled rows, if the criterion allows their weights.
@@ -179,7 +186,7 @@ impl BirchTree {
         for stretch in 0_usize.. {
             self.enforce_budget(FREED, run)?;
             if self.nodes.n_subclusters > 0 {
-                let rules = (self.limit(), self.budget());
+                let rules = (self.limit(), self.n_granted.clamp(1, self.budget()));
                 with_points!(x, x => self.nodes.insert_while_room((x, weights), next, rules, run))?;
             }
             if *next == x.n_rows() {
@@ -200,11 +207,11 @@ impl BirchTree {
     }
 
     fn insert_feature(&mut self, mean: &[f64], mass: Mass, limit: Limit) -> Result<()> {
-        // Each time the leaves have grown by an eighth, there must be room for the arena to double.
-        let n_leaves = self.nodes.leaves.len();
-        if n_leaves > self.n_leaves_asked + self.n_leaves_asked / 8 {
-            memory::require(self.nodes.bytes(self.n_subclusters()), "growing the BIRCH tree")?;
-            self.n_leaves_asked = n_leaves;
+        // Each time the tree has grown by an eighth, there must be room for its buffers to double.
+        let n = self.n_subclusters();
+        if n >= self.n_granted {
+            memory::require(self.n_bytes(), "growing the BIRCH tree")?;
+            self.n_granted = n + n / 8 + 8;
         }
         self.nodes.insert(mean, mass, limit);
         Ok(())
@@ -239,6 +246,7 @@ impl BirchTree {
         }
         merged.options.threshold = self.threshold().max(other.threshold());
         merged.n_seen = self.n_seen.saturating_add(other.n_seen);
+        memory::require(other.n_bytes(), "a copy of the BIRCH tree")?;
         let features = other.nodes.subclusters();
         // Absorbing all that a risen threshold admits would coarsen the dense regions. Where the
         // budget binds, merging the cheapest pairs afterwards loses less.
@@ -265,6 +273,7 @@ impl BirchTree {
         // Each subcluster must come to cover its part of the volume of those that go.
         let mut least = self.threshold() * (1.0 + freed / self.nodes.dims.max(1) as f64);
         while self.n_subclusters() > budget {
+            self.nodes.check_finite()?;
             if self.n_rebuilds.is_multiple_of(REBUILDS_PER_REGROUPING) {
                 self.nodes = regroup(&self.nodes, run)?;
             }
@@ -308,6 +317,11 @@ impl BirchTree {
     /// The number of subclusters.
     pub fn n_subclusters(&self) -> usize {
         self.nodes.n_subclusters
+    }
+
+    /// About the memory that the tree takes, and so the most that a copy of it or of its values does.
+    pub fn n_bytes(&self) -> f64 {
+        self.nodes.bytes(self.n_subclusters())
     }
 
     fn each_mass(&self, value: impl Fn(Mass) -> f64) -> Vec<f64> {

@@ -180,8 +180,20 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
+    /// Keeps room until the call ends for the small buffers that any method needs for this input.
+    pub(crate) fn claim_headroom(&self, run: &Run) -> Result<()> {
+        match self {
+            Self::Dense(_) | Self::Narrow(_) => run.claim_headroom(self.n_rows(), self.n_columns()),
+            Self::Sparse(_) | Self::Graph(_) | Self::Square(_) => {
+                run.claim_headroom(self.n_rows(), 0)
+            }
+            Self::Condensed(_) => Ok(()),
+        }
+    }
+
     /// Refuses NaN, infinity and values too large to square. Returns the largest magnitude.
     pub(crate) fn check_values(&self, name: &str, run: &Run) -> Result<f64> {
+        self.claim_headroom(run)?;
         match self {
             Self::Dense(x) | Self::Square(x) | Self::Condensed(x) => x.check_values(name, run),
             Self::Narrow(x) => x

@@ -184,6 +184,7 @@ pub fn monothetic<T: Copy + PartialEq + Debug + Send + Sync>(
 ) -> Result<Monothetic<T>> {
     let run = &Run::current();
     check_sizes(x.dim(), k)?;
+    run.claim_headroom(x.nrows(), x.ncols())?;
     if !x.is_standard_layout() {
         memory::require(x.len() as f64 * size_of::<T>() as f64, "a row-major copy of X")?;
     }

@@ -49,6 +49,7 @@ impl<'a> Dataset<'a> {
             dataset.metric.name()
         );
         check_weights(weights, dataset.len())?;
+        dataset.input.claim_headroom(run)?;
         if let Metric::Gower(gower) = &mut dataset.metric {
             gower.freeze(&dataset.input, weights, run)?;
         }

@@ -97,7 +97,9 @@ impl<'py> State<'py> {
         &self,
         name: &str,
     ) -> PyResult<Vec<T>> {
-        Ok(self.get::<Vector<T>>(name)?.as_array().to_vec())
+        let values = self.get::<Vector<T>>(name)?;
+        crate::memory::require(size_of::<T>() as f64 * values.as_array().len() as f64, name)?;
+        Ok(values.as_array().to_vec())
     }
 
     pub(super) fn get_scaling(&self) -> PyResult<Option<Scaling>> {

@@ -5,13 +5,18 @@ use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
 use super::runner::Runner;
-use crate::{BirchOptions, BirchState, BirchTree, BirchTreeOptions, Control, KMeansModel};
+use crate::{BirchOptions, BirchState, BirchTree, BirchTreeOptions, Control, KMeansModel, memory};
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
 /// A live tree, since a state would be copied whole for every chunk.
 #[pyclass(module = "fast_cluster._fast_cluster")]
 struct CfTree(BirchTree);
+
+/// Checks that so many copies of a tree or of its values fit.
+fn require_copies(count: f64, tree: &BirchTree) -> PyResult<()> {
+    Ok(memory::require(count * tree.n_bytes(), "a copy of the BIRCH tree")?)
+}
 
 impl<'py> State<'py> {
     fn get_tree_options(&self) -> PyResult<BirchTreeOptions> {
@@ -26,12 +31,14 @@ impl<'py> State<'py> {
     fn of_birch(py: Python<'py>, tree: &BirchTree, model: KMeansModel) -> PyResult<Self> {
         let state = Self::new(py);
         state.set("n_clusters", model.centers.nrows())?;
+        require_copies(1.0, tree)?;
         state.set_kmeans_model(model)?;
         state.set_tree(tree)?;
         Ok(state)
     }
 
     fn set_tree(&self, tree: &BirchTree) -> PyResult<()> {
+        require_copies(1.0, tree)?;
         let state = tree.to_state();
         self.set("threshold", state.options.threshold)?;
         self.set("max_subclusters", state.options.max_subclusters)?;
@@ -83,8 +90,9 @@ impl CfTree {
         Ok(state)
     }
 
-    fn copy(&self) -> Self {
-        Self(self.0.clone())
+    fn copy(&self) -> PyResult<Self> {
+        require_copies(1.0, &self.0)?;
+        Ok(Self(self.0.clone()))
     }
 
     /// The tree after a chunk. A short one is inserted in place under the GIL, and a long one in a
@@ -163,16 +171,19 @@ impl CfTree {
         self.0.diameters().into_pyarray(py)
     }
 
-    fn square_sums<'py>(&self, py: Python<'py>) -> Floats<'py> {
-        self.0.square_sums().into_pyarray(py)
+    fn square_sums<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {
+        require_copies(1.0, &self.0)?;
+        Ok(self.0.square_sums().into_pyarray(py))
     }
 
-    fn centers<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
-        self.0.centers().into_pyarray(py)
+    fn centers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        require_copies(2.0, &self.0)?;
+        Ok(self.0.centers().into_pyarray(py))
     }
 
-    fn linear_sums<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
-        self.0.linear_sums().into_pyarray(py)
+    fn linear_sums<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        require_copies(2.0, &self.0)?;
+        Ok(self.0.linear_sums().into_pyarray(py))
     }
 }
 

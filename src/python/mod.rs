@@ -48,10 +48,16 @@ fn instruction_set() -> &'static str {
     crate::instruction_set()
 }
 
+#[pyfunction]
+fn available_memory() -> Option<u64> {
+    crate::memory::available()
+}
+
 #[pymodule]
 fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
+    module.add_function(wrap_pyfunction!(available_memory, module)?)?;
     runner::register(module)?;
     dbscan::register(module)?;
     birch::register(module)?;

@@ -22,6 +22,7 @@ const TINY_WORK: f64 = 1e6;
 /// More threads than this for each core could only exhaust the system.
 const MAX_THREADS_PER_CORE: usize = 16;
 const MAX_IDLE_POOLS: usize = 8;
+const STACK: usize = 8 << 20;
 
 /// The limit set through threadpoolctl, or 0.
 static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(0);
@@ -75,9 +76,14 @@ fn borrow_pool(_: Python, n_threads: usize) -> PyResult<ThreadPool> {
         return Ok(pools.remove(at));
     }
     let builder = ThreadPoolBuilder::new().thread_name(|index| format!("fast-cluster-{index}"));
-    builder.num_threads(n_threads).stack_size(8 << 20).build().map_err(|error| {
+    // A thread that gets its stack but nothing more aborts the process.
+    crate::memory::require_addresses((n_threads * STACK) as f64, "starting the threads")?;
+    let pool = builder.num_threads(n_threads).stack_size(STACK).build().map_err(|error| {
         PyMemoryError::new_err(format!("could not start {n_threads} threads: {error}"))
-    })
+    })?;
+    // Threads allocate as they start, which must be over before the job asks what is left.
+    pool.broadcast(|_| ());
+    Ok(pool)
 }
 
 fn return_pool(_: Python, pool: ThreadPool) {

@@ -14,6 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use control::{Control, Progress};
 use rayon::slice::ParallelSliceMut;
 
+use crate::memory::Headroom;
 use crate::{Error, Result};
 
 /// Consecutive ranges of `size` that cover `0..len`.
@@ -47,13 +48,20 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Run {
     control: Option<Control>,
     n_threads: usize,
+    headroom: Headroom,
 }
 
 impl Run {
     pub(crate) fn current() -> Self {
         let control = Control::current();
         let is_inline = control.as_ref().is_some_and(Control::is_inline);
-        Self { control, n_threads: if is_inline { 1 } else { rayon::current_num_threads() } }
+        let n_threads = if is_inline { 1 } else { rayon::current_num_threads() };
+        Self { control, n_threads, headroom: Headroom::default() }
+    }
+
+    /// Keeps room until the call ends for a few values a row, and a few dense rows a thread.
+    pub(crate) fn claim_headroom(&self, n_rows: usize, n_columns: usize) -> Result<()> {
+        self.headroom.claim(n_rows, n_columns, self.n_threads)
     }
 
     pub(crate) fn n_threads(&self) -> usize {

@@ -285,6 +285,7 @@ def test_an_interrupted_chunk_leaves_the_tree_as_it_was():
         with pytest.raises(KeyboardInterrupt):
             tree.update(X)
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
     assert_same_tree(tree, before)
 

@@ -12,7 +12,6 @@ import dask
 import dask.array as da
 import dask.threaded
 import numpy as np
-import psutil  # type: ignore[import-untyped, unused-ignore]
 from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.task_spec import DataNode, List, Task, TaskRef
@@ -115,7 +114,7 @@ class Scheduler:
         self._client: Any = owner if hasattr(owner, "scheduler_info") else None
         self._options: dict[str, int] = {}
         #: The bytes that results may take, and whether they stay in the process that made them.
-        self.memory = float(psutil.virtual_memory().available)
+        self.memory = float(_fast_cluster.available_memory() or 0)
         self.keeps_objects = self._client is not None or self._get in (dask.threaded.get, get_sync)
         self._most_threads = self._n_slots = 1
         if self._client is not None:

@@ -8,6 +8,7 @@ use stack::Stack;
 use strips::Strips;
 
 use crate::Float;
+use crate::kernel::largest_magnitude;
 
 /// From this many coordinates on, moving a centre that is spread over strips costs more than
 /// strips save in a search.
@@ -48,6 +49,11 @@ impl Means {
     /// The most memory that `len` points take.
     pub(crate) fn bytes(len: usize, dims: usize) -> f64 {
         if dims < LONG { Strips::bytes(len, dims) } else { 16.0 * len as f64 * dims as f64 }
+    }
+
+    /// Whether no coordinate is NaN or too large to square.
+    pub(crate) fn are_finite(&self) -> bool {
+        either!(&self.layout, points => points.buffers().all(|part| largest_magnitude(part) <= 1e150))
     }
 
     pub(crate) fn dims(&self) -> usize {

@@ -25,6 +25,10 @@ impl Stack {
         self.values.extend(point.iter().map(|value| value.to_f64()));
     }
 
+    pub(super) fn buffers(&self) -> impl Iterator<Item = &[f64]> {
+        std::iter::once(&self.values[..])
+    }
+
     pub(super) fn set(&mut self, index: usize, point: &[f64]) {
         self.values[index * self.dims..][..self.dims].copy_from_slice(point);
     }

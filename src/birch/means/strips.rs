@@ -48,6 +48,11 @@ impl Strips {
         self.coordinates_mut(index).zip(point).for_each(|(own, value)| *own = value.to_f64());
     }
 
+    /// All coordinates, with those of the unused lanes.
+    pub(super) fn buffers(&self) -> impl Iterator<Item = &[f64]> {
+        self.lines.iter().map(|line| &line.0[..])
+    }
+
     pub(super) fn swap_remove(&mut self, index: usize) {
         self.len -= 1;
         let last: Vec<f64> = self.coordinates(self.len).collect();
