@@ -10,7 +10,7 @@ use fearless_simd::Simd;
 
 use super::feature::{Features, Limit, Mass};
 use super::means::Means;
-use crate::error::ensure;
+use crate::error::ensure_unchanged;
 use crate::kernel::dispatch;
 use crate::{Float, Points, Result};
 
@@ -203,8 +203,7 @@ impl Nodes {
             node.means.are_finite()
                 && node.masses.iter().all(|mass| (mass.weight + mass.deviation).is_finite())
         };
-        ensure!(self.leaves.iter().all(is_finite), "X changed while it was being read");
-        Ok(())
+        ensure_unchanged(self.leaves.iter().all(is_finite))
     }
 
     /// A node by its level, which is 0 for leaves.

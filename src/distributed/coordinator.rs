@@ -58,12 +58,13 @@ impl<'a> Coordinator<'a> {
 
     /// [`fuzzy_cmeans`](crate::fuzzy_cmeans) over the blocks.
     pub fn fuzzy_cmeans(self, k: usize, options: &FuzzyOptions) -> Result<Fuzzy> {
-        let (run, all, m) = (&Run::current(), self.summary, options.m);
+        let (run, all) = (&Run::current(), self.summary);
         let (mut source, scaling) = self.source(options.sample_weight, options.standardize, run)?;
         let settled = settle(&mut source, all.n_rows, k, options, scaling.as_ref(), run)?;
-        let totals = source.sums(Question::Fuzziness { centers: settled.centers.clone(), m })?;
+        let totals =
+            source.sums(Question::Fuzziness { centers: settled.centers.clone(), m: settled.m })?;
         let assigned = Assigned { labels: Vec::new(), memberships: Vec::new(), totals };
-        Ok(Fuzzy::new(settled, assigned, (all.n_columns, all.weight), m, scaling))
+        Ok(Fuzzy::new(settled, assigned, (all.n_columns, all.weight), scaling))
     }
 
     /// [`gmm`](crate::gmm) over the blocks.

@@ -15,12 +15,14 @@ use crate::kernel::sums::add;
 use crate::kmeans::Start;
 use crate::points::check_k;
 use crate::run::{Run, blocks};
-use crate::soft::{InMemory, StartSource, Strip, Tasks};
+use crate::soft::{InMemory, StartSource, Strip, Tasks, check_unchanged};
 use crate::{Init, KMeansOptions, Result, Scaling, memory};
 
 /// Centres closer than this fraction of their clusters' radius count as one. Centres that share out
 /// a single round cluster between them stay several times farther apart.
 const MERGED: f64 = 0.05;
+/// Centres merge when `m - 1` is above about 2 / d, so this many halvings serve thousands of columns.
+const MOST_HALVINGS: i32 = 12;
 
 /// The rows that fuzzy c-means is fitted to. Replies for separate rows add up, so a source over many
 /// blocks can answer by building an [`InMemory`] on each.
@@ -57,7 +59,7 @@ impl FuzzySource for InMemory<'_> {
     fn weighted_sums(&mut self, centers: &[f64], m: f64) -> Result<WeightedSums> {
         let (x, d) = (&self.x, self.n_columns());
         let k = centers.len() / d;
-        let tasks = Tasks::new(k, 2 * d);
+        let tasks = Tasks::new(x, k, 2 * d, self.run)?;
         self.run.try_reduce(
             blocks(x.n_rows(), tasks.size),
             WeightedSums::zeros(k, d),
@@ -91,6 +93,7 @@ impl FuzzySource for InMemory<'_> {
 pub(crate) struct Settled {
     /// Row-major, in the source's units.
     pub(crate) centers: Vec<f64>,
+    pub(crate) m: f64,
     pub(crate) n_distinct: usize,
     pub(crate) n_iter: usize,
     pub(crate) converged: bool,
@@ -106,21 +109,48 @@ pub(crate) fn settle(
     scaling: Option<&Scaling>,
     run: &Run,
 ) -> Result<Settled> {
-    let (&FuzzyOptions { m, ref init, max_iter, tol, seed, .. }, d) = (options, source.n_columns());
+    let (&FuzzyOptions { m, lower_m, ref init, tol, seed, .. }, d) = (options, source.n_columns());
     check_k(k, n_rows)?;
     check_m(m)?;
     ensure!(tol >= 0.0 && tol.is_finite(), "tol must be non-negative and finite, but is {tol:?}");
-    memory::require(64.0 * k as f64 * d as f64 + 8192.0 * (k + d) as f64, "holding the centres")?;
+    memory::require(
+        (48 + 16 * run.n_threads()) as f64 * k as f64 * d as f64,
+        "holding the centres",
+    )?;
     // A centre that starts on a row clings to it, and two in one group seldom part.
-    let mut centers = match Start::new(init, k, d, scaling, run)? {
+    let start = match Start::new(init, k, d, scaling, run)? {
         Start::Given(centers) => centers,
         _ => source.start(k, init.clone(), seed)?,
     };
+    let are_apart = |fit: &Settled| fit.n_distinct * d == fit.centers.len();
+    let first = iterate(source, start.clone(), m, options, run)?;
+    let started_apart = || count_distinct(&start, &vec![0.0; start.len() / d], run);
+    if lower_m && !are_apart(&first) && started_apart()? * d == start.len() {
+        let lower = (1..=MOST_HALVINGS).map(|times| 1.0 + (m - 1.0) / 2f64.powi(times));
+        for m in lower.filter(|&m| m > 1.0) {
+            let fit = iterate(source, start.clone(), m, options, run)?;
+            if are_apart(&fit) {
+                return Ok(fit);
+            }
+        }
+    }
+    Ok(first)
+}
+
+fn iterate(
+    source: &mut dyn FuzzySource,
+    mut centers: Vec<f64>,
+    m: f64,
+    &FuzzyOptions { max_iter, tol, .. }: &FuzzyOptions,
+    run: &Run,
+) -> Result<Settled> {
+    let d = source.n_columns();
     run.phase("iterating", max_iter);
     let mut squared_radii = vec![0.0; centers.len() / d];
     let (mut n_iter, mut converged) = (0, false);
     while !converged && n_iter < max_iter {
         let WeightedSums { masses, sums, costs } = source.weighted_sums(&centers, m)?;
+        check_unchanged(masses.iter().chain(&sums))?;
         converged = tol > 0.0;
         if masses.contains(&0.0) && costs.iter().any(|&cost| cost > 0.0) {
             converged &= !refill(source, &mut centers, &masses)?;
@@ -140,7 +170,7 @@ pub(crate) fn settle(
         run.advance(1);
     }
     let n_distinct = count_distinct(&centers, &squared_radii, run)?;
-    Ok(Settled { centers, n_distinct, n_iter, converged })
+    Ok(Settled { centers, m, n_distinct, n_iter, converged })
 }
 
 /// With `m` near 1 a centre may have no weight at all. It then takes the row that a step of k-means

@@ -16,7 +16,7 @@ use self::model::{Assigned, assign, require_memberships};
 use crate::error::ensure;
 use crate::points::check_k;
 use crate::run::Run;
-use crate::soft::{InMemory, matrix, rescale_means};
+use crate::soft::{InMemory, check_unchanged, matrix, rescale_means};
 use crate::weights::check_weights;
 use crate::{Init, Result, Rows, Scaling};
 
@@ -25,6 +25,9 @@ use crate::{Init, Result, Rows, Scaling};
 pub struct FuzzyOptions<'a> {
     /// The fuzziness, above 1. Near 1 the fit is k-means; the default is 2.
     pub m: f64,
+    /// If centres merge, as they do in many columns, halves `m - 1` until they stay apart. The
+    /// model has the `m` that was used. The default is true.
+    pub lower_m: bool,
     /// The first centres, or how the k-means fit that finds them is seeded.
     pub init: Init<'a>,
     /// The most centre updates. The default is 300.
@@ -44,6 +47,7 @@ impl Default for FuzzyOptions<'_> {
     fn default() -> Self {
         Self {
             m: 2.0,
+            lower_m: true,
             init: Init::KMeansPlusPlus,
             max_iter: 300,
             tol: 1e-4,
@@ -96,10 +100,9 @@ impl Fuzzy {
         settled: Settled,
         assigned: Assigned,
         (d, total_weight): (usize, f64),
-        m: f64,
         scaling: Option<Scaling>,
     ) -> Self {
-        let Settled { centers, n_distinct, n_iter, converged } = settled;
+        let Settled { centers, m, n_distinct, n_iter, converged } = settled;
         let Assigned { labels, memberships, totals: [objective, crispness] } = assigned;
         let (n_clusters, mut unscaled) = (centers.len() / d, centers.clone());
         if let Some(Scaling { scales }) = &scaling {
@@ -147,9 +150,10 @@ fn fit(x: Rows, k: usize, options: &FuzzyOptions) -> Result<Fuzzy> {
     let (x, scaling) = Scaling::fit_if(options.standardize, x, weights, run)?;
     let source = &mut InMemory { x, weights, labels: &[], run };
     let settled = settle(source, n, k, options, scaling.as_ref(), run)?;
-    let assigned = assign(&source.x, weights, (&settled.centers, options.m), true, run)?;
+    let assigned = assign(&source.x, weights, (&settled.centers, settled.m), true, run)?;
+    check_unchanged(&assigned.totals)?;
     let total_weight = weights.map_or(n as f64, |weights| weights.iter().sum());
-    Ok(Fuzzy::new(settled, assigned, (d, total_weight), options.m, scaling))
+    Ok(Fuzzy::new(settled, assigned, (d, total_weight), scaling))
 }
 
 fn check_m(m: f64) -> Result<()> {

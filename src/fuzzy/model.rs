@@ -57,6 +57,7 @@ impl FuzzyModel<'_> {
     fn assign_new(&self, x: Rows, with_memberships: bool) -> Result<Assigned> {
         let run = &Run::current();
         check_m(self.m)?;
+        memory::require(8.0 * self.centers.len() as f64, "a copy of the centres")?;
         let centers: Vec<f64> = self.centers.iter().copied().collect();
         ensure!(!centers.is_empty(), "the model has no centres");
         let largest = largest_magnitude(&centers);
@@ -85,7 +86,7 @@ pub(crate) fn assign(
     require_memberships(n, width)?;
     let (mut labels, mut values) = (vec![0; n], vec![0.0; n * width]);
     let (mut all_labels, mut all_values, tasks) =
-        (&mut labels[..], &mut values[..], Tasks::new(k, d));
+        (&mut labels[..], &mut values[..], Tasks::new(x, k, d, run)?);
     let totals = run.try_reduce(
         blocks(n, tasks.size).map(|rows| {
             (take(&mut all_labels, rows.len()), take(&mut all_values, rows.len() * k), rows)

@@ -4,11 +4,12 @@ use std::f64::consts::TAU;
 
 use serde::{Deserialize, Serialize};
 
+use super::inverse::{Inverse, batch_len, check_if_long};
 use super::kernels::{
-    Peaks, cholesky_row, diagonal_scores, dot, full_scores, inverse_row, pack_factor, posterior,
-    spherical_scores, whiten,
+    Peaks, diagonal_scores, dot, full_scores, pack_factor, posterior, spherical_scores, whiten,
 };
 use super::mixture::{Covariance, Mixture};
+use super::rounding::penalty;
 use crate::kernel::exp::LEAST_EXPONENT;
 use crate::kernel::strip::{Columns, Line, write_rows};
 use crate::run::{Run, blocks};
@@ -18,8 +19,6 @@ use crate::{Result, Rows, memory};
 
 /// A probability below the exponential of this, relative to the row's best, is lost in rounding.
 pub(super) const NEGLIGIBLE: f64 = -36.0;
-/// The reciprocal of a smaller variance could overflow.
-const LEAST_VARIANCE: f64 = 1e-300;
 /// Whitening a row once for all tied components loses digits in step with the means' distance from
 /// each other, in deviations. Past this, each component whitens for itself.
 const FAR_APART: f64 = 1e5;
@@ -45,56 +44,8 @@ pub(crate) struct Density {
     pub(crate) precision: Precision,
 }
 
-/// The lower Cholesky factor, unless some column's variance given the earlier ones is no more than
-/// the fraction `tolerance` of its own.
-pub(super) fn cholesky(
-    matrix: &[f64],
-    d: usize,
-    tolerance: f64,
-    run: &Run,
-) -> Result<Option<Vec<f64>>> {
-    let mut lower = vec![0.0; d * d];
-    for (i, row) in matrix.chunks(d).enumerate() {
-        check_if_long(i, run)?;
-        let is_regular = cholesky_row(row, i, &mut lower) > LEAST_VARIANCE.max(tolerance * row[i]);
-        if !is_regular {
-            return Ok(None);
-        }
-    }
-    Ok(Some(lower))
-}
-
-fn check_if_long(row: usize, run: &Run) -> Result<()> {
-    if row > 128 { run.check() } else { Ok(()) }
-}
-
-/// The inverse Cholesky factor of a matrix, or the reciprocals of variances, with half the
-/// logarithm of the determinant.
-fn invert(
-    covariance: &[f64],
-    form: Covariance,
-    d: usize,
-    tolerance: f64,
-    run: &Run,
-) -> Result<Option<(Vec<f64>, f64)>> {
-    if !form.has_matrices() {
-        let logs: f64 = covariance.iter().map(|variance| variance.ln()).sum();
-        let is_regular = covariance.iter().all(|&variance| variance > LEAST_VARIANCE);
-        let precisions = covariance.iter().map(|variance| variance.recip()).collect();
-        return Ok(is_regular.then_some((precisions, logs / 2.0 * (d / covariance.len()) as f64)));
-    }
-    let Some(lower) = cholesky(covariance, d, tolerance, run)? else { return Ok(None) };
-    let mut inverse = vec![0.0; d * d];
-    for (i, row) in lower.chunks(d).enumerate() {
-        check_if_long(i, run)?;
-        inverse_row(row, i, &mut inverse);
-    }
-    let is_regular = inverse.iter().all(|value| value.abs() < 1e160);
-    Ok(is_regular.then(|| (inverse, lower.iter().step_by(d + 1).map(|root| root.ln()).sum())))
-}
-
 impl Density {
-    /// The density, or the components whose covariance is singular by [`cholesky`]'s `tolerance`.
+    /// The density, or the components whose covariance is singular by the given `tolerance`.
     pub(crate) fn new(
         mixture: &Mixture,
         tolerance: f64,
@@ -102,23 +53,36 @@ impl Density {
     ) -> Result<Result<Self, Vec<usize>>> {
         let ((k, d), form) = (mixture.shape(), mixture.covariance);
         let size = mixture.covariances.len() / if form == Covariance::Tied { 1 } else { k };
-        let batches = mixture.covariances.chunks(size * ((1 << 13) / size).max(1));
-        let batches = run.map(batches, |batch| {
-            batch.chunks(size).map(|one| invert(one, form, d, tolerance, run)).collect::<Vec<_>>()
-        })?;
+        let invert = |covariance| {
+            let Some(inverse) = Inverse::new(covariance, form, d, tolerance, run)? else {
+                return Ok(None);
+            };
+            let mut offset = inverse.half_log;
+            if !mixture.steps.is_empty() {
+                let columns = mixture.steps.iter().zip(inverse.conditional_variances());
+                offset += columns.map(|(&step, variance)| penalty(step, variance)).sum::<f64>();
+            }
+            Ok(Some((inverse.values, offset)))
+        };
+        let batches = mixture.covariances.chunks(batch_len(size));
+        let batches =
+            run.map(batches, |batch| batch.chunks(size).map(invert).collect::<Vec<_>>())?;
         let inverses = batches.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let singular: Vec<usize> = (0..inverses.len()).filter(|&c| inverses[c].is_none()).collect();
         if !singular.is_empty() {
             return Ok(Err(singular));
         }
-        let (inverses, half_logs): (Vec<_>, Vec<_>) = inverses.into_iter().flatten().unzip();
-        let heights = (mixture.weights.iter().zip(half_logs.iter().cycle()))
-            .map(|(weight, half_log)| weight.ln() - half_log - d as f64 / 2.0 * TAU.ln())
+        let (inverses, offsets): (Vec<_>, Vec<_>) = inverses.into_iter().flatten().unzip();
+        let heights = (mixture.weights.iter().zip(offsets.iter().cycle()))
+            .map(|(weight, offset)| weight.ln() - offset - d as f64 / 2.0 * TAU.ln())
             .collect();
-        let packed = |count| {
-            let mut packed = Vec::new();
-            inverses.iter().cycle().take(count).for_each(|one| pack_factor(one, d, &mut packed));
-            packed
+        let packed = |count: usize| {
+            let mut packed = Vec::with_capacity(count * d * (d + 8) / 2);
+            for inverse in inverses.iter().cycle().take(count) {
+                check_if_long(d, run)?;
+                pack_factor(inverse, d, &mut packed);
+            }
+            Result::<_>::Ok(packed)
         };
         let mut means = mixture.means.clone();
         let white = (form == Covariance::Tied).then(|| whitened_means(mixture, &inverses[0]));
@@ -127,11 +91,11 @@ impl Density {
             (Covariance::Spherical, _) => Precision::Spherical(inverses.concat()),
             (_, Some(white)) => {
                 let origin = std::mem::replace(&mut means, white)[..d].to_vec();
-                Precision::Tied { factor: packed(1), origin }
+                Precision::Tied { factor: packed(1)?, origin }
             }
             _ => {
                 memory::require(8.0 * k as f64 * size as f64, "the mixture's factors")?;
-                Precision::Full(packed(k))
+                Precision::Full(packed(k)?)
             }
         };
         Ok(Ok(Self { heights, means, precision }))
@@ -177,7 +141,7 @@ impl Density {
         run: &Run,
     ) -> Result<f64> {
         let k = self.heights.len();
-        let tasks = Tasks::new(k, self.work());
+        let tasks = Tasks::new(x, k, self.work(), run)?;
         let floor = if outputs.probabilities.is_empty() { NEGLIGIBLE } else { LEAST_EXPONENT };
         let labels_suffice = !needs_likelihood && !outputs.labels.is_empty();
         run.try_reduce(

@@ -7,13 +7,13 @@
 use super::Ridge;
 use super::density::Density;
 use super::estimate::Estimate;
-use super::mixture::{Covariance, Mixture};
+use super::mixture::{Covariance, Mixture, copy};
 use super::repair::Support;
-use super::ridge::{SAMPLE_ROWS, column_scales};
-use super::source::{MixtureSource, MomentRequest, Responsibilities, Survey};
+use super::ridge::{Regularization, SAMPLE_ROWS};
+use super::source::{MixtureSource, MomentRequest, Moments, Responsibilities, Survey};
 use crate::error::{ensure, invalid};
-
 use crate::run::Run;
+use crate::soft::check_unchanged;
 use crate::{Error, Init, Result, memory};
 
 /// A column is determined by the others when less than this fraction of its variance is its own.
@@ -48,6 +48,8 @@ pub(crate) struct Plan {
     pub(crate) max_iter: usize,
     pub(crate) tol: f64,
     pub(crate) seed: u64,
+    /// Whether other starts are tried where that of k-means is in doubt.
+    pub(crate) searches: bool,
 }
 
 /// Where a run of EM ended.
@@ -59,6 +61,8 @@ pub(crate) struct Outcome {
     pub(crate) converged: bool,
     pub(crate) collapsed: Vec<usize>,
     pub(crate) total_weight: f64,
+    /// Of the rows with weight.
+    pub(crate) mean_weight: f64,
 }
 
 /// The best of the plan's runs. A run with no collapsed component beats any run with one.
@@ -69,10 +73,9 @@ pub(crate) fn fit_mixture(
 ) -> Result<Outcome> {
     let (k, d) = (plan.k as f64, source.n_columns() as f64);
     let size = if plan.covariance.has_matrices() { d * d } else { d };
-    memory::require(64.0 * k * size + 4096.0 * (k + d), "a mixture of this size")?;
+    memory::require(64.0 * k * size, "a mixture of this size")?;
     let survey = source.survey(if plan.reg.repairs() { SAMPLE_ROWS } else { 0 })?;
-    let mut em =
-        Em { source, plan, run, survey, scales: Vec::new(), ridge: Vec::new(), overall: None };
+    let mut em = Em { source, plan, run, survey, ridge: Regularization::default(), overall: None };
     let is_random = plan.start == Start::KMeans && plan.given.iter().any(Option::is_none);
     if plan.n_init == 1 || !is_random {
         return em.run_once(plan.seed);
@@ -96,93 +99,110 @@ pub(crate) fn fit_mixture(
     Ok(best.expect("there was a restart").1)
 }
 
-struct Em<'a> {
+pub(super) struct Em<'a> {
     source: &'a mut dyn MixtureSource,
-    plan: &'a Plan,
-    run: &'a Run,
-    survey: Survey,
-    /// For each column, a typical variance and what is added to its variances. Both are empty until
-    /// the first M-step.
-    scales: Vec<f64>,
-    ridge: Vec<f64>,
+    pub(super) plan: &'a Plan,
+    pub(super) run: &'a Run,
+    pub(super) survey: Survey,
+    /// Empty until the first M-step.
+    pub(super) ridge: Regularization,
     /// The covariance of all rows, once a tied fit has needed it.
     overall: Option<Vec<f64>>,
 }
 
 /// The state of one run.
 #[derive(Default)]
-struct RunState {
+pub(super) struct Fit {
+    pub(super) mixture: Mixture,
     history: Vec<f64>,
-    repairs: usize,
+    pub(super) converged: bool,
+    pub(super) repairs: usize,
     /// Whether a tied covariance has proved to need each component's products.
     needs_products: bool,
-    /// The last M-step's estimate and collapsed components, and whether it was repaired instead.
-    estimate: Option<Estimate>,
-    collapsed: Vec<usize>,
-    was_repaired: bool,
+    /// The last M-step's estimate and collapsed components.
+    pub(super) estimate: Option<Estimate>,
+    pub(super) collapsed: Vec<usize>,
+    /// The last E-step's lowest log density, and its row.
+    pub(super) least_likely: Option<(f64, Vec<f64>)>,
+    /// The likelihood that the next step's is compared with. A repair leaves none.
+    previous: Option<f64>,
+}
+
+impl Fit {
+    pub(super) fn without_repairs(mixture: Mixture) -> Self {
+        Self { mixture, repairs: MAX_REPAIRS, ..Self::default() }
+    }
+
+    /// The mean log-likelihood at the start of the last step.
+    pub(super) fn likelihood(&self) -> f64 {
+        self.history.last().copied().unwrap_or(f64::NEG_INFINITY)
+    }
 }
 
 impl Em<'_> {
     fn run_once(&mut self, seed: u64) -> Result<Outcome> {
-        let Plan { covariance, max_iter, tol, reg, .. } = *self.plan;
-        let mut state = RunState::default();
-        let mut mixture = self.start(seed, &mut state)?;
-        self.run.phase("EM", max_iter);
-        let (mut previous, mut converged) = (f64::NEG_INFINITY, false);
-        while !converged && state.history.len() < max_iter {
-            let density = self.density(&mut mixture)?;
-            mixture =
-                self.step(Responsibilities::Posterior(&density), mixture.means, &mut state)?;
-            let likelihood = state.history[state.history.len() - 1];
-            converged = (likelihood - previous).abs() < tol && !state.was_repaired;
-            previous = if state.was_repaired { f64::NEG_INFINITY } else { likelihood };
-            self.run.advance(1);
+        let (&Plan { covariance, max_iter, reg, searches, .. }, run) = (self.plan, self.run);
+        let mut fit = self.start(seed)?;
+        run.phase("EM", max_iter);
+        if searches {
+            self.iterate_and_search(&mut fit, seed)?;
+        } else {
+            self.iterate(&mut fit, max_iter)?;
         }
-        if let Some(estimate) = &mut state.estimate
+        let Fit { mut mixture, history, converged, collapsed, estimate, .. } = fit;
+        if let Some(mut estimate) = estimate
             && reg.repairs()
             && covariance != Covariance::Tied
-            && self.support(estimate).widen(estimate, &state.collapsed)
+            && self.support(&estimate).widen(&mut estimate, &collapsed, &self.ridge.scales, run)?
         {
-            mixture = estimate.mixture(covariance, &[], &self.ridge);
+            mixture = estimate.mixture(covariance, &[], run)?;
+            self.ridge.apply(&mut mixture, run)?;
         }
         self.density(&mut mixture)?;
-        let RunState { history, collapsed, .. } = state;
-        Ok(Outcome {
-            mixture,
-            history,
-            converged,
-            collapsed,
-            total_weight: self.survey.total_weight,
-        })
+        let (total_weight, mean_weight) = (self.survey.total_weight, self.survey.mean_weight());
+        Ok(Outcome { mixture, history, converged, collapsed, total_weight, mean_weight })
     }
 
-    fn start(&mut self, seed: u64, state: &mut RunState) -> Result<Mixture> {
-        let (Plan { k, covariance, start, given, .. }, d) = (self.plan, self.source.n_columns());
-        if let [Some(weights), Some(means), Some(covariances)] = given.clone() {
-            return Ok(Mixture { covariance: *covariance, weights, means, covariances });
+    /// Steps until the fit converges or has made `n_steps` in all.
+    pub(super) fn iterate(&mut self, fit: &mut Fit, n_steps: usize) -> Result<()> {
+        while !fit.converged && fit.history.len() < n_steps {
+            let density = self.density(&mut fit.mixture)?;
+            let (means, repairs) = (std::mem::take(&mut fit.mixture).means, fit.repairs);
+            self.step(Responsibilities::Posterior(&density), means, fit)?;
+            let now = (fit.repairs == repairs).then(|| fit.likelihood());
+            let both = now.zip(std::mem::replace(&mut fit.previous, now));
+            fit.converged = both.is_some_and(|(now, before)| (now - before).abs() < self.plan.tol);
+            self.run.advance(1);
         }
-        let centers = match start {
-            Start::KMeans => Some(self.source.start(*k, Init::KMeansPlusPlus, seed)?),
-            Start::Means(means) => Some(means.clone()),
-            Start::Labels => None,
-        };
-        let mut mixture = match centers {
-            Some(mut centers) => {
+        Ok(())
+    }
+
+    fn start(&mut self, seed: u64) -> Result<Fit> {
+        let (Plan { k, covariance, start, given, .. }, d) = (self.plan, self.source.n_columns());
+        let mut fit = Fit::default();
+        fit.mixture.covariance = *covariance;
+        match start {
+            _ if given.iter().all(Option::is_some) => {}
+            Start::Labels => self.step(Responsibilities::Labels, vec![0.0; k * d], &mut fit)?,
+            Start::Means(_) | Start::KMeans => {
+                let mut centers = match start {
+                    Start::Means(means) => means.clone(),
+                    _ => self.source.start(*k, Init::KMeansPlusPlus, seed)?,
+                };
                 if given.iter().any(Option::is_some) {
                     centers = centers.iter().cycle().take(k * d).copied().collect();
                 }
-                self.step(Responsibilities::Nearest(&centers), centers.clone(), state)?
-            }
-            None => self.step(Responsibilities::Labels, vec![0.0; k * d], state)?,
-        };
-        let parts = [&mut mixture.weights, &mut mixture.means, &mut mixture.covariances];
-        for (part, given) in parts.into_iter().zip(given) {
-            if let Some(given) = given {
-                part.clone_from(given);
-                state.estimate = None;
+                self.step(Responsibilities::Nearest(&centers), centers.clone(), &mut fit)?;
             }
         }
-        Ok(mixture)
+        let Mixture { weights, means, covariances, .. } = &mut fit.mixture;
+        for (part, given) in [weights, means, covariances].into_iter().zip(given) {
+            if let Some(given) = given {
+                *part = copy(given, self.run)?;
+                fit.estimate = None;
+            }
+        }
+        Ok(fit)
     }
 
     /// An E-step and an M-step.
@@ -190,27 +210,29 @@ impl Em<'_> {
         &mut self,
         responsibilities: Responsibilities,
         anchors: Vec<f64>,
-        state: &mut RunState,
-    ) -> Result<Mixture> {
-        let Plan { covariance, reg, max_iter, .. } = *self.plan;
+        fit: &mut Fit,
+    ) -> Result<()> {
+        let (&Plan { covariance, reg, max_iter, .. }, run) = (self.plan, self.run);
         let is_tied = covariance == Covariance::Tied;
+        fit.estimate = None;
         // With few columns, products cost hardly more than squares.
-        let subtracts = is_tied && self.source.n_columns() > 3 && !state.needs_products;
-        let (mut estimate, likelihood) =
+        let subtracts = is_tied && self.source.n_columns() > 3 && !fit.needs_products;
+        let (mut estimate, Moments { log_likelihood, least_likely, .. }) =
             self.estimate(responsibilities, anchors, covariance.has_matrices() && !subtracts)?;
         let mut tied = if subtracts { self.tied_by_subtraction(&estimate)? } else { None };
         if subtracts && tied.is_none() {
-            state.needs_products = true;
+            fit.needs_products = true;
             estimate = self.estimate(responsibilities, estimate.means(), true)?.0;
         }
         if is_tied && tied.is_none() {
-            tied = Some(estimate.within());
+            tied = Some(estimate.within(run)?);
         }
         if matches!(responsibilities, Responsibilities::Posterior(_)) {
-            state.history.push(likelihood / self.survey.total_weight);
+            fit.history.push(log_likelihood / self.survey.total_weight);
+            fit.least_likely = least_likely;
         }
-        if self.ridge.is_empty() {
-            self.choose_ridge(&estimate);
+        if self.ridge.amounts.is_empty() {
+            self.ridge = Regularization::new(self.plan, &self.survey, &estimate, run)?;
         }
         if let Some(c) = estimate.masses.iter().position(|&mass| mass == 0.0) {
             ensure!(
@@ -218,26 +240,26 @@ impl Em<'_> {
                 "component {c} has no rows, so with reg=0 it cannot be estimated: raise reg or lower k"
             );
         }
-        let support = self.support(&estimate);
-        state.collapsed = support.collapsed(&estimate, &self.scales);
-        state.was_repaired = reg.repairs()
-            && !state.collapsed.is_empty()
-            && state.repairs < MAX_REPAIRS
-            && state.history.len() < max_iter
-            && support.repair(&mut estimate, &state.collapsed, &self.scales, state.repairs);
-        state.repairs += usize::from(state.was_repaired);
-        let mixture = estimate.mixture(covariance, &tied.unwrap_or_default(), &self.ridge);
-        state.estimate = Some(estimate);
-        Ok(mixture)
+        let (support, scales) = (self.support(&estimate), &self.ridge.scales);
+        fit.collapsed = support.sift(&mut estimate, scales, run)?;
+        let was_repaired = reg.repairs()
+            && !fit.collapsed.is_empty()
+            && fit.repairs < MAX_REPAIRS
+            && fit.history.len() < max_iter
+            && support.repair(&mut estimate, &fit.collapsed, scales, fit.repairs);
+        fit.repairs += usize::from(was_repaired);
+        fit.mixture = estimate.mixture(covariance, &tied.unwrap_or_default(), run)?;
+        fit.estimate = Some(estimate);
+        self.ridge.apply(&mut fit.mixture, run)
     }
 
-    /// The estimate and the log-likelihood, in one pass unless the anchors prove too far off.
+    /// The estimate and its moments, in one pass unless the anchors prove too far off.
     fn estimate(
         &mut self,
         responsibilities: Responsibilities,
         mut anchors: Vec<f64>,
         full: bool,
-    ) -> Result<(Estimate, f64)> {
+    ) -> Result<(Estimate, Moments)> {
         let mut passes = 0;
         loop {
             let moments = self.source.moments(&MomentRequest {
@@ -245,10 +267,11 @@ impl Em<'_> {
                 anchors: &anchors,
                 full,
             })?;
-            let estimate = Estimate::new(&moments, anchors, full);
+            check_unchanged(moments.masses.iter().chain(&moments.sums))?;
+            let estimate = Estimate::new(&moments, anchors, full, self.run)?;
             passes += 1;
-            if passes == MAX_PASSES || !estimate.has_cancelled(&self.ridge) {
-                return Ok((estimate, moments.log_likelihood));
+            if passes == MAX_PASSES || !estimate.has_cancelled(&self.ridge.amounts) {
+                return Ok((estimate, moments));
             }
             anchors = estimate.means();
         }
@@ -256,60 +279,45 @@ impl Em<'_> {
 
     /// The tied covariance without any component's products, unless too many digits cancel.
     fn tied_by_subtraction(&mut self, estimate: &Estimate) -> Result<Option<Vec<f64>>> {
-        let (d, within, overall) = (estimate.d, estimate.within(), estimate.overall());
-        if overall
-            .iter()
-            .zip(within)
-            .any(|(overall, within)| *overall > MOST_OVERALL_TO_WITHIN * within)
-        {
+        // The error of the subtraction must also stay far below a fixed ridge.
+        let most = match self.plan.reg {
+            Ridge::Absolute(ridge) if ridge > 0.0 => ridge / SINGULAR,
+            _ => f64::INFINITY,
+        };
+        let mut variances =
+            estimate.overall_variances().into_iter().zip(estimate.within_variances());
+        if variances.any(|(overall, within)| overall > most.min(MOST_OVERALL_TO_WITHIN * within)) {
             return Ok(None);
         }
         if self.overall.is_none() {
-            let center = &estimate.means()[..d];
-            self.overall = Some(
-                self.estimate(Responsibilities::Nearest(center), center.to_vec(), true)?.0.spreads,
-            );
+            let center = &estimate.means()[..estimate.d];
+            let (all, _) =
+                self.estimate(Responsibilities::Nearest(center), center.to_vec(), true)?;
+            self.overall = Some(all.spreads);
         }
-        let subtract =
-            |all: &Vec<f64>| all.iter().zip(estimate.between(true)).map(|(a, b)| a - b).collect();
-        Ok(self.overall.as_ref().map(subtract))
+        let mut tied = copy(self.overall.as_deref().unwrap_or_default(), self.run)?;
+        estimate.add_between(&mut tied, -1.0, self.run)?;
+        Ok(Some(tied))
     }
 
-    fn choose_ridge(&mut self, first: &Estimate) {
-        self.ridge = match self.plan.reg {
-            Ridge::Relative(reg) if reg > 0.0 => {
-                let floors;
-                (self.scales, floors) = column_scales(&self.survey.sample, first);
-                self.scales
-                    .iter()
-                    .zip(floors)
-                    .map(|(scale, floor)| (reg * scale).max(floor).max(1e-290))
-                    .collect()
-            }
-            Ridge::Relative(ridge) | Ridge::Absolute(ridge) => vec![ridge; first.d],
-        };
-    }
-
-    fn support(&self, estimate: &Estimate) -> Support {
-        Support::new(
-            &self.survey,
-            self.plan.covariance,
-            (estimate.k(), estimate.d),
-            self.plan.reg.repairs(),
-        )
+    pub(super) fn support(&self, estimate: &Estimate) -> Support {
+        let Plan { covariance, reg, .. } = *self.plan;
+        Support::new(&self.survey, covariance, (estimate.k(), estimate.d), reg.repairs())
     }
 
     /// Factorises the covariances. Where the ridge is lost in the rounding of a very long component,
     /// that component's variances are raised just enough.
-    fn density(&self, mixture: &mut Mixture) -> Result<Density> {
-        let ((_, d), form) = (mixture.shape(), mixture.covariance);
-        let mut raise = 100.0 * SINGULAR;
+    pub(super) fn density(&self, mixture: &mut Mixture) -> Result<Density> {
+        let ((_, d), form, reg) = (mixture.shape(), mixture.covariance, self.plan.reg);
+        // A fixed ridge stands as given for as long as the matrix can be factorised at all.
+        let (tolerance, mut raise, growth) = match reg {
+            Ridge::Absolute(ridge) if ridge > 0.0 => (0.0, 4.0 * f64::EPSILON, 10.0),
+            _ => (SINGULAR, 100.0 * SINGULAR, 100.0),
+        };
         loop {
-            match Density::new(mixture, SINGULAR, self.run)? {
+            match Density::new(mixture, tolerance, self.run)? {
                 Ok(density) => return Ok(density),
-                Err(singular)
-                    if self.plan.reg.is_zero() || !form.has_matrices() || raise > 1e-3 =>
-                {
+                Err(singular) if reg.is_zero() || !form.has_matrices() || raise > 1e-3 => {
                     return Err(singular_error(form, singular[0]));
                 }
                 Err(singular) => {
@@ -319,7 +327,7 @@ impl Em<'_> {
                     }
                 }
             }
-            raise *= 100.0;
+            raise *= growth;
         }
     }
 }

@@ -4,9 +4,11 @@ use std::str::FromStr;
 
 use ndarray::{ArrayView2, ArrayViewD};
 
+use super::inverse::check_if_long;
 use crate::error::{ensure, invalid};
+use crate::run::Run;
 use crate::soft::rescale_means;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// The form of a mixture's covariances, for `k` components in `d` columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -70,12 +72,14 @@ impl FromStr for Covariance {
 }
 
 /// A mixture's parameters, each flattened in row-major order.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Mixture {
     pub(crate) covariance: Covariance,
     pub(crate) weights: Vec<f64>,
     pub(crate) means: Vec<f64>,
     pub(crate) covariances: Vec<f64>,
+    /// What each column is rounded to, or 0. Empty if none is rounded.
+    pub(crate) steps: Vec<f64>,
 }
 
 impl Mixture {
@@ -92,6 +96,7 @@ impl Mixture {
             self.covariances = self.covariances.iter().flat_map(repeat).collect();
         }
         rescale_means(&mut self.means, scales);
+        rescale_means(&mut self.steps, scales);
         rescale_covariances(&mut self.covariances, self.covariance, scales);
         self
     }
@@ -120,6 +125,7 @@ fn checked(name: &str, values: ArrayViewD<f64>, shape: &[usize], limit: f64) -> 
             "{name} must be finite (at most {limit:e}), but holds {value:?}"
         );
     }
+    memory::require(8.0 * values.len() as f64, name)?;
     Ok(values.iter().copied().collect())
 }
 
@@ -129,6 +135,22 @@ pub(super) fn checked_weights(weights: &[f64], k: usize) -> Result<Vec<f64>> {
     ensure!(least >= 0.0, "weights must not be negative, but one is {least:?}");
     ensure!((total - 1.0).abs() <= 1e-6, "weights must sum to 1, but sum to {total:?}");
     Ok(weights)
+}
+
+pub(super) fn checked_steps(steps: &[f64], d: usize) -> Result<Vec<f64>> {
+    let shape = [if steps.is_empty() { 0 } else { d }];
+    let steps = checked("steps", ndarray::aview1(steps).into_dyn(), &shape, 1e120)?;
+    Ok(if steps.iter().all(|&step| step == 0.0) { Vec::new() } else { steps })
+}
+
+/// A copy that can be cancelled, since covariances may take gigabytes.
+pub(super) fn copy(values: &[f64], run: &Run) -> Result<Vec<f64>> {
+    let mut copy = Vec::with_capacity(values.len());
+    for part in values.chunks(1 << 20) {
+        check_if_long(part.len(), run)?;
+        copy.extend_from_slice(part);
+    }
+    Ok(copy)
 }
 
 pub(super) fn checked_means(
@@ -144,10 +166,14 @@ pub(super) fn checked_covariances(
     covariances: ArrayViewD<f64>,
     form: Covariance,
     (k, d): (usize, usize),
+    run: &Run,
 ) -> Result<Vec<f64>> {
     let values = checked("covariances", covariances, &form.shape(k, d), 1e300)?;
     for (c, matrix) in values.chunks(d * d).enumerate().filter(|_| form.has_matrices()) {
         for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
+            if j == 0 {
+                check_if_long(i, run)?;
+            }
             let scale = matrix[i * d + i].abs().sqrt() * matrix[j * d + j].abs().sqrt();
             ensure!(
                 (matrix[i * d + j] - matrix[j * d + i]).abs() <= 1e-4 * scale,

@@ -1,17 +1,21 @@
 //! Gaussian mixtures, fitted by expectation-maximisation.
 //!
 //! The defaults are safe for density estimation: the ridge follows each column's spread within
-//! groups, so the fit does not depend on the units, and a component that collapses onto a few rows
-//! is repaired or reported. A row's label is its most probable component, the lowest if they tie.
+//! groups, so the fit does not depend on the units, rounded columns reward no narrow component, and
+//! one that collapses onto a few rows is repaired or reported. A row's label is its most
+//! probable component, the lowest if they tie.
 
 pub(crate) mod density;
 pub(crate) mod em;
 mod estimate;
+mod inverse;
 mod kernels;
 mod mixture;
 mod model;
 mod repair;
 mod ridge;
+mod rounding;
+mod search;
 pub(crate) mod source;
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
@@ -20,13 +24,13 @@ use self::density::Outputs;
 use self::em::{Outcome, Plan, Start, fit_mixture};
 pub use self::mixture::Covariance;
 use self::mixture::{
-    Mixture, checked_covariances, checked_means, checked_weights, rescale_covariances,
+    Mixture, checked_covariances, checked_means, checked_weights, copy, rescale_covariances,
 };
 pub use self::model::GmmModel;
 use crate::error::{ensure, ensure_row};
 use crate::points::check_k;
 use crate::run::Run;
-use crate::soft::{InMemory, matrix, rescale_means};
+use crate::soft::{InMemory, check_unchanged, matrix, rescale_means};
 use crate::weights::check_weights;
 use crate::{Result, Rows, Scaling, memory};
 
@@ -57,7 +61,8 @@ pub struct GmmParameters<'a> {
 /// covariance is then an error.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Ridge {
-    /// This fraction of the column's variance within groups. Collapsed components are repaired.
+    /// This fraction of the column's variance within groups. Rounded columns are allowed for, and
+    /// collapsed components are repaired.
     Relative(f64),
     /// This amount, like scikit-learn's `reg_covar`. Collapsed components are only reported.
     Absolute(f64),
@@ -135,11 +140,14 @@ pub struct Gmm {
     pub means: Array2<f64>,
     /// The covariances, in the shape that [`Covariance`] gives.
     pub covariances: ArrayD<f64>,
+    /// What each column was found to be rounded to, or 0.
+    pub steps: Vec<f64>,
     /// The weighted sum of the rows' log densities.
     pub log_likelihood: f64,
     /// The number of free parameters, `p`.
     pub n_parameters: usize,
-    /// `p ln n - 2 log_likelihood`, with `n` the summed weight. Infinite if a component is collapsed.
+    /// `p ln n - 2 log_likelihood`, with `n` the summed weight. Weights with a mean below 1 are
+    /// first scaled up to that mean. Infinite if a component is collapsed.
     pub bic: f64,
     /// `2 p - 2 log_likelihood`. Infinite if a component is collapsed.
     pub aic: f64,
@@ -184,7 +192,8 @@ impl Gmm {
         run: &Run,
         label: impl FnOnce(&GmmModel) -> Result<(Vec<i32>, f64)>,
     ) -> Result<Self> {
-        let Outcome { mut mixture, mut history, converged, collapsed, total_weight } = outcome;
+        let Outcome { mut mixture, mut history, converged, collapsed, total_weight, mean_weight } =
+            outcome;
         let (k, d) = mixture.shape();
         let n_parameters = mixture.covariance.n_parameters(k, d);
         if let Some(Scaling { scales }) = scaling {
@@ -192,10 +201,17 @@ impl Gmm {
             let stretch: f64 = scales.iter().map(|scale| scale.ln()).sum();
             history.iter_mut().for_each(|likelihood| *likelihood -= stretch);
         }
-        let Mixture { covariance, weights, means, covariances } = mixture.clone();
+        let (covariance, covariances) = (mixture.covariance, copy(&mixture.covariances, run)?);
+        let (weights, means) = (mixture.weights.clone(), mixture.means.clone());
+        let mut steps = mixture.steps.clone();
+        steps.resize(d, 0.0);
         let model = GmmModel::from_mixture(mixture, run)?;
         let (labels, log_likelihood) = label(&model)?;
-        let misfit = if collapsed.is_empty() { -2.0 * log_likelihood } else { f64::INFINITY };
+        check_unchanged([&log_likelihood])?;
+        // Fractions say how rows compare with each other, and not that there are fewer of them.
+        let unit = mean_weight.min(1.0);
+        let misfit =
+            if collapsed.is_empty() { -2.0 * log_likelihood / unit } else { f64::INFINITY };
         Ok(Self {
             labels,
             n_clusters: k,
@@ -203,9 +219,10 @@ impl Gmm {
             means: matrix(means, d),
             covariances: ArrayD::from_shape_vec(covariance.shape(k, d), covariances)
                 .expect("the form gives the length"),
+            steps,
             log_likelihood,
             n_parameters,
-            bic: misfit + n_parameters as f64 * total_weight.ln(),
+            bic: misfit + n_parameters as f64 * (total_weight / unit).ln(),
             aic: misfit + n_parameters as f64 * 2.0,
             collapsed,
             n_iter: history.len(),
@@ -300,12 +317,17 @@ impl Plan {
                 scaling.is_none() || covariance != Covariance::Spherical,
                 "standardize cannot start from given spherical covariances, which it would stretch"
             );
-            let mut covariances = checked_covariances(covariances, covariance, (k, d))?;
+            let mut covariances = checked_covariances(covariances, covariance, (k, d), run)?;
             if scaling.is_some() {
                 rescale_covariances(&mut covariances, covariance, &shrink);
             }
-            let trial =
-                Mixture { covariance, weights: vec![1.0; k], means: vec![0.0; k * d], covariances };
+            let trial = Mixture {
+                covariance,
+                weights: vec![1.0; k],
+                means: vec![0.0; k * d],
+                covariances,
+                steps: Vec::new(),
+            };
             Result::<_>::Ok(GmmModel::from_mixture(trial, run)?.mixture.covariances)
         };
         let start = match &options.init {
@@ -318,6 +340,8 @@ impl Plan {
             given.means.as_ref().map(|given| means("means", given.view())).transpose()?,
             given.covariances.as_ref().map(|given| covariances(given.view())).transpose()?,
         ];
-        Ok(Self { k, covariance, start, given, n_init, reg, max_iter, tol, seed })
+        let is_own_start = start == Start::KMeans && given.iter().all(Option::is_none);
+        let searches = is_own_start && reg.repairs() && k > 1 && tol > 0.0 && max_iter > 0;
+        Ok(Self { k, covariance, start, given, n_init, reg, max_iter, tol, seed, searches })
     }
 }

@@ -4,9 +4,12 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array2, ArrayView2, ArrayViewD};
 
-use super::density::{Density, Outputs, cholesky};
+use super::density::{Density, Outputs};
+use super::inverse::cholesky;
 use super::kernels::dot;
-use super::mixture::{Covariance, Mixture, checked_covariances, checked_means, checked_weights};
+use super::mixture::{
+    Covariance, Mixture, checked_covariances, checked_means, checked_steps, checked_weights,
+};
 use crate::error::{ensure, invalid};
 use crate::rng::Rng;
 use crate::run::Run;
@@ -37,18 +40,31 @@ impl GmmModel {
         means: ArrayView2<f64>,
         covariances: ArrayViewD<f64>,
     ) -> Result<Self> {
-        let shape = means.dim();
+        Self::with_steps(covariance, weights, means, covariances, &[])
+    }
+
+    /// As [`Self::new`], for columns that are rounded to the given [`steps`](super::Gmm::steps).
+    pub fn with_steps(
+        covariance: Covariance,
+        weights: &[f64],
+        means: ArrayView2<f64>,
+        covariances: ArrayViewD<f64>,
+        steps: &[f64],
+    ) -> Result<Self> {
+        let (run, shape) = (&Run::current(), means.dim());
         ensure!(!means.is_empty(), "means must not be empty, but has shape {shape:?}");
         let mixture = Mixture {
             covariance,
             weights: checked_weights(weights, shape.0)?,
             means: checked_means("means", means, shape)?,
-            covariances: checked_covariances(covariances, covariance, shape)?,
+            covariances: checked_covariances(covariances, covariance, shape, run)?,
+            steps: checked_steps(steps, shape.1)?,
         };
-        Self::from_mixture(mixture, &Run::current())
+        Self::from_mixture(mixture, run)
     }
 
     pub(crate) fn from_mixture(mixture: Mixture, run: &Run) -> Result<Self> {
+        memory::require(32.0 * mixture.covariances.len() as f64, "factorising the covariances")?;
         let density = Density::new(&mixture, 0.0, run)?.map_err(|singular| {
             invalid!(
                 "covariances must be positive definite, but that of component {} is not",
@@ -108,8 +124,11 @@ impl GmmModel {
     /// `n` independent draws from the mixture.
     pub fn sample(&self, n: usize, seed: u64) -> Result<Array2<f64>> {
         let (run, (k, d)) = (&Run::current(), self.shape());
-        let Mixture { covariance, weights, means, covariances } = &self.mixture;
-        memory::require(8.0 * n as f64 * d as f64, "the sample")?;
+        let Mixture { covariance, weights, means, covariances, .. } = &self.mixture;
+        memory::require(
+            8.0 * (n as f64 * d as f64 + covariances.len().max(k * d) as f64),
+            "the sample",
+        )?;
         let mut roots = Vec::new();
         if covariance.has_matrices() {
             for matrix in covariances.chunks(d * d) {

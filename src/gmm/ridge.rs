@@ -1,4 +1,4 @@
-//! The scale of the ridge: each column's variance within groups.
+//! The ridge, whose scale is each column's variance within groups.
 //!
 //! The overall variance would swamp tight groups that lie far apart. The fitted components'
 //! variances shrink as `k` grows, and with a collinear column the ridge alone sets the density in
@@ -6,7 +6,14 @@
 //! the spacing of a column's distinct values, which neither the gaps between groups, outliers nor `k`
 //! affect, and it stays fixed for the whole fit.
 
+use super::em::Plan;
 use super::estimate::Estimate;
+use super::inverse::{Inverse, batch_len};
+use super::mixture::{Covariance, Mixture};
+use super::rounding::{added_variance, step_of, step_of_rare};
+use super::source::Survey;
+use crate::Result;
+use crate::run::Run;
 
 /// Rows whose spacing is measured. More would steady the scale, which needs only its magnitude.
 pub(super) const SAMPLE_ROWS: usize = 2048;
@@ -16,29 +23,87 @@ const DEVIATIONS_PER_GAP: f64 = 2.7;
 /// this multiple of the variance within the first components caps the scale.
 const MOST_TIMES_WITHIN: f64 = 100.0;
 /// A smaller variance is as good as none: a ridge on it would underflow.
-const LEAST_SCALE: f64 = 1e-270;
+pub(super) const LEAST_SCALE: f64 = 1e-270;
 
-/// For each column, a positive variance and the least ridge that covers the rounding of its values.
-pub(super) fn column_scales(sample: &[f64], first: &Estimate) -> (Vec<f64>, Vec<f64>) {
-    let (d, within, overall) = (first.d, first.within(), first.overall());
-    let real = |variance: f64| (variance > LEAST_SCALE).then_some(variance);
-    let (scales, floors): (Vec<_>, Vec<_>) = (first
-        .variances(&within)
-        .zip(first.variances(&overall)))
-    .enumerate()
-    .map(|(j, (within, overall))| {
-        let values = distinct_ascending(sample.iter().skip(j).step_by(d));
-        let cap = real(within).map_or(f64::INFINITY, |within| MOST_TIMES_WITHIN * within);
-        let scale = real(variance_from_spacing(&values)).or(real(overall));
-        let least = values.iter().fold(f64::INFINITY, |least, value| value.abs().min(least));
-        (scale.map(|scale| scale.min(cap)), (f64::EPSILON * least).powi(2))
-    })
-    .unzip();
-    // A constant column has no scale of its own. Borrowing one keeps the fit free of units.
-    let borrowed = scales.iter().flatten().copied().reduce(f64::min).unwrap_or(1.0);
-    let floors =
-        floors.iter().zip(&scales).map(|(&floor, scale)| scale.map_or(0.0, |_| floor)).collect();
-    (scales.into_iter().map(|scale| scale.unwrap_or(borrowed)).collect(), floors)
+/// What keeps the covariances of one fit regular. Each list has a value for each column.
+#[derive(Debug, Default)]
+pub(super) struct Regularization {
+    /// A positive variance within groups. Empty unless the ridge is relative.
+    pub(super) scales: Vec<f64>,
+    /// What is added to every variance.
+    pub(super) amounts: Vec<f64>,
+    /// What the values are rounded to, or 0. Empty if no column is rounded.
+    steps: Vec<f64>,
+}
+
+impl Regularization {
+    pub(super) fn new(plan: &Plan, survey: &Survey, first: &Estimate, run: &Run) -> Result<Self> {
+        let (d, reg) = (first.d, plan.reg.amount());
+        if !plan.reg.repairs() {
+            return Ok(Self { amounts: vec![reg; d], ..Self::default() });
+        }
+        let (within, overall) = (first.within_variances(), first.overall_variances());
+        let real = |variance: f64| (variance > LEAST_SCALE).then_some(variance);
+        let n_rows = survey.total_weight / survey.one_row();
+        let n_sampled = n_rows * (survey.sample.len() / d) as f64 / survey.n_rows as f64;
+        let (mut scales, mut floors, mut steps) = (Vec::new(), Vec::new(), Vec::new());
+        for j in 0..d {
+            if j % 64 == 63 {
+                run.check()?;
+            }
+            let values = distinct_ascending(survey.sample.iter().skip(j).step_by(d));
+            let cap = real(within[j]).map_or(f64::INFINITY, |within| MOST_TIMES_WITHIN * within);
+            let scale = real(variance_from_spacing(&values)).or(real(overall[j]));
+            let least = values.iter().fold(f64::INFINITY, |least, value| value.abs().min(least));
+            scales.push(scale.map(|scale| scale.min(cap)));
+            // The ridge must cover the floating-point error of the values.
+            floors.push(scale.map_or(0.0, |_| (f64::EPSILON * least).powi(2)));
+            steps.push(scale.map(|_| match values[..] {
+                [usual] => step_of_rare(first.mean_offset(j, usual), overall[j], n_rows),
+                _ => step_of(&values, n_sampled),
+            }));
+        }
+        // A constant column has no scale of its own. Borrowing one keeps the fit free of units.
+        let borrowed = scales.iter().flatten().copied().reduce(f64::min).unwrap_or(1.0);
+        let scales: Vec<f64> = scales.iter().map(|scale| scale.unwrap_or(borrowed)).collect();
+        let amounts = scales.iter().zip(floors).map(|(scale, floor)| (reg * scale).max(floor));
+        let amounts = amounts.map(|amount| amount.max(1e-290)).collect();
+        if plan.covariance == Covariance::Spherical {
+            // A sphere can shrink onto rounded values only if every column is rounded.
+            let finest = steps.iter().flatten().copied().reduce(f64::min);
+            steps.fill(finest);
+        }
+        let mut steps: Vec<f64> = steps.into_iter().map(Option::unwrap_or_default).collect();
+        if steps.iter().all(|&step| step == 0.0) {
+            steps.clear();
+        }
+        Ok(Self { scales, amounts, steps })
+    }
+
+    /// Adds the ridge and the variance of rounding to maximum likelihood covariances.
+    pub(super) fn apply(&self, mixture: &mut Mixture, run: &Run) -> Result<()> {
+        let (form, d) = (mixture.covariance, self.amounts.len());
+        let mean = [self.amounts.iter().sum::<f64>() / d as f64];
+        let amounts = if form == Covariance::Spherical { &mean } else { &self.amounts[..] };
+        let (size, stride) = if form.has_matrices() { (d * d, d + 1) } else { (amounts.len(), 1) };
+        mixture.steps.clone_from(&self.steps);
+        let apply = |covariance: &mut [f64]| {
+            let variances: Vec<f64> = covariance.iter().step_by(stride).copied().collect();
+            let diagonal = covariance.iter_mut().step_by(stride);
+            diagonal.zip(amounts).for_each(|(value, amount)| *value += amount);
+            if self.steps.is_empty() {
+                return Ok(());
+            }
+            let inverse = Inverse::new(covariance, form, d, 0.0, run)?;
+            let conditional = inverse.map_or_else(|| vec![0.0; d], |it| it.conditional_variances());
+            for (j, value) in covariance.iter_mut().step_by(stride).enumerate() {
+                *value += added_variance(self.steps[j], variances[j], conditional[j]);
+            }
+            Ok(())
+        };
+        let batches = mixture.covariances.chunks_mut(batch_len(size));
+        run.try_for_each(batches, || (), |(), batch| batch.chunks_mut(size).try_for_each(apply))
+    }
 }
 
 fn distinct_ascending<'a>(values: impl Iterator<Item = &'a f64>) -> Vec<f64> {

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::density::{Density, NEGLIGIBLE};
 use super::kernels::{MomentSums, posterior};
-use crate::Result;
 use crate::kernel::strip::{Line, STRIP};
 use crate::kernel::sums::add;
 use crate::rng::Rng;
 use crate::run::blocks;
 use crate::soft::kernels::highest;
 use crate::soft::{InMemory, StartSource, Strip, Tasks};
+use crate::{Result, memory};
 
 /// The rows that a mixture is fitted to.
 pub(crate) trait MixtureSource: StartSource {
@@ -32,6 +32,17 @@ pub(crate) struct Survey {
     pub(crate) least_weight: f64,
     /// Some of them, evenly spread, row after row; all of them if they are few enough.
     pub(crate) sample: Vec<f64>,
+}
+
+impl Survey {
+    /// The weight of one row. Weights are counts, unless they are mostly fractions or all above one.
+    pub(super) fn one_row(&self) -> f64 {
+        self.mean_weight().min(1.0).max(self.least_weight)
+    }
+
+    pub(super) fn mean_weight(&self) -> f64 {
+        self.total_weight / self.n_rows as f64
+    }
 }
 
 /// How each row's weight is shared between the components.
@@ -59,6 +70,8 @@ pub(crate) struct MomentRequest<'a> {
 pub(crate) struct Moments {
     /// Zero unless the responsibilities are [`Responsibilities::Posterior`].
     pub(crate) log_likelihood: f64,
+    /// With those, the lowest log density of a row with weight, and the first such row.
+    pub(crate) least_likely: Option<(f64, Vec<f64>)>,
     /// Of 1.
     pub(crate) masses: Vec<f64>,
     /// Of the deviations.
@@ -68,13 +81,21 @@ pub(crate) struct Moments {
 }
 
 impl Moments {
-    pub(crate) fn zeros(k: usize, d: usize, full: bool) -> Self {
+    fn zeros(k: usize, d: usize, full: bool) -> Self {
         let products = vec![0.0; k * if full { d * (d + 1) / 2 } else { d }];
-        Self { log_likelihood: 0.0, masses: vec![0.0; k], sums: vec![0.0; k * d], products }
+        Self {
+            log_likelihood: 0.0,
+            least_likely: None,
+            masses: vec![0.0; k],
+            sums: vec![0.0; k * d],
+            products,
+        }
     }
 
     pub(crate) fn add(&mut self, other: Self) {
         self.log_likelihood += other.log_likelihood;
+        let both = self.least_likely.take().into_iter().chain(other.least_likely);
+        self.least_likely = both.min_by(|a, b| a.0.total_cmp(&b.0));
         add(&mut self.masses, &other.masses);
         add(&mut self.sums, &other.sums);
         add(&mut self.products, &other.products);
@@ -99,6 +120,7 @@ impl MixtureSource for InMemory<'_> {
         } else {
             chosen = Rng::new(0).spread(n, count).collect();
         }
+        memory::require(8.0 * chosen.len() as f64 * self.n_columns() as f64, "a sample of X")?;
         let mut sample = vec![0.0; chosen.len() * self.n_columns()];
         for (out, row) in sample.chunks_mut(self.n_columns()).zip(chosen) {
             self.x.read(row..row + 1, out);
@@ -113,13 +135,18 @@ impl MixtureSource for InMemory<'_> {
             Responsibilities::Posterior(density) => density.work(),
             _ => d,
         };
-        let tasks = Tasks::new(k, work + if request.full { d * d / (2 * k) } else { 0 });
-        self.run.try_reduce(
+        let work = work + if request.full { d * d / (2 * k) } else { 0 };
+        let tasks = Tasks::new(x, k, work, self.run)?;
+        // Each thread has its sums twice over and a padded square, and some finished sums wait.
+        let size = k as f64 * d as f64 * if request.full { (d + 8) as f64 } else { 2.0 };
+        memory::require(8.0 * size * (1 + 3 * tasks.n_busy) as f64, "a mixture of this size")?;
+        let total = self.run.try_reduce(
             blocks(x.n_rows(), tasks.size),
-            Moments::zeros(k, d, request.full),
-            || (Strip::new(k, d), MomentSums::new(x, request.anchors, request.full)),
+            None,
+            || (Strip::new(k, d), MomentSums::new(x, request.anchors, request.full, self.run)),
             |(strip, moments), rows| {
                 let (mut log_likelihood, densities) = (0.0, &mut Line::default());
+                let mut least = (f64::INFINITY, None);
                 for rows in tasks.strips(rows, self.run) {
                     let rows = rows?;
                     strip.read(x, self.weights, rows.clone());
@@ -140,15 +167,34 @@ impl MixtureSource for InMemory<'_> {
                                 NEGLIGIBLE,
                                 densities,
                             );
+                            keep_least(&mut least, densities, &strip.weights, rows.start);
                         }
                     }
-                    moments.add(&strip.columns, (rows.start, strip.len), &strip.scores);
+                    moments.add(&strip.columns, (rows.start, strip.len), &strip.scores)?;
                 }
-                let [masses, sums, products] = moments.take();
-                Ok(Moments { log_likelihood, masses, sums, products })
+                let [masses, sums, products] = moments.take()?;
+                let least_likely =
+                    least.1.map(|row| (least.0, (0..d).map(|j| x.get(row, j)).collect()));
+                Ok(Moments { log_likelihood, least_likely, masses, sums, products })
             },
-            Moments::add,
-        )
+            |total: &mut Option<Moments>, part| match total {
+                Some(total) => total.add(part),
+                None => *total = Some(part),
+            },
+        )?;
+        Ok(total.unwrap_or_else(|| Moments::zeros(k, d, request.full)))
+    }
+}
+
+/// Updates the lowest log density and its row from a strip that starts at row `first`.
+fn keep_least(least: &mut (f64, Option<usize>), densities: &Line, weights: &Line, first: usize) {
+    // This test vectorises, and soon seldom holds.
+    if densities.iter().fold(false, |any, &own| any | (own < least.0)) {
+        for (row, (&density, &weight)) in (first..).zip(densities.iter().zip(weights.iter())) {
+            if density < least.0 && weight > 0.0 {
+                *least = (density, Some(row));
+            }
+        }
     }
 }
 

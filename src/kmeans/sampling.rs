@@ -6,6 +6,7 @@
 use super::Local;
 use super::seeding::plus_plus;
 use super::source::{Draw, Source};
+use crate::error::ensure_unchanged;
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::{Points, Result, Rows};
@@ -54,6 +55,7 @@ impl Sample {
         drawn.values.truncate(size * source.n_columns());
         let weights: Vec<f64> =
             drawn.picks.iter().map(|pick| pick.weight.max(cutoff / pick.score)).collect();
+        ensure_unchanged(!weights.is_empty())?;
         let rows = Points::new(drawn.values, weights.len(), source.n_columns()).into();
         Ok(Self { rows, weights, is_spherical: source.is_spherical() })
     }

@@ -48,6 +48,7 @@ fn fuzzy_cmeans<'py>(
     x: Matrix<'py>,
     k: usize,
     m: f64,
+    lower_m: bool,
     init: InitSpec<'py>,
     max_iter: usize,
     tol: f64,
@@ -57,7 +58,8 @@ fn fuzzy_cmeans<'py>(
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
     let (init, sample_weight) = (init.borrow()?, optional_slice(&sample_weight)?);
-    let options = FuzzyOptions { m, init, max_iter, tol, sample_weight, standardize, seed };
+    let options =
+        FuzzyOptions { m, lower_m, init, max_iter, tol, sample_weight, standardize, seed };
     let ((n, d), rows) = (x.size(), x.rows());
     let fit =
         runner.run(4.0 * n * (d + 16.0) * k as f64, || crate::fuzzy_cmeans(rows, k, &options))?;

@@ -65,6 +65,7 @@ impl State<'_> {
         self.set_array("weights", fit.weights)?;
         self.set_array("means", fit.means)?;
         self.set_array("covariances", fit.covariances)?;
+        self.set_array("steps", fit.steps)?;
         self.set("log_likelihood", fit.log_likelihood)?;
         self.set("n_parameters", fit.n_parameters)?;
         self.set("bic", fit.bic)?;
@@ -128,15 +129,20 @@ impl Mixture {
 #[pymethods]
 impl Mixture {
     #[new]
-    fn new(state: State<'_>, runner: Runner<'_>) -> PyResult<Self> {
+    fn new(state: State<'_>, steps: Vector<f64>, runner: Runner<'_>) -> PyResult<Self> {
         let covariance = state.get::<String>("covariance")?.parse()?;
         let (weights, means) =
             (state.get::<Vector<f64>>("weights")?, state.get::<PyReadonlyArray2<f64>>("means")?);
         let covariances: PyReadonlyArrayDyn<f64> = state.get("covariances")?;
         let (weights, means, covariances) =
             (weights.as_slice()?, means.as_array(), covariances.as_array());
+        let steps = steps.as_slice()?;
         let work = covariances.len() as f64 * means.ncols() as f64;
-        Ok(Self(runner.run(work, || GmmModel::new(covariance, weights, means, covariances))?))
+        Ok(Self(
+            runner.run(work, || {
+                GmmModel::with_steps(covariance, weights, means, covariances, steps)
+            })?,
+        ))
     }
 
     fn predict<'py>(

@@ -14,8 +14,9 @@ pub(crate) use source::{InMemory, StartSource};
 pub(crate) use tasks::{Tasks, take};
 
 use self::kernels::squares_to_centers;
-use crate::Rows;
+use crate::error::ensure_unchanged;
 use crate::kernel::strip::{Ahead, Columns, Line, lines, read_rows};
+use crate::{Result, Rows};
 
 /// One thread's working space: a strip of rows and a value for each of them and each cluster.
 #[derive(Default)]
@@ -45,6 +46,11 @@ impl Strip {
         let columns = Columns { lines: &self.columns, len: self.len, ahead: self.ahead };
         squares_to_centers(columns, centers, &mut self.scores);
     }
+}
+
+/// Sums over checked rows are finite, unless another thread has written to the rows since.
+pub(crate) fn check_unchanged<'a>(sums: impl IntoIterator<Item = &'a f64>) -> Result<()> {
+    ensure_unchanged(sums.into_iter().all(|sum| sum.is_finite()))
 }
 
 /// Rows of `width` values as an array.

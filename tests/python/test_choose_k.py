@@ -102,14 +102,6 @@ def test_equal_fractional_weights_change_nothing(weight):
     assert_allclose(weighted.table.silhouette, fc.choose_k(rows, range(2, 7)).table.silhouette)
 
 
-@pytest.mark.filterwarnings("ignore:the best k", "ignore:gmm stopped")
-def test_warns_where_bic_misleads():
-    with pytest.warns(UserWarning, match="counts weights as rows"):
-        fc.choose_k(X, [3, 4, 5], method="gmm", sample_weight=np.full(len(X), 1 / len(X)))
-    with pytest.warns(UserWarning, match="rounded data"):
-        fc.choose_k(blobs(400, 2, 2, spread=9).round(), [2, 11], method="gmm")
-
-
 def test_an_option_of_another_method_is_named():
     with pytest.raises(TypeError, match="the method gmm has no option 'metric'"):
         fc.choose_k(X, [2, 3], method="gmm", metric="cosine")

@@ -106,10 +106,21 @@ def test_separate_blobs_in_many_columns_keep_their_centres(init):
         assert cdist(centers, fit.centers).min(axis=1).max() < 2
 
 
+@pytest.mark.parametrize("d", [20, 50, 400])
+def test_the_default_m_keeps_centres_apart(d):
+    centers = 8.5 * np.eye(10, d)
+    X = centers.repeat(100, axis=0) + np.random.default_rng(0).normal(size=(1000, d))
+    fit = fc.fuzzy_cmeans(X, 10)
+    assert fit.sizes.tolist() == [100] * 10
+    assert cdist(centers, fit.centers).min(axis=1).max() < 4
+    assert_array_equal(fit.memberships, fc.fuzzy_cmeans(X, 10, m=fit.m).memberships)
+    assert fc.fuzzy_cmeans(X[:200, :2], 2).m == 2
+
+
 def test_merged_centres_suggest_a_smaller_m():
     X, _ = ten_blobs(12)
     with pytest.warns(fc.ConvergenceWarning, match="smaller m, such as 1.25"):
-        assert fc.fuzzy_cmeans(X, 10).n_distinct == 1
+        assert fc.fuzzy_cmeans(X, 10, m=2).n_distinct == 1
     assert fc.fuzzy_cmeans(X, 10, m=1.25).sizes.tolist() == [200] * 10
 
 

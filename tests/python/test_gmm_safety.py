@@ -114,7 +114,8 @@ def test_an_empty_or_tiny_component_is_repaired(form):
 
 
 def test_too_few_rows_are_reported():
-    fit = fc.gmm(blobs(8, 10, 2), 2)
+    with pytest.warns(fc.ConvergenceWarning, match="too few rows"):
+        fit = fc.gmm(blobs(8, 10, 2), 2)
     assert fit.collapsed.tolist() == [0, 1]
     assert fit.bic == fit.aic == np.inf
     assert "collapsed=[0, 1]" in repr(fit)

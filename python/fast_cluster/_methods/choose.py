@@ -29,8 +29,6 @@ _METHODS: dict[str, tuple[Callable[..., Model], str]] = {
     "fuzzy_cmeans": (fuzzy_cmeans, "objective"),
     "gmm": (gmm, "log_likelihood"),
 }
-#: Enough rows to show that a column is rounded.
-_INSPECTED_ROWS = 10_000
 
 
 class Choice(Result, kind="choice"):
@@ -122,28 +120,9 @@ def choose_k(
         beyond = "the data may have no clusters" if k == 2 < candidates[-1] else "try a wider one"
         message = f"the best k, {k}, is at the edge of the range {candidates[0]} to "
         warnings.warn(f"{message}{candidates[-1]}: {beyond}", stacklevel=2)
-    if method == "gmm":
-        _warn_if_bic_misleads(best, X, options.get("sample_weight"))
     columns = {"ks": candidates, "scores": scores, "objectives": objectives}
     state = {name: np.array(values) for name, values in columns.items()}
     return Choice({"k": k, "best": best, "method": method, **state}, best._schema)
-
-
-def _warn_if_bic_misleads(best: Model, X: Data, sample_weight: Data) -> None:
-    weights = _input.read_weights(sample_weight)
-    if weights is not None and weights[weights > 0].mean() < 0.5:
-        message = "BIC counts weights as rows, so weights this small favour a large k"
-        warnings.warn(f"{message}: rescale them to a mean of 1", stacklevel=3)
-    matrix = best._schema.read(X)[:_INSPECTED_ROWS]
-    labels = best.labels[:_INSPECTED_ROWS]
-    groups = [matrix[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)]
-    is_flat = np.any([np.ptp(group, axis=0) == 0 for group in groups], axis=0)
-    if best._state["covariance"] in ("full", "diag") and np.any(
-        is_flat & (np.ptp(matrix, axis=0) > 0)
-    ):
-        message = "a component of the best mixture holds a single value of a column that varies"
-        advice = "on rounded data BIC then favours a large k, so add noise as wide as the rounding"
-        warnings.warn(f"{message}: {advice}", stacklevel=3)
 
 
 def _read_ks(ks: Iterable[int]) -> list[int]:

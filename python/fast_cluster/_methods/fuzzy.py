@@ -65,7 +65,7 @@ def warn_if_merged(state: State) -> None:
 def fuzzy_options(
     schema: _input.Schema,
     k: int,
-    m: float,
+    m: float | None,
     init: str | Data,
     max_iter: int,
     tol: float,
@@ -75,7 +75,8 @@ def fuzzy_options(
     """The checked keywords of the native fit, in memory or on Dask."""
     return {
         "k": _arguments.count("k", k, least=1),
-        "m": _arguments.real("m", m),
+        "m": FUZZINESS if m is None else _arguments.real("m", m),
+        "lower_m": m is None,
         "init": read_init(init, schema),
         "max_iter": _arguments.count("max_iter", max_iter),
         "tol": _arguments.real("tol", tol),
@@ -88,7 +89,7 @@ def fuzzy_cmeans(
     X: Data,
     k: int,
     *,
-    m: float = FUZZINESS,
+    m: float | None = None,
     init: str | Data = "k-means++",
     max_iter: int = MAX_ITER,
     tol: float = FUZZY_TOL,
@@ -107,8 +108,8 @@ def fuzzy_cmeans(
     ----------
     X : array or table of shape (n, d)
     k : the number of clusters. With fewer distinct rows, there are fewer, and a warning.
-    m : the fuzziness, above 1. Near 1 the fit is k-means. In many columns, 2 can draw the centres
-        together, which gives a warning.
+    m : the fuzziness, above 1. Near 1 the fit is k-means. None is 2, or less if that would
+        merge centres, as it does in many columns. The result has the ``m`` that was used.
     init : centres of shape (k, d), whose order clusters follow; or ``"k-means++"`` or ``"random"``,
         to start from a k-means fit seeded that way.
     max_iter : the most centre updates.

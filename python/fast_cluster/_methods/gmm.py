@@ -1,14 +1,15 @@
 """Gaussian mixtures."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
 from .._errors import row_error
-from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
+from .._results.base import ConvergenceWarning, Field, Model, warn_if_fewer, warn_if_unconverged
 from .._runner import Runner
-from .._types import Data, Floats, Labels, Matrix
+from .._types import Data, Floats, Labels, Matrix, State
 from .kmeans import MAX_ITER, read_init
 
 GMM_REG = 1e-6
@@ -30,14 +31,19 @@ class GmmResult(Model, kind="gmm"):
     log_likelihood = Field[float]("The weighted sum of the rows' log densities.")
     n_parameters = Field[int]("The number of free parameters, p.")
     bic = Field[float](
-        "p ln n - 2 ``log_likelihood``, with n the summed weight. Lower is better; it is infinite "
-        "if a component is collapsed."
+        "p ln n - 2 ``log_likelihood``, with n the summed weight, once weights with a mean below 1 "
+        "are scaled up to that. Lower is better; it is infinite if a component is collapsed."
     )
     aic = Field[float]("2 p - 2 ``log_likelihood``; infinite if a component is collapsed.")
     collapsed = Field[Labels]("The components that rest on too few rows to estimate them.")
     n_iter = Field[int]("The number of EM steps.")
     converged = Field[bool]("False if the fit stopped at ``max_iter``.")
     history = Field[Floats]("The mean log-likelihood at the start of each step.")
+
+    @property
+    def steps(self) -> Floats:
+        """What each column was found to be rounded to, or 0."""
+        return as_parameter("steps", self._state.get("steps", np.zeros(self._schema.n_columns)))
 
     def predict_proba(
         self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
@@ -87,13 +93,27 @@ class GmmResult(Model, kind="gmm"):
     def _mixture(self, runner: Runner) -> _fast_cluster.Mixture:
         """Factorising takes far longer than scoring a row, so it is done once."""
         if not hasattr(self, "_factorised"):
-            object.__setattr__(self, "_factorised", _fast_cluster.Mixture(self._state, runner))
+            mixture = _fast_cluster.Mixture(self._state, self.steps, runner)
+            object.__setattr__(self, "_factorised", mixture)
         return self._factorised
 
     def _describe(self) -> dict[str, object]:
         shown = ("covariance", "log_likelihood", "bic", "n_iter")
         collapsed = {"collapsed": self.collapsed.tolist()} if self.collapsed.size else {}
         return super()._describe() | {name: self._state[name] for name in shown} | collapsed
+
+
+def describe_collapse(name: str, state: State) -> str:
+    return (
+        f"{name} has too few rows in the components {state['collapsed'].tolist()} to estimate "
+        "their covariances: try fewer components, or a simpler form of covariance"
+    )
+
+
+def warn_if_collapsed(state: State) -> None:
+    """Call this directly from the public function, so that the warning points at its caller."""
+    if state["collapsed"].size:
+        warnings.warn(describe_collapse("gmm", state), ConvergenceWarning, stacklevel=3)
 
 
 class Settings(NamedTuple):
@@ -221,9 +241,10 @@ def gmm(
 ) -> GmmResult:
     """Fit a mixture of ``k`` Gaussians by expectation-maximisation.
 
-    A component that collapses onto too few rows is moved elsewhere. If that fails, it is listed in
-    ``collapsed``, and ``bic`` and ``aic`` are infinite. A step takes O(n k d²) time with full
-    covariances and O(n k d) with the others; there is no n-by-k array.
+    A component that collapses onto too few rows is moved elsewhere. If that fails, there is a
+    warning, it is listed in ``collapsed``, and ``bic`` and ``aic`` are infinite. Rounded columns
+    are recognised, so that no component gains by sitting on one of their values. A step takes
+    O(n k d²) time with full covariances and O(n k d) with the others; there is no n-by-k array.
 
     Parameters
     ----------
@@ -234,7 +255,8 @@ def gmm(
         rows, for a first M-step; or an earlier result, to go on from its parameters.
     n_init : how many k-means starts to run; the likeliest fit is kept.
     reg : the fraction of each column's variance within groups that is added to its variances.
-        0 is plain maximum likelihood: nothing is repaired, and a singular covariance is an error.
+        0 is plain maximum likelihood: nothing is repaired, no column counts as rounded, and a
+        singular covariance is an error.
     max_iter : the most EM steps after the first M-step.
     tol : stop once a step changes the mean log-likelihood by less than this; 0 runs all
         ``max_iter`` steps.
@@ -261,4 +283,5 @@ def gmm(
         fit = fit_mixture(matrix, schema, k, settings, runner)
     warn_if_unconverged("gmm", fit._state)
     warn_if_fewer("gmm", fit._state, k)
+    warn_if_collapsed(fit._state)
     return fit

@@ -42,7 +42,9 @@ def write(item: Savable, file: BinaryIO, *, with_names: bool = True) -> None:
     arrays: list[NDArray[Any]] = []
     value = _encode(item, arrays, with_names)
     schema = getattr(item, "_schema", None)
-    container.write(file, value, arrays, 2 if schema and schema.changes_rows else 1)
+    # A reader of version 1 would ignore a mixture's steps, and give other scores.
+    has_steps = np.any(getattr(getattr(item, "best", item), "steps", 0))
+    container.write(file, value, arrays, 2 if has_steps or (schema and schema.changes_rows) else 1)
 
 
 def read(path: str | os.PathLike[str], build: Builder) -> Savable:

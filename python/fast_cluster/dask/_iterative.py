@@ -8,8 +8,8 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from .. import _arguments, _fast_cluster
-from .._methods.fuzzy import FUZZINESS, FUZZY_TOL, FuzzyResult, fuzzy_options, warn_if_merged
-from .._methods.gmm import GMM_REG, GMM_TOL, GmmResult, gmm_settings, read_start
+from .._methods.fuzzy import FUZZY_TOL, FuzzyResult, fuzzy_options, warn_if_merged
+from .._methods.gmm import GMM_REG, GMM_TOL, GmmResult, gmm_settings, read_start, warn_if_collapsed
 from .._methods.kmeans import KMEANS_TOL, MAX_ITER, KMeansResult, kmeans_options
 from .._results.base import Clustering, warn_if_fewer, warn_if_unconverged
 from .._runner import Runner
@@ -138,7 +138,7 @@ def fuzzy_cmeans(
     X: Data,
     k: int,
     *,
-    m: float = FUZZINESS,
+    m: float | None = None,
     init: str | Data = "k-means++",
     max_iter: int = MAX_ITER,
     tol: float = FUZZY_TOL,
@@ -211,4 +211,5 @@ def gmm(
         state = _fast_cluster.remote_gmm(Source(blocks), k, settings, runner)
     warn_if_unconverged("gmm", state)
     warn_if_fewer("gmm", state, k)
+    warn_if_collapsed(state)
     return DaskResult._of(GmmResult(state, blocks.schema), blocks)

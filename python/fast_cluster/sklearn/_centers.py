@@ -138,7 +138,7 @@ class FuzzyCMeans(WeightedClusterMixin, Estimator):
         self,
         n_clusters: int = 2,
         *,
-        m: float = 2.0,
+        m: float | None = None,
         init: Any = "k-means++",
         max_iter: int = 300,
         tol: float = 1e-4,

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _arguments, _input
-from .._methods.gmm import GmmResult, Settings, as_parameter, fit_mixture
+from .._methods.gmm import GmmResult, Settings, as_parameter, describe_collapse, fit_mixture
 from .._methods.kmeans import fit_kmeans
 from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix
@@ -22,8 +22,8 @@ _SEEDINGS = {"k-means++": "k-means++", "random_from_data": "random"}
 class GaussianMixture(DensityMixin, Estimator):
     """scikit-learn's ``GaussianMixture`` on the EM loop of :func:`fast_cluster.gmm`.
 
-    ``reg_covar`` is an absolute ridge, and collapsed components are not repaired: for safe anomaly
-    scores use the function. ``verbose`` shows a progress bar.
+    ``reg_covar`` is an absolute ridge, and collapsed components give a warning but are not
+    repaired: for safe anomaly scores use the function. ``verbose`` shows a progress bar.
     """
 
     def __init__(
@@ -105,6 +105,8 @@ class GaussianMixture(DensityMixin, Estimator):
         self.converged_, self.n_iter_ = fit.converged or is_unmoved, fit.n_iter
         if not self.converged_ and self.max_iter > 0:
             warn(f"GaussianMixture stopped at max_iter={self.max_iter} before it converged")
+        if fit.collapsed.size:
+            warn(describe_collapse("GaussianMixture", fit._state))
         self.lower_bound_, self.lower_bounds_ = _lower_bound(fit), fit.history.tolist()
         return fit.labels
 

@@ -7,14 +7,17 @@ use fearless_simd::prelude::*;
 
 use super::dense_moments::{FEW_COLUMNS, Sums, add_dense};
 use super::listed_moments::Gathered;
-use crate::Rows;
+use crate::gmm::inverse::check_if_long;
 use crate::kernel::strip::{Line, ListedRow, STRIP, append_rows, padded};
 use crate::kernel::tile::load;
 use crate::kernel::{Aligned, dispatch};
+use crate::run::Run;
+use crate::{Result, Rows};
 
 /// Sums over rows for each component, in the layout of [`Sums`], and the rows still to be added.
 pub(crate) struct MomentSums<'a> {
     x: &'a Rows<'a>,
+    run: &'a Run,
     anchors: &'a [f64],
     full: bool,
     /// The masses, deviations and products.
@@ -29,7 +32,7 @@ pub(crate) struct MomentSums<'a> {
 
 impl<'a> MomentSums<'a> {
     /// Measures the rows of `x` from each component's anchor, with all products if `full`.
-    pub(crate) fn new(x: &'a Rows, anchors: &'a [f64], full: bool) -> Self {
+    pub(crate) fn new(x: &'a Rows, anchors: &'a [f64], full: bool, run: &'a Run) -> Self {
         let (d, gathered) = (x.n_columns(), Gathered::new(x.n_columns(), full));
         let (k, n_products) = (anchors.len() / d, if full { d * (d + 1) / 2 } else { d });
         // Estimated cycles for a whole strip, over those for one listed row. With one or two
@@ -42,11 +45,26 @@ impl<'a> MomentSums<'a> {
         };
         let listed = Aligned::new(k * gathered.width * (1 + if full { gathered.width } else { 1 }));
         let sums = [k, k * d, k * n_products].map(|len| vec![0.0; len]);
-        Self { x, anchors, full, sums, dense_from, lists: vec![Vec::new(); k], gathered, listed }
+        Self {
+            x,
+            run,
+            anchors,
+            full,
+            sums,
+            dense_from,
+            lists: vec![Vec::new(); k],
+            gathered,
+            listed,
+        }
     }
 
     /// Adds a strip of `len` rows from row `first`, given its columns and their responsibilities.
-    pub(crate) fn add(&mut self, columns: &[Line], (first, len): (usize, usize), weights: &[Line]) {
+    pub(crate) fn add(
+        &mut self,
+        columns: &[Line],
+        (first, len): (usize, usize),
+        weights: &[Line],
+    ) -> Result<()> {
         let Self { anchors, full, dense_from, .. } = *self;
         let [masses, deviations, products] = &mut self.sums;
         let (d, n_products) = (columns.len(), products.len() / weights.len());
@@ -65,31 +83,32 @@ impl<'a> MomentSums<'a> {
                 append_rows(list, mask, line, (first, d));
             }
         });
-        if !is_all_dense {
-            self.add_lists(Gathered::ROWS / 2);
-        }
+        if is_all_dense { Ok(()) } else { self.add_lists(Gathered::ROWS / 2) }
     }
 
     /// Adds and empties the lists of at least `least` rows.
-    fn add_lists(&mut self, least: usize) {
+    fn add_lists(&mut self, least: usize) -> Result<()> {
         let (d, size) = (self.x.n_columns(), self.listed.len() / self.lists.len());
         for (c, list) in self.lists.iter_mut().enumerate().filter(|(_, list)| list.len() >= least) {
             let (anchor, totals) =
                 (&self.anchors[c * d..][..d], &mut self.listed[c * size..][..size]);
             self.sums[0][c] += self.gathered.add(self.x, list, anchor, totals);
             list.clear();
+            check_if_long(if self.full { d } else { 0 }, self.run)?;
         }
+        Ok(())
     }
 
     /// Hands over the masses, deviations and products, and starts again from zero.
-    pub(crate) fn take(&mut self) -> [Vec<f64>; 3] {
-        self.add_lists(1);
+    pub(crate) fn take(&mut self) -> Result<[Vec<f64>; 3]> {
+        self.add_lists(1)?;
         let (d, size) = (self.x.n_columns(), self.listed.len() / self.lists.len());
         let mut sums =
             self.sums.each_mut().map(|sums| std::mem::replace(sums, vec![0.0; sums.len()]));
         let [_, deviations, products] = &mut sums;
         let (mut deviations, mut products) = (&mut deviations[..], &mut products[..]);
         for listed in self.listed.chunks_mut(size) {
+            check_if_long(if self.full { d } else { 0 }, self.run)?;
             for (i, row) in listed.chunks_mut(self.gathered.width).take(d + 1).enumerate() {
                 let (rest, len) = match i {
                     0 => (&mut deviations, d),
@@ -99,7 +118,7 @@ impl<'a> MomentSums<'a> {
                 totals.iter_mut().zip(row).for_each(|(total, sum)| *total += std::mem::take(sum));
             }
         }
-        sums
+        Ok(sums)
     }
 }
 

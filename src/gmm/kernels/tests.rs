@@ -3,6 +3,7 @@
 use super::*;
 use crate::kernel::at_every_level;
 use crate::kernel::strip::{Line, lines};
+use crate::run::Run;
 use crate::soft::tests::{assert_close, each_case, strip, sum};
 
 #[test]
@@ -53,11 +54,12 @@ fn moments_match_scalar_loops() {
             case.out[c].set_weights(Some(&weights), 0..n);
         }
         let weighted = |row: usize, c: usize, i| case.out[c][row] * case.deviation(row, c, i);
+        let run = &Run::current();
         for full in [false, true] {
-            let mut moments = MomentSums::new(&case.x, &case.centers, full);
-            moments.add(&case.columns, (0, n), &case.out);
-            let [masses, deviations, products] = moments.take();
-            assert!(moments.take().concat().iter().all(|&sum| sum == 0.0));
+            let mut moments = MomentSums::new(&case.x, &case.centers, full, run);
+            moments.add(&case.columns, (0, n), &case.out).unwrap();
+            let [masses, deviations, products] = moments.take().unwrap();
+            assert!(moments.take().unwrap().concat().iter().all(|&sum| sum == 0.0));
             let mut products = products.into_iter();
             for (c, i) in (0..k * d).map(|at| (at / d, at % d)) {
                 assert_close(masses[c], case.out[c].iter().sum());

@@ -83,6 +83,7 @@ fn remote_fuzzy_cmeans<'py>(
     source: Source,
     k: usize,
     m: f64,
+    lower_m: bool,
     init: InitSpec<'py>,
     max_iter: usize,
     tol: f64,
@@ -91,7 +92,8 @@ fn remote_fuzzy_cmeans<'py>(
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
     let init = init.borrow()?;
-    let options = FuzzyOptions { m, init, max_iter, tol, sample_weight: None, standardize, seed };
+    let options =
+        FuzzyOptions { m, lower_m, init, max_iter, tol, sample_weight: None, standardize, seed };
     let state = State::new(runner.py());
     state.set_fuzzy(source.run(&runner, |blocks| blocks.fuzzy_cmeans(k, &options))?)?;
     Ok(state)
