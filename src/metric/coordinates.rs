@@ -84,6 +84,14 @@ impl<'a> Coordinates<'a> {
         }
     }
 
+    /// Starts to fetch a row that is about to be read.
+    #[inline]
+    pub(crate) fn prefetch(&self, row: usize) {
+        if let Input::Dense(rows) = &self.rows {
+            with_points!(rows, rows => crate::kernel::centers::prefetch(rows.row(row)));
+        }
+    }
+
     /// The chosen rows' coordinates, row-major.
     pub(crate) fn gather(&self, rows: &[u32]) -> Vec<f64> {
         let mut values = vec![0.0; rows.len() * self.dims()];

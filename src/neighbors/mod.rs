@@ -9,6 +9,7 @@ mod kd_build;
 mod kd_tree;
 mod knn;
 mod nearest;
+mod pivots;
 pub(crate) mod plan;
 mod radius;
 mod scan;

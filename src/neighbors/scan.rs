@@ -8,13 +8,14 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use super::pivots::Pivots;
 use super::{Workload, scan_search};
 use crate::kernel::quantized::{Bounds, candidates};
-use crate::kernel::{BLOCK, Norm, Panel, at_most, dispatch, nonzero, sums};
+use crate::kernel::{BLOCK, Norm, Panel, at_most, dispatch, nonzero};
 use crate::metric::{Coordinates, Geometry, Packed, Space, all};
 use crate::quantize::{Precision, QuantizedPanel, QuantizedRows, Quantizer, Tally};
 use crate::rng::Rng;
-use crate::run::{Run, blocks, rows_per_block};
+use crate::run::{Run, blocks};
 use crate::{Result, bits};
 
 /// Rows in a strip: more reuse each block of points, fewer stay in the cache.
@@ -97,8 +98,15 @@ impl<'s> Scan<'s> {
         run: &Run,
     ) -> Result<Self> {
         let (source, dims) = (&*geometry.points, geometry.points.dims());
-        let points = order.map_or_else(|| along_a_line(source, run), Ok)?;
-        let rows = (!is_among).then(|| along_a_line(&geometry.rows, run)).transpose()?;
+        let shorter = geometry.n_rows().min(source.len());
+        let is_unordered = shorter >= STRIP && !(is_among && order.is_some());
+        let pivots =
+            is_unordered.then(|| Pivots::new(source, shorter, coarsest, run)).transpose()?;
+        let arrange = |rows: &Coordinates| {
+            pivots.as_ref().map_or(Ok(all(rows.len())), |pivots| pivots.order(rows, run))
+        };
+        let points = order.filter(|_| is_among).map_or_else(|| arrange(source), Ok)?;
+        let rows = (!is_among).then(|| arrange(&geometry.rows)).transpose()?;
         let mut scan = Self { points, rows, source: Source::Keys(geometry), filter: None };
         let has_choice = coarsest.finer(dims).is_some();
         scan.filter = coarsest.choose(dims, |precision| {
@@ -232,19 +240,21 @@ impl<'s> Scan<'s> {
         Ok(())
     }
 
-    /// For a row and a lane that [`Self::filter`] has just listed, the least and the greatest key.
+    /// For a row and a lane that [`Self::filter`] has just listed, the least key and the greatest,
+    /// as [`Quantizer::decoder`] gives them for `share`.
     pub(super) fn key_bounds<'a>(
         &'a self,
         strip: &'a Strip,
         block: usize,
         tile: &'a Tile,
+        share: f64,
     ) -> impl Fn(usize, usize) -> (f64, f64) + 'a {
         let (quantizer, rows, points) = match (strip.local.get(), &tile.local, &self.filter) {
             (Some(Some((quantizer, rows))), Some(panel), _) => (quantizer, rows, panel.block(0).1),
             (.., Some((quantizer, panel))) => (quantizer, &strip.quantized, panel.block(block).1),
             _ => unreachable!("only a filtered scan is asked"),
         };
-        let decode = quantizer.decoder();
+        let decode = quantizer.decoder(share);
         move |row, lane| {
             let (own, bound) = (&rows.terms[row], tile.bounds[row].0[lane]);
             decode(bound, [own.norm, points.norms[lane]], [own.error, points.errors[lane]])
@@ -372,23 +382,4 @@ impl Tile {
     pub(super) fn n_pairs(&self) -> usize {
         dispatch!(_ => self.hits.iter().map(|hit| hit.points.count_ones() as usize).sum())
     }
-}
-
-/// The rows in their order along a random line, on which a tight group stays together.
-fn along_a_line(source: &Coordinates, run: &Run) -> Result<Vec<u32>> {
-    let (dims, step, mut rng) = (source.dims(), rows_per_block(source.dims()), Rng::new(0));
-    let line: Vec<f64> = (0..dims).map(|_| rng.uniform() - 0.5).collect();
-    let origin = Quantizer::fit(source, Precision::Float32).origin;
-    let mut places = vec![(0.0, 0); source.len()];
-    run.for_each(places.chunks_mut(step).zip(blocks(source.len(), step)), |(places, rows)| {
-        let mut values = vec![0.0; dims];
-        dispatch!(simd => for (place, row) in places.iter_mut().zip(rows) {
-            source.read_inline(row..row + 1, &mut values);
-            let terms = values.iter_mut().zip(origin.iter().zip(&line));
-            terms.for_each(|(value, (origin, slope))| *value = (*value - origin) * slope);
-            *place = (sums::sum(simd, &values), row as u32);
-        });
-    })?;
-    run.sort_by(&mut places, |a: &(f64, u32), b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))?;
-    Ok(places.into_iter().map(|place| place.1).collect())
 }

@@ -3,6 +3,10 @@
 //! The filter bounds each weight from both sides. The upper bounds shrink a row's radius, so only
 //! the few candidates still inside it at the end are measured exactly. Rows for which the filter
 //! proves blunt go on with exact tiles.
+//!
+//! In many dimensions rounding errors are nearly orthogonal to a pair's difference, and the proven
+//! upper bound is far too high. So the radius comes from a guess at it. The exact weights show at
+//! the end whether the radius held `k` points, and a row for which it did not is searched again.
 
 use std::collections::BinaryHeap;
 
@@ -18,6 +22,8 @@ use crate::{Result, bits, memory};
 
 /// Candidates in a block, for each row that has any, from which an exact tile costs less.
 const TILE_FROM: usize = 8;
+/// How many standard deviations of a random error a guessed upper bound allows for.
+const DEVIATIONS: f64 = 3.0;
 /// The part of a pending candidate that holds the leading bits of the lower bound on its weight.
 const BOUND: u64 = !0 << 32;
 
@@ -25,6 +31,7 @@ const BOUND: u64 = !0 << 32;
 struct Candidates {
     /// Its limit falls as exact weights are found.
     query: Query,
+    first_limit: f64,
     /// No weight from here on is of use: `k` upper bounds, or exact weights, are below it.
     limit: f64,
     /// The `k` least upper bounds, as bits.
@@ -50,6 +57,8 @@ struct Context<'a> {
     pass: &'a Pass<'a>,
     /// The candidates that have been measured exactly.
     n_measured: usize,
+    /// The share of the errors that upper bounds allow for.
+    error_share: f64,
 }
 
 impl Context<'_> {
@@ -132,18 +141,22 @@ impl Candidates {
         let mut values = vec![0.0; 5 * dims];
         let (own, others) = values.split_at_mut(dims);
         geometry.rows.read(row as usize..row as usize + 1, own);
-        for some in pending.chunks(4) {
+        let ids = &context.scan.points;
+        let id = |pending: u64| ids[pending as u32 as usize] as usize;
+        pending.iter().take(4).for_each(|&next| geometry.points.prefetch(id(next)));
+        for (step, some) in pending.chunks(4).enumerate() {
             if some[0] & BOUND >= self.query.limit.to_bits() {
                 break;
             }
-            let points = some.iter().map(|&pending| pending as u32 as usize);
-            for (point, out) in points.clone().zip(others.chunks_exact_mut(dims)) {
-                let id = context.scan.points[point] as usize;
-                geometry.points.read(id..id + 1, out);
+            for (at, out) in (4 * step..pending.len()).zip(others.chunks_exact_mut(dims)) {
+                let later =
+                    pending.get(at + 4).filter(|&later| later & BOUND < self.query.limit.to_bits());
+                later.iter().for_each(|&&later| geometry.points.prefetch(id(later)));
+                geometry.points.read(id(pending[at])..id(pending[at]) + 1, out);
             }
-            points
-                .zip(squared_keys(own, others))
-                .for_each(|(point, key)| self.offer(context, point, key));
+            for (&point, key) in some.iter().zip(squared_keys(own, others)) {
+                self.offer(context, point as u32 as usize, key);
+            }
             self.exact.neighbors(context.pass, &mut self.query.limit);
             context.n_measured += some.len();
         }
@@ -162,11 +175,24 @@ impl<'a> Batch<'a> {
         let start = |(position, query): (usize, Query)| {
             let (limit, exact) = (query.limit, TopK::new(pass.k));
             let (upper, pending) = (BinaryHeap::new(), Vec::new());
-            (position as u32, Candidates { query, limit, upper, pending, exact, is_blunt: false })
+            (
+                position as u32,
+                Candidates {
+                    query,
+                    first_limit: limit,
+                    limit,
+                    upper,
+                    pending,
+                    exact,
+                    is_blunt: false,
+                },
+            )
         };
         let (positions, searches): (Vec<u32>, Vec<Candidates>) = queries.map(start).unzip();
         let radii = searches.iter().map(|search| search.limit.sqrt()).collect();
-        let context = Context { scan, pass, n_measured: 0 };
+        let dims = scan.geometry().map_or(1, |geometry| geometry.rows.dims());
+        let error_share = (DEVIATIONS / (dims as f64).sqrt()).min(1.0);
+        let context = Context { scan, pass, n_measured: 0, error_share };
         Self { context, strip: scan.strip(positions), searches, radii }
     }
 
@@ -192,16 +218,27 @@ impl<'a> Batch<'a> {
         run: &Run,
     ) -> Result<()> {
         let (pass, rows) = (self.context.pass, self.strip.positions.iter().zip(&self.strip.ids));
+        let mut again = Vec::new();
         for (mut search, (&at, &row)) in self.searches.into_iter().zip(rows) {
             run.check()?;
             search.measure_pending(&mut self.context, row);
             let found = search.exact.neighbors(pass, &mut search.query.limit);
+            if search.limit < search.query.limit && self.context.error_share < 1.0 {
+                again.push((at as usize, Query { limit: search.first_limit, ..search.query }));
+                continue;
+            }
             if pass.k <= PLACES {
                 found.sort_unstable_by_key(Neighbor::order);
             }
             answer(at as usize, found, search.query.limit);
         }
-        Ok(())
+        if again.is_empty() {
+            return Ok(());
+        }
+        let mut batch = Self::new(self.context.scan, pass, again.into_iter());
+        batch.context.error_share = 1.0;
+        batch.search(run)?;
+        batch.finish(answer, run)
     }
 
     /// Offers a block's points to the rows, and the rows to those points' own batch if it is given.
@@ -245,7 +282,7 @@ impl<'a> Batch<'a> {
             if 2 * n_blunt <= tile.hits.len()
                 || tile.n_pairs() < TILE_FROM * tile.hits.len().max(BLOCK / 4)
             {
-                let key_bounds = scan.key_bounds(strip, block, tile);
+                let key_bounds = scan.key_bounds(strip, block, tile, context.error_share);
                 for &Hit { row, points: lanes } in &tile.hits {
                     for lane in bits::ones(lanes) {
                         let keys = key_bounds(row, lane);

@@ -218,3 +218,19 @@ fn batches_that_meet_in_rounds_agree_with_all_pairs() {
         assert!(distances.into_iter().zip(rows).eq(nearest), "{metric:?} in shape {shape}");
     }
 }
+
+#[test]
+fn a_radius_that_was_guessed_too_small_is_searched_again() {
+    // One large value sets each row's step, so all the others round to zero and all rows look equal.
+    let (len, dims, run, mut rng) = (200, 100, &Run::current(), Rng::new(3));
+    let value = |at: usize| match at % dims {
+        0 => (at / dims % 5) as f64 - 2.0,
+        _ => 0.007 * (2.0 * rng.uniform() - 1.0),
+    };
+    let rows = Points::new((0..len * dims).map(value).collect::<Vec<_>>(), len, dims);
+    let dataset = Dataset::new(rows.into(), None, false, None, run).unwrap();
+    let space = &*dataset.space(run).unwrap();
+    let third: Vec<f64> = oracle(space).iter().map(|list| list[2].0).collect();
+    FORCED.set(Some(Forced::Scan { filters: true, pairs_once: false }));
+    at_every_precision(dims, || assert!(kth_distances(space, 3, run).unwrap() == third));
+}

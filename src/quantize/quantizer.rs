@@ -77,8 +77,12 @@ impl Quantizer {
     }
 
     /// Turns the tile's bound for two rows, with their norms and their errors, into the least and
-    /// the greatest that their true squared distance can be.
-    pub(crate) fn decoder(&self) -> impl Fn(f32, [f32; 2], [f32; 2]) -> (f64, f64) + use<> {
+    /// the greatest that their true squared distance can be. The greatest allows for only a `share`
+    /// of the errors, and so is a guess unless that is 1.
+    pub(crate) fn decoder(
+        &self,
+        share: f64,
+    ) -> impl Fn(f32, [f32; 2], [f32; 2]) -> (f64, f64) + use<> {
         let relative = self.precision.relative_error(self.origin.len());
         // The share of two stored norms by which a bound can fall short of the truth.
         let (shortfall, unit) = (3.0 * relative / (1.0 - relative), 1.0 / self.scale);
@@ -87,7 +91,8 @@ impl Quantizer {
             let [norms, errors] = [norms, errors].map(|[a, b]| f64::from(a) + f64::from(b));
             let (bound, may_be_clamped) = (f64::from(bound), norms > 0.25 * LARGEST_VALUE.powi(2));
             let near = (bound.max(0.0).sqrt() * (2.0 - ROUND_UP) - errors).max(0.0) * unit;
-            let far = ((bound + shortfall * norms).max(0.0).sqrt() + errors) * ROUND_UP * unit;
+            let far =
+                ((bound + shortfall * norms).max(0.0).sqrt() + share * errors) * ROUND_UP * unit;
             (near * near, if may_be_clamped { f64::INFINITY } else { far * far })
         }
     }

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.sparse import random_array
 from scipy.spatial.distance import cdist
 from support import blobs
 
@@ -140,3 +141,22 @@ def test_a_graph_is_saved_pickled_and_checked(tmp_path):
 def test_bad_arguments_are_refused(k, options, message):
     with pytest.raises(ValueError, match=message):
         fc.knn_graph([0, 1, 2], k, **options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "jaccard"])
+def test_sparse_rows_have_the_graph_of_dense_ones(metric):
+    X = random_array((1100, 300), density=0.01, rng=np.random.default_rng(0)).tocsr()
+    X.data = np.ceil(3 * X.data)
+    sparse, dense = (fc.knn_graph(rows, 6, metric=metric) for rows in (X, X.toarray()))
+    np.testing.assert_array_equal(sparse.indices, dense.indices)
+    np.testing.assert_allclose(sparse.distances, dense.distances, rtol=1e-12)
+
+
+def test_a_graph_stands_for_its_distances():
+    X = blobs(300, 3, 4).round()
+    graph = fc.knn_graph(X, 12)
+    for known in fc.knn_graph(graph, 5), fc.knn_graph(graph.to_scipy(), 5, metric="precomputed"):
+        np.testing.assert_array_equal(known.indices, graph.indices[:, :5])
+        np.testing.assert_array_equal(known.distances, graph.distances[:, :5])
+    with pytest.raises(ValueError, match="holds distances"):
+        fc.knn_graph(graph, 5, metric="cosine")

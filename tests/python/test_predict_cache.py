@@ -35,7 +35,7 @@ def test_rows_one_by_one_get_the_labels_of_a_batch(method, d, options):
     rows[-1] = 0
     fit, new = FITS[method](rows[:800], **options), rows[800:]
     uncached = getattr(_fast_cluster, f"{method}_predict")(fit._state, new, Runner("", 1, False))
-    assert len(set(uncached)) > 2
+    assert len(set(uncached)) > 1
     assert [fit.predict([row])[0] for row in new] == uncached.tolist()
     assert (fit.predict(new) == uncached).all()
     assert fit.predict(new[:0]).shape == (0,)

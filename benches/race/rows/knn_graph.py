@@ -21,7 +21,7 @@ def ours(job: Job) -> Call:
 
 
 # The OpenBLAS inside faiss is too old to recognise recent processors.
-@contender("faiss", **({"OPENBLAS_CORETYPE": "SkylakeX"} if has_avx512() else {}))
+@contender("faiss", OPENBLAS_CORETYPE="SkylakeX" if has_avx512() else "Haswell")
 def faiss_knn(job: Job) -> Call:
     import faiss
 

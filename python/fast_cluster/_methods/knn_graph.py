@@ -41,7 +41,7 @@ def knn_graph(
     >>> graph.distances[3]
     array([4., 5.])
     """
-    matrix, schema, metric_spec = _input.read(X, metric, standardize=standardize)
+    matrix, schema, metric_spec = _input.read_any(X, metric, standardize=standardize, narrow=True)
     with Runner("knn_graph", n_threads, progress) as runner:
         state = _fast_cluster.knn_graph(
             matrix,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._input.sparse import Sparse
 from .._types import Floats
 from .base import Field, Result
 
@@ -35,6 +36,13 @@ class Graph(Result, kind="graph"):
         starts = np.arange(0, n_rows * k + 1, k)
         parts = (self.distances.flatten(), self.indices.flatten(), starts)
         return csr_matrix(parts, shape=(n_rows, n_rows))
+
+    def _as_sparse(self) -> Sparse:
+        """The known distances, as the input layer passes them on."""
+        n_rows, k = self.indices.shape
+        starts = np.arange(0, n_rows * k + 1, k, dtype=np.int64)
+        columns = self.indices.astype(np.int64).ravel()
+        return Sparse((n_rows, n_rows), True, starts, columns, self.distances.ravel())
 
     def _check(self) -> None:
         indices, distances = self.indices, self.distances
