@@ -65,6 +65,16 @@ impl SparseSpace<'_> {
         Threshold { slope: slope - SLACK, offset: key * (1.0 + SLACK) + 1e-300, partner }
     }
 
+    #[inline(always)]
+    pub(crate) fn size_of_point(&self, point: u32) -> f64 {
+        // Unit vectors spare a read from memory.
+        if matches!(self.sum, Sum::Squares(Finish::Halve)) {
+            1.0
+        } else {
+            self.points.sizes[point as usize]
+        }
+    }
+
     /// What one stored value adds to its row's size.
     #[inline(always)]
     pub(crate) fn size_of(&self, value: f64) -> f64 {
@@ -78,6 +88,22 @@ impl SparseSpace<'_> {
     #[inline(always)]
     pub(crate) fn norm_of(&self, size: f64) -> f64 {
         if matches!(self.sum, Sum::Squares(_)) { size.sqrt() } else { size }
+    }
+
+    #[inline(always)]
+    pub(crate) fn norm_of_one(&self, value: f64) -> f64 {
+        if matches!(self.sum, Sum::Squares(_)) { value.abs() } else { self.size_of(value) }
+    }
+
+    /// At least the norm that is left of a whole without a part.
+    #[inline(always)]
+    pub(crate) fn norm_without(&self, whole: f64, part: f64) -> f64 {
+        let whole = whole * (1.0 + 1e-12);
+        self.norm_of(if matches!(self.sum, Sum::Squares(_)) {
+            whole * whole - part * part
+        } else {
+            whole - part
+        })
     }
 
     /// The most that two parts with these norms overlap.

@@ -19,12 +19,12 @@ use super::top_k::TopK;
 use super::{Hit, Neighbor, Pass, Query, Ties, Workload};
 use crate::kernel::BLOCK;
 use crate::metric::{Space, SparseSpace, Threshold, all};
-use crate::run::{Run, lock};
+use crate::run::{Run, lock, split_by_lengths};
 use crate::{Result, SparseRows, bits, memory};
 
 /// A column is common if one point in this many stores it. Adding up more columns costs longer
 /// lists, and fewer leave looser bounds.
-const COMMON_ONE_IN: usize = 48;
+const COMMON_ONE_IN: usize = 160;
 
 pub(super) struct Inverted<'s> {
     space: &'s SparseSpace<'s>,
@@ -34,11 +34,12 @@ pub(super) struct Inverted<'s> {
     counts: Vec<u32>,
     /// The count from which a column is common.
     common_from: u32,
-    /// For each column, the points that can be found through it, and their values.
+    /// For each column, the points that can be found through it, and their values. They ascend in
+    /// an index for a radius, and otherwise those of a common column come by falling tail.
     postings: SparseRows<'static>,
     /// For each posting, its point's tail: there, or after the rare columns if it is one of them.
     tails: Vec<f64>,
-    /// For each posting of a common column, [`Term::later`].
+    /// For each posting, [`Term::later`], or the signature of all common columns if it is rare.
     signatures: Vec<u64>,
     /// The points by rising size, and the stretches of those that are equally far from any row.
     by_size: Vec<u32>,
@@ -48,7 +49,7 @@ pub(super) struct Inverted<'s> {
 }
 
 /// One stored value of a row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Term {
     column: u32,
     value: f64,
@@ -61,6 +62,8 @@ struct Term {
 struct Scratch {
     terms: Vec<Term>,
     overlaps: Vec<f64>,
+    /// Points yet to be offered, each with the most that it can overlap.
+    candidates: Vec<(f64, u32)>,
     /// A bit for each point that the search has met, and the words in which any is set.
     met: Vec<u64>,
     blocks: Vec<u32>,
@@ -90,6 +93,19 @@ trait Goal {
 
     /// Takes a point that the bounds leave open, once.
     fn offer(&mut self, point: u32);
+
+    /// About how many of the best points make the limit tight.
+    fn n_wanted(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Hears of the candidates that are about to be offered.
+    fn prepare(&self, _candidates: &[(f64, u32)]) {}
+
+    /// The limit for all points, made as tight as the offers so far allow.
+    fn settle(&mut self) -> f64 {
+        self.limit_from(0)
+    }
 }
 
 fn hashed(column: u32) -> u64 {
@@ -102,7 +118,7 @@ impl<'s> Inverted<'s> {
         let (matrix, sizes) = (&space.points.matrix, &space.points.sizes);
         let (len, n_stored) = (matrix.n_rows(), matrix.values().len());
         let scratch = 9.0 * len as f64 * run.n_threads() as f64;
-        memory::require(72.0 * n_stored as f64 + 28.0 * len as f64 + scratch, "an inverted index")?;
+        memory::require(88.0 * n_stored as f64 + 28.0 * len as f64 + scratch, "an inverted index")?;
         run.phase("indexing the columns", 0);
         let mut counts = vec![0; matrix.n_columns()];
         matrix.columns().iter().for_each(|&column| counts[column as usize] += 1);
@@ -142,7 +158,7 @@ impl<'s> Inverted<'s> {
             let (mut terms, mut posted) = (Vec::new(), Vec::new());
             for &point in points {
                 let (n_rare, rest) = self.order(side.matrix.entries(point as usize), &mut terms);
-                terms[..n_rare].iter_mut().for_each(|term| term.tail = rest);
+                terms[..n_rare].iter_mut().for_each(|term| (term.tail, term.later) = rest);
                 let size = side.sizes[point as usize];
                 let common =
                     terms[n_rare..].iter().take_while(|term| threshold.admits(size, term.tail));
@@ -151,26 +167,42 @@ impl<'s> Inverted<'s> {
             posted
         };
         let parts = run.map(self.points.chunks(1 << 12), of_points)?;
-        let entries =
-            || parts.iter().flatten().map(|&(point, term)| (term.column, point, term.value));
-        let postings = SparseRows::grouped(entries, (self.counts.len(), self.points.len()))?;
-        let (mut next, len) = (postings.starts().to_vec(), postings.values().len());
-        (self.tails, self.signatures) = (vec![0.0; len], vec![0; len]);
-        for (_, term) in parts.iter().flatten() {
-            let at = &mut next[term.column as usize];
-            (self.tails[*at], self.signatures[*at]) = (term.tail, term.later);
-            *at += 1;
+        let mut lengths = vec![0; self.counts.len()];
+        parts.iter().flatten().for_each(|(_, term)| lengths[term.column as usize] += 1);
+        let ends = lengths.iter().scan(0, |end, length| {
+            *end += length;
+            Some(*end)
+        });
+        let starts: Vec<usize> = [0].into_iter().chain(ends).collect();
+        let (mut next, mut all) =
+            (starts.clone(), vec![(0, Term::default()); starts[lengths.len()]]);
+        for (point, term) in parts.into_iter().flatten() {
+            all[next[term.column as usize]] = (point, term);
+            next[term.column as usize] += 1;
         }
-        self.postings = postings;
-        run.check()
+        let lists = split_by_lengths(&mut all, &lengths);
+        let by_tail: Vec<_> = lists.filter(|list| self.is_by_tail(list.len())).collect();
+        run.for_each(by_tail.into_iter(), |list| {
+            list.sort_unstable_by_key(|(point, term)| (!term.tail.to_bits(), *point));
+        })?;
+        (self.tails, self.signatures) = all.iter().map(|(_, term)| (term.tail, term.later)).unzip();
+        let (points, values): (Vec<_>, Vec<_>) =
+            all.iter().map(|(at, term)| (*at, term.value)).unzip();
+        self.postings = SparseRows::trusted(starts, points, values, self.points.len());
+        Ok(())
     }
 
-    /// Puts a row's terms in the order of the search. Returns how many are rare, and the tail after.
+    fn is_by_tail(&self, n_postings: usize) -> bool {
+        self.common_from > 0 && n_postings >= self.common_from as usize
+    }
+
+    /// Puts a row's terms in the order of the search. Returns how many are rare, and the tail and
+    /// the signature of the others.
     fn order(
         &self,
         entries: impl Iterator<Item = (u32, f64)>,
         terms: &mut Vec<Term>,
-    ) -> (usize, f64) {
+    ) -> (usize, (f64, u64)) {
         let count = |term: &Term| self.counts[term.column as usize];
         terms.clear();
         terms.extend(entries.map(|(column, value)| Term { column, value, tail: 0.0, later: 0 }));
@@ -182,7 +214,12 @@ impl<'s> Inverted<'s> {
             later |= hashed(term.column);
         }
         let n_rare = terms.partition_point(|term| count(term) < self.common_from);
-        (n_rare, terms.get(n_rare).map_or(0.0, |term| term.tail))
+        (
+            n_rare,
+            terms
+                .get(n_rare)
+                .map_or((0.0, 0), |term| (term.tail, term.later | hashed(term.column))),
+        )
     }
 
     fn with_scratch<T>(&self, work: impl FnOnce(&mut Scratch) -> Result<T>) -> Result<T> {
@@ -194,71 +231,129 @@ impl<'s> Inverted<'s> {
         Ok(outcome)
     }
 
-    /// Offers every point from `first` on that may be within the goal's limit.
+    /// Offers every point from `first` on that may be within the goal's limit, and maybe others.
     fn search(&self, row: usize, first: u32, goal: &mut impl Goal, scratch: &mut Scratch) {
-        let (space, sizes) = (self.space, &self.space.points.sizes[..]);
         let mut terms = std::mem::take(&mut scratch.terms);
-        let (n_rare, rest) = self.order(space.rows.matrix.entries(row), &mut terms);
-        let (size, least_size) = (space.rows.sizes[row], self.least_size());
-        let mut threshold = space.threshold(goal.limit_from(0));
-        let mut consider =
-            |point: u32, most: f64, threshold: &mut Threshold, scratch: &mut Scratch| {
-                if most >= threshold.overlap(size + sizes[point as usize]) && scratch.meet(point) {
-                    goal.offer(point);
-                    *threshold = space.threshold(goal.limit_from(0));
-                }
-            };
-        let span = |term: &Term| {
-            let span = self.postings.span(term.column as usize);
-            let listed = &self.postings.columns()[span.clone()];
-            span.start + if first == 0 { 0 } else { listed.partition_point(|&at| at < first) }
-                ..span.end
-        };
-        let (listed, values) = (self.postings.columns(), self.postings.values());
-        for term in &terms[..n_rare] {
-            let (span, overlaps) = (span(term), &mut scratch.overlaps[..]);
-            let postings = (&listed[span.clone()], &values[span]);
+        let (n_rare, rest) = self.order(self.space.rows.matrix.entries(row), &mut terms);
+        let size = self.space.rows.sizes[row];
+        self.search_rare((&terms[..n_rare], rest), size, goal, scratch);
+        self.search_common(&terms[n_rare..], (size, first), goal, scratch);
+        scratch.terms = terms;
+        self.search_by_size(row, first, goal, scratch);
+    }
+
+    #[inline(never)]
+    fn search_rare(
+        &self,
+        (terms, (rest, common)): (&[Term], (f64, u64)),
+        size: f64,
+        goal: &mut impl Goal,
+        scratch: &mut Scratch,
+    ) {
+        let (space, Scratch { overlaps, candidates, .. }) = (self.space, &mut *scratch);
+        let (overlaps, mut len) = (&mut overlaps[..], 0);
+        for term in terms {
+            let postings = self.postings.row(term.column as usize);
             space.overlaps(term.value, postings, |point, overlap| overlaps[point] += overlap);
+            len += postings.0.len();
         }
-        let mut overlaps = std::mem::take(&mut scratch.overlaps);
-        for span in terms[..n_rare].iter().map(span) {
-            let mut least = threshold.overlap(size + least_size);
-            for (&point, &tail) in listed[span.clone()].iter().zip(&self.tails[span]) {
+        candidates.resize(len, (0.0, 0));
+        let (least, mut len) =
+            (space.threshold(goal.limit_from(0)).overlap(size + self.least_size()), 0);
+        for span in terms.iter().map(|term| self.postings.span(term.column as usize)) {
+            let bounds = self.tails[span.clone()].iter().zip(&self.signatures[span.clone()]);
+            for (&point, (&tail, &signature)) in self.postings.columns()[span].iter().zip(bounds) {
+                let shared = u64::from(signature & common != 0).wrapping_neg() & tail.to_bits();
                 let found = std::mem::take(&mut overlaps[point as usize]);
-                let most = found + space.most_overlap(rest, tail);
-                if most >= least {
-                    consider(point, most, &mut threshold, scratch);
-                    least = threshold.overlap(size + least_size);
-                }
+                let most = found + space.most_overlap(rest, f64::from_bits(shared));
+                candidates[len] = (most, point);
+                len += usize::from(most >= least);
             }
         }
-        scratch.overlaps = overlaps;
-        for (at, term) in terms.iter().enumerate().skip(n_rare) {
+        candidates.truncate(len);
+        self.offer_best_first(size, goal, scratch);
+    }
+
+    /// Offers the scratch's candidates a few at a time, since the best rule out most of the others.
+    #[inline(never)]
+    fn offer_best_first(&self, size: f64, goal: &mut impl Goal, scratch: &mut Scratch) {
+        let (space, mut candidates) = (self.space, std::mem::take(&mut scratch.candidates));
+        let mut threshold = space.threshold(goal.limit_from(0));
+        let mut n_wanted = goal.n_wanted();
+        let size_of = |point: u32| space.size_of_point(point);
+        while !candidates.is_empty() {
+            let n_others = candidates.len().saturating_sub(n_wanted);
+            if n_others > 0 {
+                let merit = |&(most, point): &(f64, u32)| most - size_of(point);
+                candidates.select_nth_unstable_by(n_others, |a, b| merit(a).total_cmp(&merit(b)));
+            }
+            let may_do = |&(most, point): &(f64, u32), threshold: Threshold| {
+                most >= threshold.overlap(size + size_of(point))
+            };
+            goal.prepare(&candidates[n_others..]);
+            for candidate in &candidates[n_others..] {
+                if may_do(candidate, threshold) && scratch.meet(candidate.1) {
+                    goal.offer(candidate.1);
+                }
+            }
+            threshold = space.threshold(goal.settle());
+            let mut n_kept = 0;
+            for at in 0..n_others {
+                let candidate = candidates[at];
+                candidates[n_kept] = candidate;
+                n_kept += usize::from(may_do(&candidate, threshold));
+            }
+            candidates.truncate(n_kept);
+            n_wanted = n_wanted.saturating_add(n_wanted / 2);
+        }
+        scratch.candidates = candidates;
+    }
+
+    #[inline(never)]
+    fn search_common(
+        &self,
+        terms: &[Term],
+        (size, first): (f64, u32),
+        goal: &mut impl Goal,
+        scratch: &mut Scratch,
+    ) {
+        let space = self.space;
+        let (listed, values) = (self.postings.columns(), self.postings.values());
+        for (at, term) in terms.iter().enumerate() {
+            let threshold = space.threshold(goal.limit_from(0));
             if !threshold.admits(size, term.tail) {
                 break;
             }
-            let (span, least) = (span(term), threshold.overlap(size + least_size));
+            let mut span = self.postings.span(term.column as usize);
+            let is_by_tail = self.is_by_tail(span.len());
+            if !is_by_tail {
+                span.start += listed[span.clone()].partition_point(|&point| point < first);
+            }
+            let (own, least) =
+                (space.norm_of_one(term.value), threshold.overlap(size + self.least_size()));
             for (posting, &tail) in span.clone().zip(&self.tails[span]) {
-                if space.most_overlap(term.tail, tail) >= least {
-                    // Only the later columns that the point's signature has can be shared.
-                    let signature = self.signatures[posting];
+                if space.most_overlap(term.tail, tail) < least {
+                    if is_by_tail { break } else { continue }
+                }
+                // Only the later columns that the point's signature has can be shared.
+                let signature = self.signatures[posting] & term.later;
+                let theirs = space.norm_of_one(values[posting]);
+                let mut most = space.most_overlap(own, theirs);
+                if signature != 0 {
                     let may_share = |later: &Term| {
                         f64::from(signature & hashed(later.column) != 0)
                             * space.size_of(later.value)
                     };
                     let shared = terms[at + 1..].iter().map(may_share).sum::<f64>();
-                    let own = space.norm_of(space.size_of(term.value) + shared);
-                    consider(
-                        listed[posting],
-                        space.most_overlap(own, tail),
-                        &mut threshold,
-                        scratch,
-                    );
+                    most +=
+                        space.most_overlap(space.norm_of(shared), space.norm_without(tail, theirs));
+                }
+                if most >= least {
+                    scratch.candidates.push((most, listed[posting]));
                 }
             }
+            self.offer_best_first(size, goal, scratch);
         }
-        scratch.terms = terms;
-        self.search_by_size(row, first, goal, scratch);
     }
 
     fn least_size(&self) -> f64 {
@@ -377,6 +472,25 @@ struct Nearest<'a> {
 }
 
 impl Goal for Nearest<'_> {
+    fn n_wanted(&self) -> usize {
+        self.pass.k + 1
+    }
+
+    /// Measuring a point mostly waits for its row, and these reads all wait at the same time.
+    fn prepare(&self, candidates: &[(f64, u32)]) {
+        let touch = |&(_, point): &(f64, u32)| {
+            let (columns, values) = self.space.points.matrix.row(point as usize);
+            let ends = [values.first(), values.last()].map(|end| end.map_or(0, |x| x.to_bits()));
+            u64::from(columns.last().copied().unwrap_or(0)) ^ ends[0] ^ ends[1]
+        };
+        std::hint::black_box(candidates.iter().map(touch).fold(0, |a, b| a ^ b));
+    }
+
+    fn settle(&mut self) -> f64 {
+        self.found.neighbors(self.pass, &mut self.query.limit);
+        self.limit_from(0)
+    }
+
     fn limit_from(&self, point: u32) -> f64 {
         let limit = self.found.limit_from(point, self.query.limit);
         // No weight is below the row's own core distance.

@@ -11,6 +11,7 @@ mod knn;
 mod nearest;
 mod pivots;
 pub(crate) mod plan;
+mod projection;
 mod radius;
 mod scan;
 mod scan_search;

@@ -25,6 +25,10 @@ const SCAN_OVERHEAD: usize = 12_000;
 const FILTER_FROM: (usize, usize) = (16, 400);
 /// From this many dimensions, a third as many points repay it.
 const LONG_DIMS: usize = 64;
+/// With fewer rows or points, finding principal axes costs about as much as the whole scan.
+const PROJECT_FROM: usize = 8000;
+/// Shorter rows gain little from a projection, and longer ones take too long over their axes.
+const PROJECTED_DIMS: std::ops::RangeInclusive<usize> = 96..=8192;
 /// The most memory for the lists of all rows at once, which let a scan meet each pair only once.
 const MOST_LIST_BYTES: usize = 1 << 30;
 
@@ -43,6 +47,7 @@ pub(crate) enum Workload {
 pub(super) enum Forced {
     Tree,
     Inverted,
+    Projected,
     Scan { filters: bool, pairs_once: bool },
 }
 
@@ -82,6 +87,11 @@ pub(super) fn choose<'s>(
         }
         // The tree's order still brings near points early, and keeps components together.
         order = Some({ points }.ids);
+    }
+    if let (Workload::Radius(radius), true) = (workload, may_project(geometry))
+        && let Some(scan) = Scan::projected(geometry, is_among, radius, run)?
+    {
+        return Ok(Strategy::Scan(scan));
     }
     let scan = match first_precision(geometry, workload) {
         Some(precision) => Scan::filtered(geometry, order, is_among, precision, workload, run)?,
@@ -176,6 +186,13 @@ pub(crate) fn break_even_for_centers(n_points: usize, dims: usize, is_batched: b
         ..=48 => break_even(Norm::Squared, n_points, dims) * if is_batched { 0.3 } else { 0.6 },
         _ => 0.0,
     }
+}
+
+/// Whether a scan is long enough to look for principal axes first.
+fn may_project(geometry: &Geometry) -> bool {
+    let (n_rows, len) = (geometry.n_rows(), geometry.n_points());
+    let pays = forced().map_or(n_rows.min(len) >= PROJECT_FROM, |way| way == Forced::Projected);
+    pays && geometry.norm == Norm::Squared && PROJECTED_DIMS.contains(&geometry.points.dims())
 }
 
 /// The coarsest precision that a scan should try, if a filter applies and pays.

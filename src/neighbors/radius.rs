@@ -157,7 +157,8 @@ impl Scan<'_> {
         run: &Run,
     ) -> Result<usize> {
         let (mut strip, mut tile, mut n_false) = (None, Tile::default(), 0);
-        let radii = vec![limit.sqrt(); positions.len()];
+        let error = self.projection.as_ref().map_or(0.0, |projection| projection.error);
+        let radii = vec![limit.sqrt() + error; positions.len()];
         for block in chosen {
             if visitor.skips(block) {
                 continue;

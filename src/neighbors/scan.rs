@@ -9,6 +9,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::pivots::Pivots;
+use super::projection::Projection;
 use super::{Workload, scan_search};
 use crate::kernel::quantized::{Bounds, candidates};
 use crate::kernel::{BLOCK, Norm, Panel, at_most, dispatch, nonzero};
@@ -33,6 +34,8 @@ pub(super) struct Scan<'s> {
     rows: Option<Vec<u32>>,
     source: Source<'s>,
     filter: Option<(Quantizer, QuantizedPanel)>,
+    /// What the filter compares in place of the rows, which then bounds distances only from below.
+    pub(super) projection: Option<Projection>,
 }
 
 enum Source<'s> {
@@ -80,12 +83,13 @@ impl<'s> Scan<'s> {
             points,
             rows,
             filter: None,
+            projection: None,
         })
     }
 
     pub(super) fn exact(geometry: &'s Geometry, points: Vec<u32>, is_among: bool) -> Self {
         let rows = (!is_among).then(|| all(geometry.n_rows()));
-        Self { points, rows, source: Source::Keys(geometry), filter: None }
+        Self { points, rows, source: Source::Keys(geometry), filter: None, projection: None }
     }
 
     /// A scan at the precision, from `coarsest` on, that does best in a trial.
@@ -107,7 +111,8 @@ impl<'s> Scan<'s> {
         };
         let points = order.filter(|_| is_among).map_or_else(|| arrange(source), Ok)?;
         let rows = (!is_among).then(|| arrange(&geometry.rows)).transpose()?;
-        let mut scan = Self { points, rows, source: Source::Keys(geometry), filter: None };
+        let mut scan =
+            Self { points, rows, source: Source::Keys(geometry), filter: None, projection: None };
         let has_choice = coarsest.finer(dims).is_some();
         scan.filter = coarsest.choose(dims, |precision| {
             let quantizer = Quantizer { clamps: true, ..Quantizer::fit(source, precision) };
@@ -118,6 +123,25 @@ impl<'s> Scan<'s> {
             Ok((scan.filter.take(), tally))
         })?;
         Ok(scan)
+    }
+
+    /// A scan for a radius on a few principal axes, if those rule out nearly all other pairs.
+    pub(super) fn projected(
+        geometry: &'s Geometry,
+        is_among: bool,
+        radius: f64,
+        run: &Run,
+    ) -> Result<Option<Self>> {
+        let limit = geometry.largest_key_within(radius);
+        let Some(projection) = Projection::new(geometry, limit, run)? else { return Ok(None) };
+        let (source, dims) = (&*projection.points, geometry.points.dims());
+        let precision = Precision::ladder(source.dims())[0];
+        let quantizer = Quantizer { clamps: true, ..Quantizer::fit(source, precision) };
+        let mut scan = Self::exact(geometry, all(source.len()), is_among);
+        let panel = QuantizedPanel::new(&quantizer, source, &scan.points, run)?;
+        (scan.filter, scan.projection) = (Some((quantizer, panel)), Some(projection));
+        let waste = scan.trial(geometry, Workload::Radius(radius), run)?.waste(dims);
+        Ok((waste < precision.words(dims) as f64).then_some(scan))
     }
 
     fn trial(&self, geometry: &Geometry, workload: Workload, run: &Run) -> Result<Tally> {
@@ -187,7 +211,8 @@ impl<'s> Scan<'s> {
         let ids: Vec<u32> = positions.iter().map(|&at| self.rows()[at as usize]).collect();
         let mut quantized = QuantizedRows::default();
         if let Some((geometry, (quantizer, _))) = self.geometry().zip(self.filter.as_ref()) {
-            quantized.load(quantizer, &*geometry.rows, &ids);
+            let rows = self.projection.as_ref().map_or(&*geometry.rows, |short| &short.rows);
+            quantized.load(quantizer, rows, &ids);
         }
         Strip { positions, ids, quantized, local: OnceCell::new(), coordinates: Vec::new() }
     }
@@ -221,7 +246,7 @@ impl<'s> Scan<'s> {
             // Errors are in proportion to the distance from the origin.
             let offset =
                 Norm::Largest.of(own.origin.iter().zip(&quantizer.origin).map(|(a, b)| a - b));
-            (offset * own.scale > LOCAL_GAIN).then(|| {
+            (self.projection.is_some() || offset * own.scale > LOCAL_GAIN).then(|| {
                 let mut rows = QuantizedRows::default();
                 rows.load(&own, &*geometry.rows, &strip.ids);
                 (own, rows)

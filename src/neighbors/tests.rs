@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use super::index::Strategy;
 use super::plan::{FORCED, Forced};
 use super::{Index, Workload, knn_lists, kth_distances};
 use crate::graph::reachability_tree;
@@ -192,6 +193,34 @@ proptest! {
         for metric in [Euclidean, Cosine, Manhattan, Hamming, Jaccard] {
             check(seed, draw_sparse(seed, len, shape).into(), k, &metric);
         }
+    }
+}
+
+#[test]
+fn a_projection_loses_no_pair() {
+    let (len, dims, run, mut rng) = (300, 96, &Run::current(), Rng::new(0));
+    let plane: Vec<f64> = (0..4 * dims).map(|_| rng.uniform()).collect();
+    let mut values = vec![1e6; len * dims];
+    for row in values.chunks_mut(dims) {
+        for axis in plane.chunks(dims) {
+            let step = rng.below(14) as f64;
+            row.iter_mut().zip(axis).for_each(|(value, slope)| *value += step * slope);
+        }
+    }
+    let dataset =
+        Dataset::new(Points::new(values, len, dims).into(), None, false, None, run).unwrap();
+    let space = &*dataset.space(run).unwrap();
+    let lists = oracle(space);
+    FORCED.set(Some(Forced::Projected));
+    let mut gaps: Vec<f64> = lists.iter().map(|list| list[0].0).collect();
+    gaps.sort_by(f64::total_cmp);
+    for radius in [gaps[30], gaps[60]] {
+        let index = Index::among(space, Workload::Radius(radius), run).unwrap();
+        assert!(matches!(&index.strategy, Strategy::Scan(scan) if scan.projection.is_some()));
+        let (own, limit) = (index.singletons(run).unwrap(), index.largest_key_within(radius));
+        let near = |row: usize| lists[row].iter().take_while(|other| other.0 <= radius);
+        let lowest = (0..len).map(|row| near(row).map(|other| other.1).fold(row as u32, u32::min));
+        assert!(lowest.eq(index.lowest_within(&all(len), limit, &own, run).unwrap()));
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) struct Tally {
 
 impl Tally {
     /// What false candidates add to the mean cost of a pair.
-    fn waste(self, dims: usize) -> f64 {
+    pub(crate) fn waste(self, dims: usize) -> f64 {
         self.false_candidates as f64 * (20 * dims + 800) as f64 / self.pairs.max(1) as f64
     }
 }
