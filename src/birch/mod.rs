@@ -58,7 +58,7 @@ pub struct Birch {
 impl Birch {
     /// See [`KMeansModel::predict`].
     pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
-        self.model.predict(x)
+        self.model.predict(x.into())
     }
 }
 
@@ -144,7 +144,7 @@ impl BirchTree {
 
     /// Each row's nearest subcluster among all, with ties to the lowest.
     pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
-        self.model(None, 0)?.predict(x)
+        self.model(None, 0)?.predict(x.into())
     }
 
     fn scaled_centers(&self) -> Result<Points<'static, f64>> {

@@ -66,6 +66,12 @@ where
     }
 }
 
+impl<'a> From<&'a Rows<'_>> for Input<'a> {
+    fn from(x: &'a Rows) -> Self {
+        Self::Dense(x.borrowed())
+    }
+}
+
 impl<'a> From<&'a SparseRows<'_>> for Input<'a> {
     fn from(x: &'a SparseRows) -> Self {
         Self::Sparse(x.borrowed())

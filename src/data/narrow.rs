@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
+use crate::kernel::centers::Span;
 use crate::kernel::dispatch;
 use crate::points::row_major;
 use crate::run::{Run, blocks, rows_per_block};
@@ -97,6 +98,20 @@ impl<'a> NarrowRows<'a> {
                 convert(&values[part], out, |bits| f32::from_bits(u32::from(bits) << 16));
             }
         })
+    }
+
+    /// Where a row lies in memory.
+    #[inline(always)]
+    pub(crate) fn span(&self, row: usize) -> Span {
+        let part = row * self.n_columns..(row + 1) * self.n_columns;
+        match &self.values {
+            Values::U8(values) => Span::of(&values[part]),
+            Values::I8(values) => Span::of(&values[part]),
+            Values::I16(values) => Span::of(&values[part]),
+            Values::U16(values) | Values::Float16(values) | Values::Bfloat16(values) => {
+                Span::of(&values[part])
+            }
+        }
     }
 
     /// A float32 copy of the chosen rows.

@@ -1,15 +1,17 @@
 //! Labels and sums that follow moving centres, skipping the work that cannot change them.
 //!
-//! The rounded rows are sorted by cluster, so that a *group* of consecutive blocks lies near few
+//! The quantised rows are sorted by cluster, so that a *group* of consecutive blocks lies near few
 //! centres. For each group and centre, a *gap* bounds how much farther than its own centre any row
 //! is from that one: Elkan's bounds (2003), shared by the group. A gap narrows by as much as both
 //! centres drift, and a group is compared only with the centres whose gap has closed.
 
-use super::data::Packed;
-use super::nearest::{Centers, Search};
+use super::blocks::{Blocks, Window};
+use super::data::Data;
+use super::hartigan::Found;
+use super::nearest::{Assigner, Centers};
 use super::ordering::order_by_place;
 use super::source::Statistics;
-use super::sums::{Ledger, Move, Sums, UNSET, Weighted};
+use super::sums::{Move, PendingMoves, Sums, UNSET, Weighted};
 use crate::kernel::centers::{Pairs, differing, narrow_gaps, prefetch, squared_distance};
 use crate::{Result, bits};
 
@@ -30,17 +32,20 @@ const MIN_MEASURED_CENTERS: usize = 128;
 const PAIR_OVERHEAD: usize = 8;
 /// An exact distance, with fetching its row, costs as much as floats add to this many estimates.
 const RECHECK_COST: usize = 40;
+/// Narrow rows are read in place, unless a quantised copy takes less memory than this.
+const MAX_NARROW_COPY: usize = 1 << 24;
 /// Sorting a row costs as much as comparing it with this many centres.
 const SORT_COST: usize = 100;
 
 pub(super) struct Assignment {
-    pub(super) packed: Packed,
+    pub(super) blocks: Blocks,
     /// The label at each position.
     pub(super) labels: Vec<u32>,
     /// The centres that the labels belong to; none before the first pass.
     centers: Vec<f64>,
     sums: Sums,
     gaps: Option<Gaps>,
+    has_tried_origins: bool,
     since_sort: Effort,
     last_pass: Effort,
 }
@@ -79,85 +84,118 @@ struct Task<'a> {
 
 #[derive(Default)]
 struct Scratch {
-    search: Search,
-    ledger: Ledger,
+    assigner: Assigner,
+    pending: PendingMoves,
     closed: Vec<u32>,
+    window: Window,
 }
 
 impl Assignment {
-    pub(super) fn new(rows: &Weighted, run: &Run) -> Result<Self> {
+    pub(super) fn new(rows: &Weighted) -> Result<Self> {
         Ok(Self {
-            packed: Packed::new(&rows.data, run)?,
+            blocks: Blocks::new(&rows.data)?,
             labels: vec![UNSET; rows.data.len()],
             centers: Vec::new(),
             sums: Sums::default(),
             gaps: None,
+            has_tried_origins: false,
             since_sort: Effort::default(),
             last_pass: Effort::default(),
         })
     }
 
-    /// Gives every row its nearest centre.
-    pub(super) fn follow(
-        &mut self,
-        rows: &Weighted,
-        centers: &[f64],
-        run: &Run,
-    ) -> Result<Statistics> {
-        if self.centers != centers {
-            let (dims, is_first) = (rows.data.dims(), self.centers.is_empty());
-            let k = centers.len() / dims;
-            if !is_first {
-                self.arrange(rows, k.max(self.centers.len() / dims), run)?;
-            }
-            self.sums.prepare(centers, dims);
-            self.pass(rows, centers, run)?;
-            self.centers.clear();
-            self.centers.extend_from_slice(centers);
-            if is_first {
-                self.add_clusters(rows, &vec![true; k], run)?;
-            }
-            // The first round may only recover a weight, and the second then moves the anchor.
-            for _ in 0..2 {
-                let Some(cleared) = self.sums.clear_cancelled() else { break };
-                self.add_clusters(rows, &cleared, run)?;
-            }
-        }
-        Ok(self.sums.statistics(centers))
+    /// Starts from the clusters that a search has found. It must be new.
+    pub(super) fn adopt(&mut self, rows: &Weighted, found: &Found, run: &Run) -> Result<()> {
+        self.labels.fill(0);
+        found.members.iter().for_each(|member| self.labels[member.row as usize] = member.cluster);
+        self.sums.prepare(&found.centers, rows.data.dims());
+        self.add_clusters(rows, &vec![true; found.centers.len() / rows.data.dims()], run)?;
+        self.restore_digits(rows, run)
     }
 
-    /// Sorts the rows or rounds them finer if that is due, and makes room for `k` centres' gaps.
-    fn arrange(&mut self, rows: &Weighted, k: usize, run: &Run) -> Result<()> {
-        let (data, n_rows) = (&rows.data, self.labels.len());
+    /// Gives every row its nearest centre.
+    pub(super) fn follow(&mut self, rows: &Weighted, centers: &[f64], run: &Run) -> Result<()> {
+        if self.centers == centers {
+            return Ok(());
+        }
+        let (data, is_unlabelled) = (&rows.data, self.labels[0] == UNSET);
+        let k = centers.len() / data.dims();
+        if !self.centers.is_empty() {
+            self.arrange(data, k.max(self.centers.len() / data.dims()), run)?;
+        }
+        // A copy is of no use to a pass that may be the last, or after which rows are sorted.
+        let is_reused = !self.centers.is_empty() || is_unlabelled && !self.repays_sorting(k);
+        if is_reused && (!data.is_narrow() || self.blocks.size() <= MAX_NARROW_COPY) {
+            self.blocks.store(data, run)?;
+        }
+        self.sums.prepare(centers, data.dims());
+        self.pass(rows, centers, run)?;
+        self.centers.clear();
+        self.centers.extend_from_slice(centers);
+        if is_unlabelled {
+            self.add_clusters(rows, &vec![true; k], run)?;
+        }
+        self.restore_digits(rows, run)
+    }
+
+    /// The clusters, measured against `centers`.
+    pub(super) fn statistics(&self, centers: &[f64]) -> Statistics {
+        self.sums.statistics(centers)
+    }
+
+    /// Sums afresh the clusters whose sums have cancelled.
+    fn restore_digits(&mut self, rows: &Weighted, run: &Run) -> Result<()> {
+        // The first round may only recover a weight, and the second then moves the anchor.
+        for _ in 0..2 {
+            let Some(cleared) = self.sums.clear_cancelled() else { break };
+            self.add_clusters(rows, &cleared, run)?;
+        }
+        Ok(())
+    }
+
+    fn repays_sorting(&self, k: usize) -> bool {
+        k >= MIN_SORTED_CENTERS && self.labels.len() >= MIN_SORTED_ROWS
+    }
+
+    /// Sorts the rows or quantises them finer if that is due, and makes room for `k` centres' gaps.
+    fn arrange(&mut self, data: &Data, k: usize, run: &Run) -> Result<()> {
+        let n_rows = self.labels.len();
         let Effort { n_pairs, n_rechecks, .. } = self.last_pass;
-        let is_too_coarse = self.packed.grid.is_short
-            && 4 * n_rechecks > n_rows
-            && RECHECK_COST * n_rechecks > n_pairs;
-        self.packed.grid.is_short &= !is_too_coarse;
+        let is_too_coarse = 4 * n_rechecks > n_rows && RECHECK_COST * n_rechecks > n_pairs;
+        let has_new_origins = is_too_coarse
+            && n_rows >= MIN_SORTED_ROWS
+            && !std::mem::replace(&mut self.has_tried_origins, true)
+            && self.blocks.spread_origins(data, n_rows / k / 2);
+        let has_new_floats = is_too_coarse && !has_new_origins && self.blocks.quantizer().is_short;
+        if has_new_floats {
+            self.blocks.use_floats();
+        }
         let Effort { n_pairs, n_moves, .. } = self.since_sort;
-        let is_sort_due = match self.gaps {
-            None => k >= MIN_SORTED_CENTERS && n_rows >= MIN_SORTED_ROWS,
-            // Waiting until the passes have cost more than a sort bounds what sorts can waste.
-            Some(_) => 4 * n_moves > n_rows && n_pairs > 8 * n_rows * (k + SORT_COST),
-        };
+        let is_sort_due = has_new_origins
+            || match self.gaps {
+                None => self.repays_sorting(k),
+                // Waiting until the passes have cost more than a sort bounds what sorts can waste.
+                Some(_) => 4 * n_moves > n_rows && n_pairs > 8 * n_rows * (k + SORT_COST),
+            };
         if is_sort_due {
+            run.check()?;
             (self.gaps, self.since_sort) = (None, Effort::default());
             let mut clusters = all(self.centers.len() / data.dims());
             order_by_place(&mut clusters, &self.centers, data.dims());
-            (self.packed.order, self.labels) = self.sorted(&clusters);
+            let order;
+            (order, self.labels) = self.sorted(&clusters);
+            self.blocks.reorder(order);
         }
-        if is_sort_due || is_too_coarse {
-            self.packed.refill(data, run)?;
-        }
-        if is_sort_due || self.gaps.as_ref().is_some_and(|gaps| gaps.stride < k || is_too_coarse) {
+        if is_sort_due || self.gaps.as_ref().is_some_and(|gaps| gaps.stride < k || has_new_floats) {
             self.gaps = None;
             let stride = k.next_multiple_of(PADDING);
-            let spare = data.bytes_per_row().saturating_sub(4 * self.packed.grid.width()) / 2;
+            let spare =
+                data.bytes_per_row().saturating_sub(4 * self.blocks.quantizer().width()) / 2;
             let group_rows =
                 (4 * stride).div_ceil(GAP_BYTES_PER_ROW + spare).next_multiple_of(BLOCK);
             let values = vec![f32::NEG_INFINITY; n_rows.div_ceil(group_rows) * stride];
             let is_long =
-                self.packed.grid.width() >= MIN_MEASURED_WORDS && k >= MIN_MEASURED_CENTERS;
+                self.blocks.quantizer().width() >= MIN_MEASURED_WORDS && k >= MIN_MEASURED_CENTERS;
             let distances = vec![0.0; if is_long { n_rows } else { 0 }];
             self.gaps = Some(Gaps { values, stride, group_rows, distances });
         }
@@ -174,7 +212,7 @@ impl Assignment {
             labels.resize(labels.len() + size, cluster);
         }
         let mut order = vec![0; self.labels.len()];
-        for (&row, &label) in self.packed.order.iter().zip(&self.labels) {
+        for (&row, &label) in self.blocks.order().iter().zip(&self.labels) {
             order[starts[label as usize]] = row;
             starts[label as usize] += 1;
         }
@@ -189,25 +227,27 @@ impl Assignment {
         dispatch!(_ => for (drift, (old, new)) in drifts.iter_mut().zip(pairs) {
             let squared = squared_distance(old, new);
             let is_still = squared == 0.0 && old == new;
-            *drift = if is_still { 0.0 } else { self.packed.grid.length(squared.sqrt()) };
+            *drift = if is_still { 0.0 } else { self.blocks.quantizer().length(squared.sqrt()) };
         });
         drifts
     }
 
     fn pass(&mut self, rows: &Weighted, centers: &[f64], run: &Run) -> Result<()> {
         let dims = rows.data.dims();
-        let (k, is_first) = (centers.len() / dims, self.centers.is_empty());
+        let (k, is_first) = (centers.len() / dims, self.labels[0] == UNSET);
         let (stride, group_rows) =
             self.gaps.as_ref().map_or((0, BLOCK), |gaps| (gaps.stride, gaps.group_rows));
         let own_drifts = self.drifts(centers, dims, stride);
         let mut drifts = own_drifts.clone();
         drifts.iter_mut().skip(k).for_each(|drift| *drift = f32::NEG_INFINITY);
-        let mut accounts = self.sums.take_accounts();
-        let (packed, sums) = (&self.packed, &self.sums);
-        let rounded = Centers::new(centers, &packed.grid);
+        let mut running = self.sums.take_running();
+        let (blocks, sums) = (&self.blocks, &self.sums);
+        let quantized = Centers::new(centers, &blocks.quantizers);
         let row_work =
-            if stride > 0 { k.min(64) } else { k } * (packed.grid.width() + PAIR_OVERHEAD);
-        let task_groups = ((1 << 21) / row_work).clamp(512, 8192).div_ceil(group_rows);
+            if stride > 0 { k.min(64) } else { k } * (blocks.quantizer().width() + PAIR_OVERHEAD);
+        let task_groups = ((1 << 21) / row_work)
+            .clamp(if k * dims > 1 << 14 { 128 } else { 512 }, 8192)
+            .div_ceil(group_rows);
         let is_slow = k * dims > 1 << 16;
 
         let task_rows = task_groups * group_rows;
@@ -225,7 +265,7 @@ impl Assignment {
             distances: all_distances.next(),
         });
         let task = |scratch: &mut Scratch, Task { index: task, labels, gaps, distances }: Task| {
-            let Scratch { search, ledger, closed } = scratch;
+            let Scratch { assigner, pending, closed, window } = scratch;
             let mut task_gaps = gaps.map(|gaps| gaps.chunks_exact_mut(stride));
             let mut task_distances = distances.map(|distances| distances.chunks_mut(group_rows));
             let mut n_pairs = 0;
@@ -240,10 +280,10 @@ impl Assignment {
                     if let Some(distances) = &mut distances
                         && own > 0.0
                     {
-                        if own < f32::INFINITY {
-                            let blocks =
-                                (first_block..).map(|index| rounded.against(packed.block(index)));
-                            own = own.min(retreat(blocks, labels, distances, search, closed));
+                        if own < f32::INFINITY && blocks.stored(first_block).is_some() {
+                            let blocks = (first_block..).map_while(|index| blocks.stored(index));
+                            let blocks = blocks.map(|block| quantized.against(block));
+                            own = own.min(retreat(blocks, labels, distances, assigner, closed));
                         }
                         distances.fill(0.0);
                     }
@@ -255,14 +295,16 @@ impl Assignment {
                     if is_slow {
                         run.check()?;
                     }
-                    if gaps.is_none() && index + 2 < packed.n_blocks() {
-                        prefetch(packed.block(index + 2).words);
+                    if gaps.is_none()
+                        && let Some(later) = blocks.stored(index + 2)
+                    {
+                        prefetch(later.words);
                     }
-                    let block = packed.block(index);
-                    let pairs = rounded.against(block);
+                    let block = blocks.block(index, &rows.data, window);
+                    let pairs = quantized.against(block);
                     let pairs = if gaps.is_some() { Pairs { ids: closed, ..pairs } } else { pairs };
                     n_pairs += labels.len() * pairs.ids.len();
-                    let verdict = search.nearest(
+                    let assignment = assigner.nearest(
                         (&rows.data, block.rows),
                         centers,
                         pairs,
@@ -270,15 +312,15 @@ impl Assignment {
                     );
                     if let Some(distances) = &mut distances {
                         let distances = &mut distances[(index - first_block) * BLOCK..];
-                        verdict.bound_distances(pairs, distances);
+                        assignment.bound_distances(pairs, distances);
                     }
-                    let found = &verdict.labels.0[..labels.len()];
+                    let found = &assignment.labels.0[..labels.len()];
                     let moved = if is_first { 0 } else { differing(labels, found) };
                     if moved == 0 && !is_first {
                         continue;
                     }
                     for lane in bits::ones(moved) {
-                        ledger.moves.push(Move {
+                        pending.moves.push(Move {
                             row: (index * BLOCK + lane) as u32,
                             from: labels[lane],
                             to: found[lane],
@@ -288,19 +330,22 @@ impl Assignment {
                 }
             }
             // Looking the rows up in one loop lets the cache misses overlap.
-            ledger.moves.iter_mut().for_each(|moved| moved.row = packed.order[moved.row as usize]);
-            let n_rechecks = std::mem::take(&mut search.n_rechecks);
-            let effort = Effort { n_pairs, n_rechecks, n_moves: ledger.moves.len() };
-            Ok((sums.changes(rows, ledger), effort))
+            pending
+                .moves
+                .iter_mut()
+                .for_each(|moved| moved.row = blocks.order()[moved.row as usize]);
+            let n_rechecks = std::mem::take(&mut assigner.n_rechecks);
+            let effort = Effort { n_pairs, n_rechecks, n_moves: pending.moves.len() };
+            Ok((sums.changes(rows, pending), effort))
         };
         self.last_pass = Effort::default();
-        let total = (&mut accounts, &mut self.last_pass);
+        let total = (&mut running, &mut self.last_pass);
         run.try_reduce(tasks, total, Scratch::default, task, |total, (changes, effort)| {
             total.0.add(&changes);
             total.1.add(effort);
         })?;
         self.since_sort.add(self.last_pass);
-        self.sums.restore(accounts);
+        self.sums.restore(running);
         Ok(())
     }
 
@@ -308,25 +353,25 @@ impl Assignment {
     fn add_clusters(&mut self, rows: &Weighted, wanted: &[bool], run: &Run) -> Result<()> {
         let step = rows_per_block(rows.data.dims()).clamp(256, 1 << 14);
         // In sorted order a task touches few sums, which matters once they outgrow the cache.
-        let is_wide = self.gaps.is_none() && self.centers.len() > 1 << 14;
+        let is_wide = self.gaps.is_none() && wanted.len() * rows.data.dims() > 1 << 14;
         let sorted = is_wide.then(|| self.sorted(&all(wanted.len())));
         let (order, labels) = sorted
             .as_ref()
-            .map_or((&self.packed.order, &self.labels), |(order, labels)| (order, labels));
-        let mut accounts = self.sums.take_accounts();
+            .map_or((self.blocks.order(), &self.labels), |(order, labels)| (order, labels));
+        let mut running = self.sums.take_running();
         run.try_reduce(
             order.chunks(step).zip(labels.chunks(step)),
-            &mut accounts,
-            Ledger::default,
-            |ledger, (order, labels)| {
+            &mut running,
+            PendingMoves::default,
+            |pending, (order, labels)| {
                 let members =
                     order.iter().zip(labels).filter(|&(_, &label)| wanted[label as usize]);
-                ledger.moves.extend(members.map(|(&row, &to)| Move { row, from: UNSET, to }));
-                Ok(self.sums.changes(rows, ledger))
+                pending.moves.extend(members.map(|(&row, &to)| Move { row, from: UNSET, to }));
+                Ok(self.sums.changes(rows, pending))
             },
-            |accounts, changes| accounts.add(&changes),
+            |running, changes| running.add(&changes),
         )?;
-        self.sums.restore(accounts);
+        self.sums.restore(running);
         Ok(())
     }
 }
@@ -336,7 +381,7 @@ fn retreat<'a>(
     blocks: impl Iterator<Item = Pairs<'a>>,
     labels: &[u32],
     distances: &[f32],
-    search: &mut Search,
+    assigner: &mut Assigner,
     owners: &mut Vec<u32>,
 ) -> f32 {
     let mut most = 0.0f32;
@@ -349,8 +394,8 @@ fn retreat<'a>(
                 owners.push(*label);
             }
         }
-        let (_, verdict) = search.decide(Pairs { ids: owners, ..pairs }, None);
-        most = verdict
+        let (_, assignment) = assigner.decide(Pairs { ids: owners, ..pairs }, None);
+        most = assignment
             .reaches
             .0
             .iter()

@@ -1,53 +1,81 @@
-//! Rows as k-means reads them: in float64 one at a time, or rounded in blocks for the filter.
+//! Rows as k-means reads them: where they lie, and at unit length for spherical k-means.
 
-use std::ops::Range;
+use std::ops::{Mul, Range, Sub};
+use std::sync::Arc;
 
-use crate::kernel::centers::{BlockScale, Grid, Lanes, prefetch};
-use crate::kernel::{Aligned, BLOCK, largest_magnitude};
-use crate::metric::{Coordinates, SPHERE_RESOLUTION, all};
+use crate::kernel::centers::Span;
+use crate::kernel::centers::residuals::Scaled;
+use crate::kernel::largest_magnitude;
+use crate::metric::{Coordinates, SPHERE_RESOLUTION};
 use crate::points::{is_allowed, with_points};
 use crate::quantize::{Precision, Quantizer};
-use crate::run::{Run, rows_per_block};
-use crate::{Metric, Result, Rows, memory};
+use crate::run::Run;
+use crate::{Float, Input, Metric, Result, Rows};
 
 /// The squared distance up to which two rows count as one.
 pub(super) fn resolution(is_spherical: bool) -> f64 {
     if is_spherical { SPHERE_RESOLUTION } else { 0.0 }
 }
 
-/// Checked rows, scaled to unit length on the fly for spherical k-means.
+/// Checked rows of floats or of narrow numbers.
+#[derive(Clone)]
 pub(super) struct Data<'a> {
-    pub(super) rows: &'a Rows<'a>,
-    coordinates: Coordinates<'a>,
+    pub(super) coordinates: Arc<Coordinates<'a>>,
+    dims: usize,
     is_spherical: bool,
 }
 
 impl<'a> Data<'a> {
-    pub(super) fn new(x: &'a Rows, is_spherical: bool, run: &Run) -> Result<Self> {
+    /// Sparse rows are written out.
+    pub(super) fn new(x: impl Into<Input<'a>>, is_spherical: bool, run: &Run) -> Result<Self> {
         let metric = if is_spherical { Metric::Cosine } else { Metric::Euclidean };
-        let coordinates = Coordinates::new(x.borrowed(), &metric, run)?;
-        Ok(Self { rows: x, coordinates, is_spherical })
+        let x = match x.into() {
+            x @ Input::Narrow(_) => x,
+            x => x.into_dense(run)?.into(),
+        };
+        let dims = x.n_columns();
+        Ok(Self { coordinates: Arc::new(Coordinates::new(x, &metric, run)?), dims, is_spherical })
+    }
+
+    #[inline(always)]
+    pub(super) fn stored(&self) -> &Input<'a> {
+        self.coordinates.stored()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.rows.n_rows()
+        self.coordinates.len()
     }
 
+    #[inline(always)]
     pub(super) fn dims(&self) -> usize {
-        self.rows.n_columns()
+        self.dims
     }
 
+    #[inline(always)]
+    pub(super) fn is_spherical(&self) -> bool {
+        self.is_spherical
+    }
+
+    pub(super) fn is_double(&self) -> bool {
+        matches!(self.stored(), Input::Dense(Rows::F64(_)))
+    }
+
+    pub(super) fn is_narrow(&self) -> bool {
+        matches!(self.stored(), Input::Narrow(_))
+    }
+
+    /// There must be some rows.
+    #[inline(always)]
     pub(super) fn bytes_per_row(&self) -> usize {
-        with_points!(self.rows, points => size_of_val(points.row(0)))
+        self.span(0).bytes()
     }
 
     /// One row, converted in `buffer` (of one row's length) if need be.
     #[inline(always)]
     pub(super) fn row<'s>(&'s self, row: usize, buffer: &'s mut [f64]) -> &'s [f64] {
-        match self.rows {
-            _ if self.is_spherical => self.coordinates.read(row..row + 1, buffer),
-            Rows::F64(points) => return points.row(row),
-            Rows::F32(points) => {
+        match self.stored() {
+            Input::Dense(Rows::F64(points)) if !self.is_spherical => return points.row(row),
+            Input::Dense(Rows::F32(points)) if !self.is_spherical => {
                 let (chunks, rest) = points.row(row).as_chunks::<8>();
                 let (out_chunks, out_rest) = buffer.as_chunks_mut::<8>();
                 out_chunks
@@ -56,20 +84,30 @@ impl<'a> Data<'a> {
                     .for_each(|(out, chunk)| *out = chunk.map(f64::from));
                 out_rest.iter_mut().zip(rest).for_each(|(out, &value)| *out = value.into());
             }
+            _ => self.coordinates.read(row..row + 1, buffer),
         }
         buffer
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self, row: usize) {
-        with_points!(self.rows, points => prefetch(points.row(row)));
+    pub(super) fn span(&self, row: usize) -> Span {
+        match self.stored() {
+            Input::Dense(x) => with_points!(x, points => Span::of(points.row(row))),
+            Input::Narrow(x) => x.span(row),
+            _ => Span::default(),
+        }
     }
 
-    /// Refuses all rows if some of these have a value that is not allowed.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, row: usize) {
+        self.span(row).prefetch();
+    }
+
+    /// Refuses all rows if some of these floats have a value that is not allowed.
     pub(super) fn check(&self, rows: Range<usize>, run: &Run) -> Result<()> {
-        let is_sound =
-            with_points!(self.rows, points => is_allowed(largest_magnitude(points.rows(rows))));
-        if is_sound { Ok(()) } else { self.rows.check_values("X", run).map(drop) }
+        let Input::Dense(x) = self.stored() else { return Ok(()) };
+        let is_sound = with_points!(x, points => is_allowed(largest_magnitude(points.rows(rows))));
+        if is_sound { Ok(()) } else { x.check_values("X", run).map(drop) }
     }
 
     /// Consecutive rows, row-major.
@@ -84,131 +122,45 @@ impl<'a> Data<'a> {
         self.coordinates.gather(rows)
     }
 
-    /// A grid that suits these rows, of which there must be some.
-    pub(super) fn grid(&self) -> Grid {
-        Grid::new(Quantizer::fit(&self.coordinates, Precision::Float32))
+    /// An origin and a scale that suit these rows, of which there must be some.
+    pub(super) fn quantizer(&self) -> Quantizer {
+        Quantizer::fit(&*self.coordinates, Precision::Float32)
     }
 
-    fn round(
-        &self,
-        grid: &Grid,
-        rows: &[u32],
-        scratch: &mut Vec<Lanes<i32>>,
-        words: &mut [Lanes<i32>],
-    ) -> BlockScale {
-        if self.is_spherical {
-            let rows = &rows[..rows.len().min(BLOCK)];
-            return grid.round_rows(
-                &self.gather(rows),
-                &consecutive(0)[..rows.len()],
-                scratch,
-                words,
-            );
-        }
-        with_points!(self.rows, points => grid.round_rows(points.values(), rows, scratch, words))
+    /// The rows that are zero on the sphere, and so at cosine distance 1 from every centre.
+    pub(super) fn zero_rows(&self) -> impl Iterator<Item = usize> {
+        let n_rows = if self.is_spherical { self.len() } else { 0 };
+        (0..n_rows).filter(|&row| !self.coordinates.has_direction(row))
     }
 }
 
-fn consecutive(first: usize) -> [u32; BLOCK] {
-    std::array::from_fn(|lane| (first + lane) as u32)
+/// A precision that holds the stored values exactly.
+pub(super) trait Element: Float + Sub<Output = Self> + Mul<Output = Self> {
+    /// One row, converted in `buffer` if need be.
+    fn row<'s>(data: &'s Data, row: usize, buffer: &'s mut [Self]) -> Scaled<'s, Self>;
 }
 
-/// Up to a block of rows, with their rounded copies.
-#[derive(Clone, Copy)]
-pub(super) struct RoundedRows<'a> {
-    pub(super) rows: &'a [u32],
-    pub(super) words: &'a [Lanes<i32>],
-    pub(super) scale: BlockScale,
-}
-
-/// Room for rounding one block at a time.
-#[derive(Default)]
-pub(super) struct Window {
-    rows: Lanes<u32>,
-    len: usize,
-    scale: BlockScale,
-    words: Vec<Lanes<i32>>,
-    scratch: Vec<Lanes<i32>>,
-}
-
-impl Window {
-    /// Rounds up to a block of consecutive rows.
-    pub(super) fn load(&mut self, data: &Data, grid: &Grid, rows: Range<usize>) -> RoundedRows<'_> {
-        self.rows.0 = consecutive(rows.start);
-        self.words.resize(grid.width(), Lanes::default());
-        let rows = &self.rows.0[..rows.len()];
-        (self.len, self.scale) =
-            (rows.len(), data.round(grid, rows, &mut self.scratch, &mut self.words));
-        // Short rows of the next block arrive while this one is searched.
-        if data.bytes_per_row() <= 256 {
-            let next = rows[0] as usize + BLOCK..data.len().min(rows[0] as usize + 2 * BLOCK);
-            next.step_by((128 / data.bytes_per_row()).max(1)).for_each(|row| data.prefetch(row));
-        }
-        self.loaded()
-    }
-
-    pub(super) fn loaded(&self) -> RoundedRows<'_> {
-        RoundedRows { rows: &self.rows.0[..self.len], words: &self.words, scale: self.scale }
+impl Element for f32 {
+    #[inline(always)]
+    fn row<'s>(data: &'s Data, row: usize, buffer: &'s mut [f32]) -> Scaled<'s, f32> {
+        let values = match data.stored() {
+            Input::Dense(Rows::F32(points)) => points.row(row),
+            Input::Narrow(x) => {
+                x.read(row..row + 1, buffer);
+                buffer
+            }
+            _ => unreachable!("the rows have double precision"),
+        };
+        Scaled { values, factor: data.coordinates.factor(row) as f32 }
     }
 }
 
-/// A rounded copy of all rows, in blocks, in any order.
-pub(super) struct Packed {
-    pub(super) grid: Grid,
-    /// The row at each position.
-    pub(super) order: Vec<u32>,
-    words: Aligned<i32>,
-    scales: Vec<BlockScale>,
-}
-
-impl Packed {
-    pub(super) fn new(data: &Data, run: &Run) -> Result<Self> {
-        memory::require(32.0 * data.len() as f64, "kmeans")?;
-        let scales = vec![BlockScale::default(); data.len().div_ceil(BLOCK)];
-        let mut packed =
-            Self { grid: data.grid(), order: all(data.len()), words: Aligned::new(0), scales };
-        packed.refill(data, run)?;
-        Ok(packed)
-    }
-
-    /// Rounds the rows again, after `order` or `grid` has changed.
-    pub(super) fn refill(&mut self, data: &Data, run: &Run) -> Result<()> {
-        let (step, width) = (rows_per_block(BLOCK * data.dims()).max(4), self.grid.width());
-        let len = self.n_blocks() * BLOCK * width;
-        if self.words.len() != len {
-            self.words = Aligned::new(0);
-            memory::require(4.0 * len as f64 + 28.0 * data.len() as f64, "a rounded copy of X")?;
-            self.words = Aligned::new(len);
-        }
-        let tasks = Lanes::columns_mut(&mut self.words)
-            .chunks_mut(step * width)
-            .zip(self.scales.chunks_mut(step));
-        run.try_for_each(
-            tasks.zip(self.order.chunks(step * BLOCK)),
-            Vec::new,
-            |scratch, ((words, scales), rows)| {
-                for (block, (words, scale)) in words.chunks_mut(width).zip(scales).enumerate() {
-                    *scale = data.round(&self.grid, &rows[block * BLOCK..], scratch, words);
-                }
-                Ok(())
-            },
-        )
-    }
-
-    pub(super) fn n_blocks(&self) -> usize {
-        self.scales.len()
-    }
-
-    #[inline]
-    pub(super) fn block(&self, block: usize) -> RoundedRows<'_> {
-        let width = self.grid.width();
-        let words = &Lanes::columns(&self.words)[block * width..][..width];
-        RoundedRows { rows: self.rows(block), words, scale: self.scales[block] }
-    }
-
-    /// The rows in a block.
-    #[inline]
-    pub(super) fn rows(&self, block: usize) -> &[u32] {
-        &self.order[block * BLOCK..self.order.len().min((block + 1) * BLOCK)]
+impl Element for f64 {
+    #[inline(always)]
+    fn row<'s>(data: &'s Data, row: usize, _: &'s mut [f64]) -> Scaled<'s, f64> {
+        let Input::Dense(Rows::F64(points)) = data.stored() else {
+            unreachable!("the rows have single precision")
+        };
+        Scaled { values: points.row(row), factor: data.coordinates.factor(row) }
     }
 }

@@ -21,6 +21,9 @@ pub(super) struct Stop {
     pub(super) shift_tol: f64,
     /// The inertia to beat. The loop gives up once it is too far above that for its pace.
     pub(super) rival: f64,
+    /// Whether the centres are the means of a search's clusters. That counts as the first update,
+    /// and no other is made if it would save too little.
+    pub(super) is_updated: bool,
 }
 
 /// Centres, with the clusters that they make.
@@ -48,9 +51,10 @@ pub(super) fn lloyd(
     let dims = source.n_columns();
     let mut statistics = source.statistics(&centers, run)?;
     let least_shift = stop.shift_tol * mean_variance(&statistics, &centers, dims);
-    let (mut n_iter, mut converged) = (0, is_exact(&statistics, source.is_spherical()));
+    let mut n_iter = usize::from(stop.is_updated).min(stop.max_iter);
+    let (mut converged, mut shift) = (is_exact(&statistics, source.is_spherical()), f64::INFINITY);
     while !converged && n_iter < stop.max_iter {
-        let mut next = std::mem::take(&mut statistics.means);
+        let mut next = statistics.means.clone();
         let is_refilled = refill(source, &centers, &statistics.weights, &mut next, run)?;
         if source.is_spherical() {
             for (next, old) in next.chunks_exact_mut(dims).zip(centers.chunks_exact(dims)) {
@@ -63,7 +67,13 @@ pub(super) fn lloyd(
         let gains =
             shifts.zip(&statistics.weights).map(|((a, b), weight)| weight * squared_distance(a, b));
         let (gain, before) = (gains.sum::<f64>(), statistics.fingerprint);
-        let shift = squared_distance(&centers, &next);
+        shift = squared_distance(&centers, &next);
+        let is_futile =
+            gain < stop.tol * statistics.inertia() && !statistics.weights.contains(&0.0);
+        if stop.is_updated && is_futile {
+            converged = true;
+            break;
+        }
         centers = next;
         statistics = source.statistics(&centers, run)?;
         n_iter += 1;
@@ -77,6 +87,10 @@ pub(super) fn lloyd(
         if is_full && statistics.inertia() - HOPED_STEPS * gain > stop.rival {
             break;
         }
+    }
+    // scikit-learn, whose rule this tolerance is, also counts the step that finds nothing to move.
+    if stop.shift_tol > 0.0 && converged && n_iter < stop.max_iter && shift > least_shift {
+        n_iter += 1;
     }
     Ok(Solution { centers, statistics, n_iter, converged })
 }
@@ -142,7 +156,7 @@ fn refill(
     let request = Draw {
         count: 4 * empty.len() + k,
         centers: centers.to_vec(),
-        floors: vec![0.0; k],
+        base_scores: vec![0.0; k],
         seed: None,
     };
     let drawn = source.draw(&request, run)?;

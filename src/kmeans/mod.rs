@@ -4,7 +4,9 @@
 //! assignment is exact in float64, with ties to the lowest centre.
 
 mod assignment;
+mod blocks;
 mod data;
+mod hartigan;
 mod lloyd;
 mod local;
 mod model;
@@ -42,7 +44,12 @@ use crate::points::check_k;
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::weights::check_weights;
-use crate::{Metric, Result, Rows, Scaling, memory};
+use crate::{Input, Metric, Result, Scaling, memory};
+
+/// From this many products of a row's and a centre's values, one exact step costs a good part of
+/// the default search. It must then save this many times `tol`.
+const COSTLY_STEP: f64 = 1e9;
+const COSTLY_TOL_FACTOR: f64 = 100.0;
 
 /// The options of [`kmeans`].
 #[derive(Debug, Clone)]
@@ -117,12 +124,12 @@ pub struct KMeans {
 
 impl KMeans {
     /// See [`KMeansModel::predict`].
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
         self.model.predict(x)
     }
 
     /// See [`KMeansModel::transform`].
-    pub fn transform<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Array2<f64>> {
+    pub fn transform<'a>(&self, x: impl Into<Input<'a>>) -> Result<Array2<f64>> {
         self.model.transform(x)
     }
 
@@ -134,7 +141,8 @@ impl KMeans {
         scaling: Option<Scaling>,
     ) -> Self {
         // Between unit vectors, the cosine distance is half the squared distance.
-        let inertia = solution.inertia() * if *metric == Metric::Cosine { 0.5 } else { 1.0 };
+        let inertia = solution.inertia() * if *metric == Metric::Cosine { 0.5 } else { 1.0 }
+            + solution.statistics.zero_weight;
         let Solution { centers, statistics, n_iter, converged } = solution;
         let n_clusters = statistics.weights.len();
         let centers = Array2::from_shape_vec((n_clusters, centers.len() / n_clusters), centers);
@@ -166,30 +174,37 @@ impl KMeans {
 /// assert_eq!(fit.predict(array![[8.0, 8.0]].view())?, [fit.labels[2]]);
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
-pub fn kmeans<'a>(x: impl Into<Rows<'a>>, k: usize, options: &KMeansOptions) -> Result<KMeans> {
+pub fn kmeans<'a>(x: impl Into<Input<'a>>, k: usize, options: &KMeansOptions) -> Result<KMeans> {
     check_and_fit(x.into(), k, options)
 }
 
-fn check_and_fit(x: Rows, k: usize, options: &KMeansOptions) -> Result<KMeans> {
+fn check_and_fit(x: Input, k: usize, options: &KMeansOptions) -> Result<KMeans> {
     let run = &Run::current();
+    let x = x.into_features(run)?;
     x.check_for_fit(run)?;
     check_weights(options.sample_weight, x.n_rows())?;
     if options.min_size.is_some() || options.max_size.is_some() {
-        return size_limits::fit(x, k, options, run);
+        return size_limits::fit(x.into_dense(run)?, k, options, run);
     }
     fit_checked(x, k, options, run)
 }
 
 /// [`kmeans`] on rows and weights that have been checked. It checks `k` and the other options.
-pub(crate) fn fit_checked(x: Rows, k: usize, options: &KMeansOptions, run: &Run) -> Result<KMeans> {
+pub(crate) fn fit_checked(
+    x: Input,
+    k: usize,
+    options: &KMeansOptions,
+    run: &Run,
+) -> Result<KMeans> {
     let KMeansOptions { metric, sample_weight, standardize, .. } = options;
     let is_spherical = is_spherical(metric)?;
-    let (x, scaling) = Scaling::fit_if(*standardize, x, *sample_weight, run)?;
+    let scaling = standardize.then(|| Scaling::fit(&x, *sample_weight, run)).transpose()?;
+    let x = Scaling::apply_any(scaling.as_ref(), x, run)?;
     if one_column::applies(x.n_columns(), options) {
         check_options(k, x.n_rows(), options)?;
-        return one_column::fit(&x, k, *sample_weight, scaling, run);
+        return one_column::fit(&x.into_dense(run)?, k, *sample_weight, scaling, run);
     }
-    let source = &mut Local::new(&x, *sample_weight, is_spherical, run)?;
+    let source = &mut Local::new(x, *sample_weight, is_spherical, run)?;
     let solution = solve(source, k, options, scaling.as_ref(), run)?;
     let labels = source.labels(&solution.centers, run)?;
     Ok(KMeans::new(solution, labels, metric, scaling))
@@ -219,6 +234,13 @@ pub(crate) fn solve(
     let &KMeansOptions { ref init, n_init, refine, max_iter, tol, shift_tol, seed, .. } = options;
     let dims = source.n_columns();
     check_options(k, source.n_rows(), options)?;
+    if source.is_spherical() {
+        let drawn = source.draw(&Draw { count: 1, ..Draw::default() }, run)?;
+        ensure!(
+            !drawn.picks.is_empty(),
+            "X is all zero where it has weight, so no centre has a direction"
+        );
+    }
     let start = Start::new(init, k, dims, scaling, run)?;
     let is_given = matches!(start, Start::Given(_));
     let n_init = if is_given { 1 } else { n_init };
@@ -234,13 +256,18 @@ pub(crate) fn solve(
         run,
     )?;
     let mut best: Option<Solution> = None;
-    for centers in starts {
+    let is_costly = dims >= 16 && source.n_rows() as f64 * (k * dims) as f64 > COSTLY_STEP;
+    let tol = if starts.is_searched && is_costly { COSTLY_TOL_FACTOR * tol } else { tol };
+    let stop =
+        Stop { max_iter, tol, shift_tol, rival: f64::INFINITY, is_updated: starts.is_updated };
+    for centers in starts.centers {
         run.phase("iterating", max_iter);
-        let solution =
-            lloyd(source, centers, Stop { max_iter, tol, shift_tol, rival: f64::INFINITY }, run)?;
+        let solution = lloyd(source, centers, stop, run)?;
         if best.as_ref().is_none_or(|best| solution.inertia() < best.inertia()) {
             best = Some(solution);
         }
     }
-    drop_surplus(source, best.expect("there is at least one start"), run)
+    let best = best.expect("there is at least one start");
+    ensure!(best.inertia().is_finite(), "X changed during the fit");
+    drop_surplus(source, best, run)
 }

@@ -8,7 +8,7 @@ use crate::error::{ensure, invalid};
 use crate::kernel::tile::FusedSquares;
 use crate::kernel::{Panel, dispatch, norm};
 use crate::run::{Run, blocks};
-use crate::{Metric, Result, Rows, Scaling, memory};
+use crate::{Input, Metric, Result, Scaling, memory};
 
 /// Centres that label new rows.
 #[derive(Debug, Clone, PartialEq)]
@@ -52,15 +52,19 @@ impl KMeansModel<'_> {
     /// assert_eq!(model.transform(array![[9.0]].view())?, array![[9.0, 1.0]]);
     /// # Ok::<(), fast_cluster::Error>(())
     /// ```
-    pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
-        let is_transformed = self.scaling.is_some() || self.metric != Metric::Euclidean;
-        self.with_rows(x.into(), is_transformed, |data, centers, run| {
-            label_rows(data, centers, is_transformed, run)
+    pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
+        let x = x.into();
+        // Plain floats are checked as they are labelled.
+        let is_checked = self.scaling.is_some()
+            || self.metric != Metric::Euclidean
+            || !matches!(x, Input::Dense(_));
+        self.with_rows(x, is_checked, |data, centers, run| {
+            label_rows(data, centers, is_checked, run)
         })
     }
 
     /// The distance from each row to each centre, in scaled units if there is a scaling.
-    pub fn transform<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Array2<f64>> {
+    pub fn transform<'a>(&self, x: impl Into<Input<'a>>) -> Result<Array2<f64>> {
         self.with_rows(x.into(), true, |data, centers, run| {
             distances(data, centers, self.metric == Metric::Cosine, run)
         })
@@ -80,7 +84,7 @@ impl KMeansModel<'_> {
     /// Checks the model and new rows, and hands both to `job` in the same units.
     fn with_rows<T>(
         &self,
-        x: Rows,
+        x: Input,
         checks_values: bool,
         job: impl FnOnce(&Data, &[f64], &Run) -> Result<T>,
     ) -> Result<T> {
@@ -89,13 +93,14 @@ impl KMeansModel<'_> {
         let centers = self.centers.as_standard_layout();
         let centers = centers.as_slice().expect("the layout is standard");
         check_centers(centers)?;
+        let x = x.into_features(run)?;
         x.check_columns(dims)?;
         if checks_values {
             x.check_values("X", run)?;
         }
-        let x = Scaling::apply_if(self.scaling.as_ref(), x, run)?;
+        let x = Scaling::apply_any(self.scaling.as_ref(), x, run)?;
         run.phase("comparing", x.n_rows());
-        job(&Data::new(&x, is_spherical(&self.metric)?, run)?, centers, run)
+        job(&Data::new(x, is_spherical(&self.metric)?, run)?, centers, run)
     }
 }
 
@@ -121,5 +126,6 @@ fn distances(data: &Data, centers: &[f64], is_spherical: bool, run: &Run) -> Res
             }
         })
     })?;
+    data.zero_rows().for_each(|row| values[row * k..][..k].fill(1.0));
     Ok(Array2::from_shape_vec((n_rows, k), values).expect("a value for each row and centre"))
 }

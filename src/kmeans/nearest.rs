@@ -1,41 +1,48 @@
-//! Each row's nearest centre: filtered on rounded copies, and decided in float64.
+//! Each row's nearest centre: filtered on quantised copies, and decided in float64.
 //!
 //! The answer is that of comparing [`squared_distance`] to every centre, with ties to the lowest.
 //! It costs O(n k d), nearly all of it in 16-bit integers or float32.
 
-use super::data::{Data, RoundedRows, Window};
-use crate::kernel::centers::{Grid, Lanes, Pairs, RoundedCenters, Verdict, squared_distance};
+use super::blocks::{QuantizedBlock, Window};
+use super::data::Data;
+use crate::kernel::centers::{
+    BlockAssignment, BlockQuantizer, Lanes, Pairs, QuantizedCenters, squared_distance,
+};
 use crate::kernel::{BLOCK, dispatch};
 use crate::metric::all;
 use crate::run::{Run, blocks};
 use crate::{Result, Rows, bits, memory};
 
-/// Fewer rows than this do not repay rounding the centres.
+/// Fewer rows than this do not repay quantising the centres.
 pub(super) const MIN_FILTERED_ROWS: usize = 24;
 
-/// Rounded centres.
+/// Centres, quantised around each origin.
 pub(super) struct Centers<'a> {
-    grid: &'a Grid,
-    rounded: RoundedCenters,
+    quantizers: &'a [BlockQuantizer],
+    quantized: Vec<QuantizedCenters>,
     ids: Vec<u32>,
 }
 
 impl<'a> Centers<'a> {
-    pub(super) fn new(values: &[f64], grid: &'a Grid) -> Self {
-        Self { grid, rounded: grid.round_centers(values), ids: all(values.len() / grid.dims()) }
+    pub(super) fn new(values: &[f64], quantizers: &'a [BlockQuantizer]) -> Self {
+        let quantized =
+            quantizers.iter().map(|quantizer| quantizer.encode_centers(values)).collect();
+        Self { quantizers, quantized, ids: all(values.len() / quantizers[0].dims()) }
     }
 
     pub(super) fn set(&mut self, id: usize, center: &[f64]) {
-        self.grid.round_center(center, id, &mut self.rounded);
+        for (quantizer, quantized) in self.quantizers.iter().zip(&mut self.quantized) {
+            quantizer.encode_center(center, id, quantized);
+        }
     }
 
     /// Pairs a block with every centre.
-    pub(super) fn against<'s>(&'s self, block: RoundedRows<'s>) -> Pairs<'s> {
+    pub(super) fn against<'s>(&'s self, block: QuantizedBlock<'s>) -> Pairs<'s> {
         Pairs {
-            grid: self.grid,
+            quantizer: &self.quantizers[block.origin],
             words: block.words,
             scale: block.scale,
-            centers: &self.rounded,
+            centers: &self.quantized[block.origin],
             ids: &self.ids,
         }
     }
@@ -43,16 +50,16 @@ impl<'a> Centers<'a> {
 
 /// One thread's scratch for searching blocks.
 #[derive(Default)]
-pub(super) struct Search {
+pub(super) struct Assigner {
     estimates: Vec<Lanes<f32>>,
-    verdict: Verdict,
+    assignment: BlockAssignment,
     contenders: Vec<(u32, u64)>,
     buffer: Vec<f64>,
     /// How many exact distances the filter has left to compute.
     pub(super) n_rechecks: usize,
 }
 
-impl Search {
+impl Assigner {
     /// See [`Pairs::estimate`].
     pub(super) fn estimate(&mut self, pairs: Pairs) -> &[Lanes<f32>] {
         let count = pairs.ids.len();
@@ -63,42 +70,42 @@ impl Search {
         &self.estimates[..count]
     }
 
-    /// The estimates, and what they prove. See [`Verdict::decide`].
+    /// The estimates, and what they prove. See [`BlockAssignment::decide`].
     pub(super) fn decide(
         &mut self,
         pairs: Pairs,
         gaps: Option<&mut [f32]>,
-    ) -> (&[Lanes<f32>], &Verdict) {
+    ) -> (&[Lanes<f32>], &BlockAssignment) {
         self.estimate(pairs);
         let estimates = &self.estimates[..pairs.ids.len()];
-        self.verdict.decide(pairs, estimates, gaps);
-        (estimates, &self.verdict)
+        self.assignment.decide(pairs, estimates, gaps);
+        (estimates, &self.assignment)
     }
 
-    /// A verdict whose labels are the nearest of the paired centres to each of the block's `rows`.
+    /// An assignment whose labels are the nearest of the paired centres to each of the block's `rows`.
     pub(super) fn nearest(
         &mut self,
         (data, rows): (&Data, &[u32]),
         centers: &[f64],
         pairs: Pairs,
         gaps: Option<&mut [f32]>,
-    ) -> &Verdict {
+    ) -> &BlockAssignment {
         self.decide(pairs, gaps);
-        self.verdict.doubtful &= bits::lowest(rows.len());
-        if self.verdict.doubtful != 0 {
+        self.assignment.doubtful &= bits::lowest(rows.len());
+        if self.assignment.doubtful != 0 {
             self.recheck(data, rows, centers, pairs.ids);
         }
-        &self.verdict
+        &self.assignment
     }
 
     fn recheck(&mut self, data: &Data, rows: &[u32], centers: &[f64], ids: &[u32]) {
-        let (Self { estimates, verdict, contenders, buffer, n_rechecks }, dims) =
+        let (Self { estimates, assignment, contenders, buffer, n_rechecks }, dims) =
             (self, data.dims());
-        bits::ones(verdict.doubtful).for_each(|lane| data.prefetch(rows[lane] as usize));
+        bits::ones(assignment.doubtful).for_each(|lane| data.prefetch(rows[lane] as usize));
         buffer.resize(dims, 0.0);
         dispatch!(simd => {
-            verdict.contenders(simd, ids, estimates, contenders);
-            for lane in bits::ones(verdict.doubtful) {
+            assignment.contenders(simd, ids, estimates, contenders);
+            for lane in bits::ones(assignment.doubtful) {
                 let row = data.row(rows[lane] as usize, buffer);
                 let mut least = f64::INFINITY;
                 for &(id, mask) in &*contenders {
@@ -108,7 +115,7 @@ impl Search {
                     let distance = squared_distance(row, &centers[id as usize * dims..][..dims]);
                     *n_rechecks += 1;
                     if distance < least {
-                        (least, verdict.labels.0[lane]) = (distance, id);
+                        (least, assignment.labels.0[lane]) = (distance, id);
                     }
                 }
             }
@@ -135,7 +142,7 @@ pub(crate) fn nearest_centers(x: &Rows, centers: &[f64], run: &Run) -> Result<Ve
     label_rows(&Data::new(x, false, run)?, centers, true, run)
 }
 
-/// [`nearest_centers`], rounding one block at a time. Unless `is_checked`, it checks the values as
+/// [`nearest_centers`], quantising one block at a time. Unless `is_checked`, it checks the values as
 /// it goes, which saves reading them from memory twice.
 pub(super) fn label_rows(
     data: &Data,
@@ -153,20 +160,21 @@ pub(super) fn label_rows(
             let mut buffer = vec![0.0; dims];
             *label = dispatch!(_ => nearest_to(data.row(row, &mut buffer), centers).0 as i32);
         })?;
+        data.zero_rows().for_each(|row| labels[row] = 0);
         return Ok(labels);
     }
-    let grid = &data.grid();
+    let quantizer = &BlockQuantizer::new(data.quantizer());
     let step = BLOCK * ((1 << 17) / (centers.len() + 16 * dims)).clamp(1, 128);
-    let rounded = Centers::new(centers, grid);
+    let quantized = Centers::new(centers, std::slice::from_ref(quantizer));
     run.try_for_each(
         labels.chunks_mut(step).zip(blocks(n_rows, step)),
-        <(Search, Window)>::default,
-        |(search, window), (labels, part)| {
+        <(Assigner, Window)>::default,
+        |(assigner, window), (labels, part)| {
             for (labels, first) in labels.chunks_mut(BLOCK).zip(part.clone().step_by(BLOCK)) {
                 check(first..first + labels.len())?;
-                let block = window.load(data, grid, first..first + labels.len());
+                let block = window.load(data, quantizer, first..first + labels.len());
                 let found =
-                    search.nearest((data, block.rows), centers, rounded.against(block), None);
+                    assigner.nearest((data, block.rows), centers, quantized.against(block), None);
                 labels
                     .iter_mut()
                     .zip(found.labels.0)
@@ -176,5 +184,6 @@ pub(super) fn label_rows(
             Ok(())
         },
     )?;
+    data.zero_rows().for_each(|row| labels[row] = 0);
     Ok(labels)
 }

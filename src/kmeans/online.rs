@@ -211,7 +211,7 @@ impl OnlineKMeans {
 
     /// See [`KMeansModel::predict`].
     pub fn predict<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Vec<i32>> {
-        self.model()?.predict(x)
+        self.model()?.predict(x.into())
     }
 
     /// The centres as they are now.

@@ -37,8 +37,14 @@ const MAX_COMPARED: usize = 64;
 /// A finalist that ends within this share of the best earns this much patience for more trials.
 const CLOSE_CALL: f64 = 0.01;
 const PATIENCE_PER_CLOSE_CALL: f64 = 2.0;
-/// With these many rows, one pass cannot fill two threads, but two trials can.
-const PAIRED_ROWS: std::ops::Range<usize> = 256..1 << 13;
+/// The most trials that run side by side. Their number never depends on the threads'.
+const MAX_WAVE: usize = 8;
+/// Breaths build on each other, so a wider wave of them would waste more.
+const MAX_BREATH_WAVE: usize = 4;
+/// With fewer rows, a trial is too short to hand to another thread.
+const MIN_WAVE_ROWS: usize = 256;
+/// The memory that a wave's quantised copies of the rows may take.
+const WAVE_BYTES: usize = 1 << 23;
 
 /// Optima at least as good as `start` after Lloyd: the best, and then some that come close.
 pub(super) fn refine(
@@ -75,8 +81,8 @@ pub(super) fn play_off(
 
 struct Refinement<'s, 'a> {
     source: &'s mut Local<'a>,
-    /// Runs a second trial beside each first, whatever the number of threads.
-    twin: Option<Local<'a>>,
+    /// Each runs a trial beside the source's.
+    twins: Vec<Local<'a>>,
     best: Solution,
     /// The other outcomes, by rising inertia.
     beaten: Vec<Solution>,
@@ -92,8 +98,11 @@ impl<'s, 'a> Refinement<'s, 'a> {
         run: &'s Run,
     ) -> Result<Self> {
         let best = lloyd(source, start, EXHALE, run)?;
-        let twin = PAIRED_ROWS.contains(&source.n_rows()).then(|| source.twin(run)).transpose()?;
-        Ok(Self { source, twin, best, beaten: Vec::new(), rng, run })
+        let (n_rows, dims) = (source.n_rows(), source.n_columns());
+        let n_twins =
+            if n_rows < MIN_WAVE_ROWS { 0 } else { WAVE_BYTES / (n_rows * (2 * dims + 32)) };
+        let twins = (0..n_twins.min(MAX_WAVE - 1)).map(|_| source.twin()).collect();
+        Ok(Self { source, twins, best, beaten: Vec::new(), rng, run })
     }
 
     fn k(&self) -> usize {
@@ -104,21 +113,25 @@ impl<'s, 'a> Refinement<'s, 'a> {
         is_exact(&self.best.statistics, self.source.is_spherical())
     }
 
-    /// Runs the first trial, and with a twin the second too. Returns the share by which each
-    /// raises the inertia.
-    fn attempt(&mut self, trials: [Trial; 2]) -> Result<Vec<f64>> {
-        let Self { source, twin, best, rng, run, .. } = self;
-        let mut other_rng = Rng::new(rng.next_u64());
-        let (first, second) = run.join(
-            twin.is_some(),
-            || trials[0].run(source, best, rng, run),
-            || twin.as_mut().map(|twin| trials[1].run(twin, best, &mut other_rng, run)).transpose(),
-        )?;
-        Ok([first].into_iter().chain(second).map(|outcome| self.record(outcome)).collect())
+    /// Runs as many of the trials as a wave has room for, all from the best so far. Returns the
+    /// share by which each raises the inertia.
+    fn attempt(&mut self, trials: impl Iterator<Item = Trial>) -> Result<Vec<f64>> {
+        let Self { source, twins, best, rng, run, .. } = self;
+        let sources = std::iter::once(&mut **source).chain(twins);
+        let wave: Vec<_> =
+            sources.zip(trials).map(|pair| (pair, Rng::new(rng.next_u64()))).collect();
+        let outcomes = run.map(wave.into_iter(), |((source, trial), mut rng)| {
+            trial.run(source, best, &mut rng, run)
+        })?;
+        outcomes.into_iter().map(|outcome| Ok(self.record(outcome?))).collect()
     }
 
     fn record(&mut self, mut outcome: Solution) -> f64 {
         let loss = outcome.inertia() / self.best.inertia() - 1.0;
+        // Only rows that change under the fit can make a trial lose centres.
+        if outcome.centers.len() != self.best.centers.len() {
+            return f64::INFINITY;
+        }
         if loss < 0.0 {
             std::mem::swap(&mut self.best, &mut outcome);
         }
@@ -136,7 +149,9 @@ impl<'s, 'a> Refinement<'s, 'a> {
         // A shallower breath among so many centres could not make a gain that counts.
         let least_depth = (MIN_GAIN * 10.0 * self.k() as f64) as usize;
         while depth > least_depth && n_trials < MAX_ROUNDS && !self.is_done() {
-            let losses = self.attempt([depth, shallower(depth).max(1)].map(Trial::Split))?;
+            let depths = std::iter::successors(Some(depth), |&depth| Some(shallower(depth)));
+            let depths = depths.take(MAX_BREATH_WAVE).take_while(|&depth| depth > least_depth);
+            let losses = self.attempt(depths.map(Trial::Split))?;
             n_trials += losses.len();
             if losses.iter().all(|&loss| loss >= -MIN_GAIN) {
                 depth = losses.iter().fold(depth, |depth, _| shallower(depth));
@@ -159,7 +174,9 @@ impl<'s, 'a> Refinement<'s, 'a> {
         let kinds =
             &[Trial::Reach, Trial::Swap, Trial::Reseed][..if k <= MAX_RESEEDED { 3 } else { 2 }];
         while patience > 0.0 && n_trials < MAX_ROUNDS && !self.is_done() {
-            for loss in self.attempt([n_trials, n_trials + 1].map(|at| kinds[at % kinds.len()]))? {
+            // No trial starts that the patience might not have lasted for.
+            let wave = n_trials..n_trials + (patience / DECISIVE).ceil() as usize;
+            for loss in self.attempt(wave.map(|at| kinds[at % kinds.len()]))? {
                 // Misplacing one centre of k costs in proportion to 1 / k.
                 let is_decisive = loss.abs() < MIN_GAIN || loss > 0.5 / k as f64;
                 patience -= if is_decisive { DECISIVE } else { f64::from(loss > 0.0) };

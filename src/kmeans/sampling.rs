@@ -35,8 +35,12 @@ impl Sample {
         let statistics = plain.statistics(&centers, run)?;
         let (weight, inertia) = (statistics.weights.iter().sum::<f64>(), statistics.inertia());
         let floor = |own: &f64| (inertia / (k as f64 * own.max(1e-9 * weight))).max(1e-250);
-        let floors = statistics.weights.iter().map(floor).collect();
-        Self::draw(source, Draw { count: size, centers, floors, seed: Some(rng.next_u64()) }, run)
+        let base_scores = statistics.weights.iter().map(floor).collect();
+        Self::draw(
+            source,
+            Draw { count: size, centers, base_scores, seed: Some(rng.next_u64()) },
+            run,
+        )
     }
 
     /// All rows with weight.

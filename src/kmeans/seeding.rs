@@ -1,19 +1,19 @@
 //! Greedy k-means++ (Arthur and Vassilvitskii, 2007).
 //!
 //! Each seed is the best of a few rows drawn in proportion to their weighted squared distance from
-//! the seeds so far. One pass over the rounded rows scores all of them, and only the winner's
+//! the seeds so far. One pass over the quantised rows scores all of them, and only the winner's
 //! distances are made exact. It costs O(n k d log k).
 
 use super::Local;
-use super::data::{Packed, resolution};
-use super::nearest::{Centers, Search};
+use super::blocks::{Blocks, Window};
+use super::data::resolution;
+use super::nearest::{Assigner, Centers};
 use super::source::Source;
 use super::sums::Weighted;
 use crate::kernel::centers::{Lanes, saving, squared_distance};
 use crate::kernel::{BLOCK, dispatch};
 use crate::rng::Rng;
 use crate::run::Run;
-use crate::weights::weight_of;
 use crate::{Result, bits};
 
 /// The most rows tried for one seed.
@@ -23,7 +23,7 @@ const MAX_TRIALS: usize = 12;
 #[derive(Clone)]
 struct Cover {
     squared: [f64; BLOCK],
-    /// In the frame's units, rounded up.
+    /// In scaled units, rounded up.
     distances: Lanes<f32>,
     /// As shares of the largest weight.
     weights: Lanes<f32>,
@@ -33,7 +33,7 @@ struct Cover {
 
 struct Seeding<'s> {
     rows: &'s Weighted<'s>,
-    packed: &'s Packed,
+    blocks: &'s Blocks,
     covers: Vec<Cover>,
     /// Each block's share of the next draw.
     masses: Vec<f64>,
@@ -48,8 +48,9 @@ pub(super) fn plus_plus(
     run: &Run,
 ) -> Result<Vec<f64>> {
     let (dims, resolution) = (source.n_columns(), resolution(source.is_spherical()));
-    let (rows, assignment) = source.assignment(run)?;
-    let mut seeding = Seeding::new(rows, &assignment.packed, resolution);
+    let (rows, assignment) = source.assignment()?;
+    assignment.blocks.store(&rows.data, run)?;
+    let mut seeding = Seeding::new(rows, &assignment.blocks, resolution);
     let n_trials = (2 + (k as f64).ln() as usize).min(MAX_TRIALS);
     let mut seeds = Vec::with_capacity(k * dims);
     for seed in 0..k {
@@ -69,14 +70,16 @@ pub(super) fn plus_plus(
 }
 
 impl<'s> Seeding<'s> {
-    fn new(rows: &'s Weighted, packed: &'s Packed, resolution: f64) -> Self {
-        let heaviest =
-            rows.weights.map_or(1.0, |weights| weights.iter().copied().fold(0.0, f64::max));
-        let (mut covers, mut masses) = (Vec::with_capacity(packed.n_blocks()), Vec::new());
-        for block in 0..packed.n_blocks() {
+    fn new(rows: &'s Weighted, blocks: &'s Blocks, resolution: f64) -> Self {
+        let heaviest = rows
+            .weights
+            .as_ref()
+            .map_or(1.0, |weights| weights.iter().copied().fold(0.0, f64::max));
+        let (mut covers, mut masses) = (Vec::with_capacity(blocks.n_blocks()), Vec::new());
+        for block in 0..blocks.n_blocks() {
             let (mut weights, mut mass) = (Lanes::default(), 0.0);
-            for (share, &row) in weights.0.iter_mut().zip(packed.rows(block)) {
-                let weight = weight_of(rows.weights, row as usize);
+            for (share, &row) in weights.0.iter_mut().zip(blocks.rows(block)) {
+                let weight = rows.weight(row as usize);
                 *share = (weight / heaviest) as f32;
                 mass += weight;
             }
@@ -84,12 +87,12 @@ impl<'s> Seeding<'s> {
             covers.push(Cover { squared, distances: Lanes::default(), weights, nearer });
             masses.push(mass);
         }
-        Self { rows, packed, covers, masses, resolution }
+        Self { rows, blocks, covers, masses, resolution }
     }
 
     /// Blocks in a task that compares them with `count` rows.
     fn step(&self, count: usize) -> usize {
-        ((1 << 15) / (count * (self.packed.grid.width() + 8))).max(1)
+        ((1 << 15) / (count * (self.blocks.quantizer().width() + 8))).max(1)
     }
 
     /// Rows drawn by mass, with replacement; none if no mass is left.
@@ -97,9 +100,9 @@ impl<'s> Seeding<'s> {
         let total: f64 = self.masses.iter().sum();
         let one = |_| {
             let (block, rest) = locate(self.masses.iter().copied(), rng.uniform() * total)?;
-            let rows = self.packed.rows(block);
+            let rows = self.blocks.rows(block);
             let masses = rows.iter().zip(self.covers[block].squared).map(|(&row, squared)| {
-                weight_of(self.rows.weights, row as usize) * if is_first { 1.0 } else { squared }
+                self.rows.weight(row as usize) * if is_first { 1.0 } else { squared }
             });
             Some(rows[locate(masses, rest)?.0])
         };
@@ -108,17 +111,17 @@ impl<'s> Seeding<'s> {
 
     /// The trial that saves most.
     fn best_of(&mut self, trials: &[f64], run: &Run) -> Result<usize> {
-        let (packed, count) = (self.packed, trials.len() / self.rows.data.dims());
-        let (step, trials) = (self.step(count), Centers::new(trials, &packed.grid));
+        let (blocks, count) = (self.blocks, trials.len() / self.rows.data.dims());
+        let (step, trials) = (self.step(count), Centers::new(trials, &blocks.quantizers));
         let savings = run.try_reduce(
             self.covers.chunks_mut(step).enumerate(),
             [0.0; MAX_TRIALS],
-            Search::default,
-            |search, (task, covers)| {
+            <(Assigner, Window)>::default,
+            |(assigner, window), (task, covers)| {
                 let mut savings = [0.0; MAX_TRIALS];
                 for (block, cover) in (task * step..).zip(covers) {
-                    let pairs = trials.against(packed.block(block));
-                    let estimates = search.estimate(pairs);
+                    let pairs = trials.against(blocks.block(block, &self.rows.data, window));
+                    let estimates = assigner.estimate(pairs);
                     dispatch!(simd => for (trial, estimates) in estimates.iter().enumerate() {
                         let Cover { distances, weights, .. } = &*cover;
                         let (saved, nearer) = saving(simd, pairs, estimates, distances, weights);
@@ -138,12 +141,13 @@ impl<'s> Seeding<'s> {
 
     /// Makes a seed of the given trial.
     fn add(&mut self, seed: &[f64], trial: usize, run: &Run) -> Result<()> {
-        let (Weighted { data, weights, .. }, packed, step) = (self.rows, self.packed, self.step(4));
+        let (weighted, data, blocks, step) =
+            (self.rows, &self.rows.data, self.blocks, self.step(4));
         let tasks = self.covers.chunks_mut(step).zip(self.masses.chunks_mut(step)).enumerate();
         run.for_each(tasks, |(task, (covers, masses))| {
             let mut buffer = vec![0.0; seed.len()];
             dispatch!(_ => for ((block, cover), mass) in (task * step..).zip(covers).zip(masses) {
-                let rows = packed.rows(block);
+                let rows = blocks.rows(block);
                 let nearer = cover.nearer[trial] & bits::lowest(rows.len());
                 if nearer == 0 {
                     continue;
@@ -152,12 +156,12 @@ impl<'s> Seeding<'s> {
                     let squared = squared_distance(data.row(rows[lane] as usize, &mut buffer), seed);
                     if squared < cover.squared[lane] {
                         cover.squared[lane] = if squared > self.resolution { squared } else { 0.0 };
-                        cover.distances.0[lane] = packed.grid.length(squared.sqrt());
+                        cover.distances.0[lane] = blocks.quantizer().length(squared.sqrt());
                     }
                 }
                 let mut lanes = [0.0; 8];
                 for (lane, (&row, squared)) in rows.iter().zip(&cover.squared).enumerate() {
-                    lanes[lane % 8] += weight_of(*weights, row as usize) * squared;
+                    lanes[lane % 8] += weighted.weight(row as usize) * squared;
                 }
                 *mass = lanes.iter().sum();
             })

@@ -1,28 +1,29 @@
 //! Online k-means (MacQueen, 1967): each row in turn pulls its nearest centre towards itself.
 //!
 //! A row costs O(k d), and ties go to the lowest centre. Rows are filtered a block at a time,
-//! against the centres as they were last rounded. A row's label holds if its lead exceeds what the
+//! against the centres as they were last quantised. A row's label holds if its lead exceeds what the
 //! centres have drifted since; otherwise the centres that may have caught up are compared exactly.
 
-use super::data::{Data, RoundedRows, Window};
-use super::nearest::{Centers, MIN_FILTERED_ROWS, Search, nearest_to};
+use super::blocks::{QuantizedBlock, Window};
+use super::data::Data;
+use super::nearest::{Assigner, Centers, MIN_FILTERED_ROWS, nearest_to};
 use crate::Result;
-use crate::kernel::centers::squared_distance;
+use crate::kernel::centers::{BlockQuantizer, squared_distance};
 use crate::kernel::{BLOCK, dispatch};
 use crate::run::Run;
 use crate::weights::weight_of;
 
-/// The drift, as a share of a row's distance, at which a centre is rounded again. Less rounds more
+/// The drift, as a share of a row's distance, at which a centre is quantised again. Less rounds more
 /// often, and rechecks fewer rows.
 const MAX_DRIFT: f32 = 0.01;
 
-/// From this many columns, it pays to round the next block on another thread.
+/// From this many columns, it pays to quantise the next block on another thread.
 const THREADED_DIMS: usize = 128;
 
-/// The centres as they were last rounded, and scratch.
+/// The centres as they were last quantised, and scratch.
 struct Filter<'a> {
-    search: Search,
-    rounded: Centers<'a>,
+    assigner: Assigner,
+    quantized: Centers<'a>,
     /// Overstated by 2%, which covers their own rounding and what reaches allow.
     drifts: Vec<f32>,
     buffer: Vec<f64>,
@@ -98,16 +99,16 @@ impl Sequence<'_> {
         first: usize,
         run: &Run,
     ) -> Result<()> {
-        let grid = &data.grid();
+        let quantizer = &BlockQuantizer::new(data.quantizer());
         let mut filter = Filter {
-            search: Search::default(),
-            rounded: Centers::new(self.centers, grid),
+            assigner: Assigner::default(),
+            quantized: Centers::new(self.centers, std::slice::from_ref(quantizer)),
             drifts: vec![0.0; self.counts.len()],
             buffer: vec![0.0; data.dims()],
         };
         let (mut window, mut next) = (Window::default(), Window::default());
         let block_from = |start: usize| start..data.len().min(start + BLOCK);
-        window.load(data, grid, block_from(first));
+        window.load(data, quantizer, block_from(first));
         for start in (first..data.len()).step_by(BLOCK) {
             run.check()?;
             run.advance(block_from(start).len());
@@ -117,7 +118,7 @@ impl Sequence<'_> {
             };
             let prepare = || {
                 (start + BLOCK < data.len())
-                    .then(|| next.load(data, grid, block_from(start + BLOCK)));
+                    .then(|| next.load(data, quantizer, block_from(start + BLOCK)));
                 Ok(())
             };
             run.join(data.dims() >= THREADED_DIMS, take, prepare)?;
@@ -129,11 +130,11 @@ impl Sequence<'_> {
     fn take_block(
         &mut self,
         (data, weights): (&Data, Option<&[f64]>),
-        block: RoundedRows,
+        block: QuantizedBlock,
         filter: &mut Filter,
     ) {
-        let (Filter { search, rounded, drifts, buffer }, dims) = (filter, data.dims());
-        let (estimates, verdict) = search.decide(rounded.against(block), None);
+        let (Filter { assigner, quantized, drifts, buffer }, dims) = (filter, data.dims());
+        let (estimates, assignment) = assigner.decide(quantized.against(block), None);
         let mut most = drifts.iter().copied().fold(0.0, f32::max);
         dispatch!(_ => for (lane, &at) in block.rows.iter().enumerate() {
             let weight = weight_of(weights, at as usize);
@@ -141,9 +142,9 @@ impl Sequence<'_> {
                 continue;
             }
             let row = data.row(at as usize, buffer);
-            let mut id = verdict.labels.0[lane % BLOCK] as usize;
-            let reach = verdict.reaches.0[lane % BLOCK] + drifts[id];
-            if verdict.second.0[lane % BLOCK] <= (reach + most).powi(2) {
+            let mut id = assignment.labels.0[lane % BLOCK] as usize;
+            let reach = assignment.reaches.0[lane % BLOCK] + drifts[id];
+            if assignment.second.0[lane % BLOCK] <= (reach + most).powi(2) {
                 let mut least = f64::INFINITY;
                 for (other, (estimates, drift)) in estimates.iter().zip(&*drifts).enumerate() {
                     if estimates.0[lane % BLOCK] <= (reach + drift).powi(2) {
@@ -157,9 +158,9 @@ impl Sequence<'_> {
             drifts[id] = (drifts[id] + rate.max(1e-20) * reach) * (1.0 + 2.0 * f32::EPSILON);
             most = if drifts[id] > most { drifts[id] } else { most };
         });
-        let limit = MAX_DRIFT * verdict.reaches.0.iter().sum::<f32>() / BLOCK as f32;
+        let limit = MAX_DRIFT * assignment.reaches.0.iter().sum::<f32>() / BLOCK as f32;
         for (id, drift) in drifts.iter_mut().enumerate().filter(|(_, drift)| **drift >= limit) {
-            rounded.set(id, &self.centers[id * dims..][..dims]);
+            quantized.set(id, &self.centers[id * dims..][..dims]);
             *drift = 0.0;
         }
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Local;
 use crate::Result;
+use crate::rng::Rng;
 use crate::run::Run;
 
 /// Rows that answer requests, each in one pass. Centres are row-major. A spherical source
@@ -23,6 +24,12 @@ pub(crate) trait Source<'a> {
 
     /// The rows of highest priority.
     fn draw(&mut self, request: &Draw, run: &Run) -> Result<Drawn>;
+
+    /// The means of `k` clusters from [`hartigan::search`](super::hartigan::search) on the rows in
+    /// place, if that suits this source. Otherwise the start comes from a sample.
+    fn search(&mut self, _k: usize, _rng: &mut Rng, _run: &Run) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
 
     /// The source itself if it is in memory, which spares a copy of a small one.
     fn as_local(&mut self) -> Option<&mut Local<'a>> {
@@ -41,6 +48,8 @@ pub(crate) struct Statistics {
     pub(crate) costs: Vec<f64>,
     /// A hash of the labels of the rows with weight, by which a loop sees that none changed.
     pub(crate) fingerprint: u64,
+    /// The weight of the zero rows of a spherical source, which count in no cluster.
+    pub(crate) zero_weight: f64,
 }
 
 impl Statistics {
@@ -67,17 +76,18 @@ impl Statistics {
             self.costs[cluster] += other.costs[cluster];
         }
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
+        self.zero_weight += other.zero_weight;
     }
 }
 
-/// A request for rows. A row's *score* is `floors[its cluster]` plus its squared distance to its
+/// A request for rows. A row's *score* is `base_scores[its cluster]` plus its squared distance to its
 /// centre, or 1 if there are no centres. Rows without weight or score are never drawn.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Draw {
     /// The most rows to return.
     pub(crate) count: usize,
     pub(crate) centers: Vec<f64>,
-    pub(crate) floors: Vec<f64>,
+    pub(crate) base_scores: Vec<f64>,
     /// With a seed, a row's priority is its weight times its score over a uniform number, which
     /// makes a priority sample (Duffield, Lund and Thorup, 2007). Without, it is the score, which
     /// finds the costliest rows.

@@ -1,6 +1,7 @@
 //! Where Lloyd starts: given, random or seeded centres, refined if asked.
 //!
-//! Seeding and refinement make many passes, so they work on a small *pilot* sample. It cannot rank
+//! The default start for many centres or long rows is [Hartigan's search](super::hartigan). For
+//! others, seeding and refinement make many passes, so they work on a small *pilot* sample. It cannot rank
 //! optima of similar cost, so its best few are then run on all rows, or on a larger sample of a
 //! large source.
 
@@ -28,8 +29,34 @@ fn pilot_size(k: usize) -> usize {
     k.saturating_mul(200).max(2048)
 }
 
-/// A sample in float64 with its rounded copy is this many times the size of float32 rows.
+/// A sample in float64 with its quantised copy is this many times the size of float32 rows.
 const SAMPLE_WEIGHT: usize = 3;
+
+/// Refinement finds slightly better optima than Hartigan's search, and takes some hundred exact
+/// steps. They are too slow for many centres, or for many long rows, all counted in values.
+const MANY_CENTER_VALUES: usize = 1024;
+const LARGE_STEP: usize = 1 << 23;
+const LONG_DIMS: usize = 32;
+const LARGE_INPUT: usize = 1 << 19;
+
+/// Whether [`hartigan::search`](super::hartigan::search) on all these rows is the best start.
+pub(super) fn is_searched_in_place(n_rows: usize, dims: usize, k: usize) -> bool {
+    let (is_long, n_values) = (dims >= LONG_DIMS, n_rows.saturating_mul(dims));
+    let has_many_centers =
+        k * dims >= MANY_CENTER_VALUES && n_values.saturating_mul(k) >= LARGE_STEP;
+    // Lloyd's steps on long rows cost too much to make up for a sample, unless it is tiny.
+    let most_rows = sample_size(k).saturating_mul(if is_long { 32 } else { SAMPLE_WEIGHT });
+    k > 1 && n_rows <= most_rows && (has_many_centers || is_long && n_values >= LARGE_INPUT)
+}
+
+/// Row-major centres for each run.
+pub(super) struct Starts {
+    pub(super) centers: Vec<Vec<f64>>,
+    /// Whether they come from Hartigan's rule, which leaves Lloyd's steps little to gain.
+    pub(super) is_searched: bool,
+    /// Whether they are the means of clusters of all rows.
+    pub(super) is_updated: bool,
+}
 
 /// How the first centres are chosen.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -93,14 +120,14 @@ impl Start {
 
     /// Row-major centres for each of `count` runs, or for one run if they are given. There are
     /// fewer than `k` only if the source, which must have some weight, has no more distinct rows.
-    pub(crate) fn centers(
+    pub(super) fn centers(
         &self,
         source: &mut dyn Source,
         k: usize,
         (count, is_refined): (usize, bool),
         rng: &mut Rng,
         run: &Run,
-    ) -> Result<Vec<Vec<f64>>> {
+    ) -> Result<Starts> {
         let (dims, is_spherical) = (source.n_columns(), source.is_spherical());
         let mut starts = Vec::new();
         match self {
@@ -122,9 +149,21 @@ impl Start {
             }
         }
         if *self != Self::PlusPlus && !is_refined {
-            return Ok(starts);
+            return Ok(Starts { centers: starts, is_searched: false, is_updated: false });
         }
-        let mut finish = |source: &mut Local, rng: &mut Rng| {
+        let is_default = *self == Self::PlusPlus && is_refined;
+        let search = |source: &mut dyn Source, rng: &mut Rng| -> Result<Option<Vec<_>>> {
+            if is_default {
+                (0..count).map(|_| source.search(k, rng, run)).collect()
+            } else {
+                Ok(None)
+            }
+        };
+        if let Some(centers) = search(source, rng)? {
+            return Ok(Starts { centers, is_searched: true, is_updated: true });
+        }
+        let plain = |centers| Starts { centers, is_searched: false, is_updated: false };
+        let mut finish = |source: &mut Local, rng: &mut Rng| -> Result<Vec<_>> {
             let has_pilot =
                 is_refined && k > 1 && source.n_rows() > pilot_size(k).saturating_mul(2);
             let pilot =
@@ -137,7 +176,7 @@ impl Start {
         };
         let is_small = source.n_rows() <= SAMPLE_WEIGHT * sample_size(k);
         if is_small && let Some(local) = source.as_local() {
-            return finish(local, rng);
+            return finish(local, rng).map(plain);
         }
         run.phase("sampling", 0);
         let sample = if is_small {
@@ -145,7 +184,11 @@ impl Start {
         } else {
             Sample::new(source, k, sample_size(k), rng, run)
         }?;
-        let mut starts: Vec<Vec<f64>> = finish(&mut sample.source(run)?, rng)?;
+        let sample = &mut sample.source(run)?;
+        if let Some(centers) = search(sample, rng)? {
+            return Ok(Starts { centers, is_searched: true, is_updated: is_small });
+        }
+        let mut starts = finish(sample, rng)?;
         if !is_small {
             // The source may have distinct rows that the sample lacks. Lloyd finds them as it
             // refills the clusters of repeated centres.
@@ -153,7 +196,7 @@ impl Start {
                 *start = start.iter().copied().cycle().take(k * dims).collect();
             }
         }
-        Ok(starts)
+        Ok(plain(starts))
     }
 }
 

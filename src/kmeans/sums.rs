@@ -3,6 +3,8 @@
 //! Rows are summed as offsets from an *anchor* near their cluster. A cluster whose sums have
 //! cancelled too far, because it left its anchor or lost a heavy row, is summed afresh.
 
+use std::borrow::Cow;
+
 use super::data::Data;
 use super::source::{Statistics, hash};
 use crate::kernel::centers::add_offset;
@@ -15,10 +17,19 @@ pub(super) const UNSET: u32 = u32::MAX;
 const MAX_CANCELLATION: f64 = 1e4;
 
 /// Weighted rows, with the index of the first in the whole source.
+#[derive(Clone)]
 pub(super) struct Weighted<'a> {
     pub(super) data: Data<'a>,
-    pub(super) weights: Option<&'a [f64]>,
+    /// Zero rows on the sphere have none.
+    pub(super) weights: Option<Cow<'a, [f64]>>,
     pub(super) first_index: u64,
+}
+
+impl Weighted<'_> {
+    #[inline(always)]
+    pub(super) fn weight(&self, row: usize) -> f64 {
+        weight_of(self.weights.as_deref(), row)
+    }
 }
 
 /// A row's change of cluster.
@@ -49,7 +60,7 @@ pub(super) struct Changes {
 
 /// One thread's scratch for [`Sums::changes`].
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct PendingMoves {
     pub(super) moves: Vec<Move>,
     /// Each cluster's place in the changes.
     slots: Vec<u32>,
@@ -88,10 +99,10 @@ impl Sums {
         self.totals[cluster] = Totals::default();
     }
 
-    /// Sums up the ledger's moves, and forgets them.
-    pub(super) fn changes(&self, rows: &Weighted, ledger: &mut Ledger) -> Changes {
+    /// Sums up the pending moves, and forgets them.
+    pub(super) fn changes(&self, rows: &Weighted, pending: &mut PendingMoves) -> Changes {
         let (dims, mut changes) = (self.dims, Changes::default());
-        let Ledger { moves, slots, buffer } = ledger;
+        let PendingMoves { moves, slots, buffer } = pending;
         if moves.is_empty() {
             return changes;
         }
@@ -106,7 +117,7 @@ impl Sums {
             if let Some(later) = moves.get(at + lookahead) {
                 rows.data.prefetch(later.row as usize);
             }
-            let weight = weight_of(rows.weights, row as usize);
+            let weight = rows.weight(row as usize);
             if weight == 0.0 {
                 continue;
             }
@@ -139,8 +150,8 @@ impl Sums {
     }
 
     /// Splits off what [`Self::changes`] does not read, so that threads can add to it meanwhile.
-    pub(super) fn take_accounts(&mut self) -> Accounts {
-        Accounts {
+    pub(super) fn take_running(&mut self) -> RunningSums {
+        RunningSums {
             dims: self.dims,
             offsets: std::mem::take(&mut self.offsets),
             totals: self.totals.clone(),
@@ -148,9 +159,9 @@ impl Sums {
         }
     }
 
-    pub(super) fn restore(&mut self, accounts: Accounts) {
-        Accounts { offsets: self.offsets, totals: self.totals, touched: self.touched, .. } =
-            accounts;
+    pub(super) fn restore(&mut self, running: RunningSums) {
+        RunningSums { offsets: self.offsets, totals: self.totals, touched: self.touched, .. } =
+            running;
     }
 
     /// The weighted squared distances to the cluster's mean.
@@ -211,19 +222,19 @@ impl Sums {
             let term = totals.fingerprint.wrapping_mul(hash(cluster as u64, 1) | 1);
             fingerprint = fingerprint.wrapping_add(term);
         }
-        Statistics { weights, means, costs, fingerprint }
+        Statistics { weights, means, costs, fingerprint, zero_weight: 0.0 }
     }
 }
 
 /// The part of [`Sums`] that moves change.
-pub(super) struct Accounts {
+pub(super) struct RunningSums {
     dims: usize,
     offsets: Vec<f64>,
     totals: Vec<Totals>,
     touched: Vec<bool>,
 }
 
-impl Accounts {
+impl RunningSums {
     pub(super) fn add(&mut self, changes: &Changes) {
         for ((cluster, totals), offsets) in
             changes.totals.iter().zip(changes.offsets.chunks_exact(self.dims))

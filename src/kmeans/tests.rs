@@ -1,7 +1,7 @@
 //! A source in parts that remember nothing gives the answers of one in memory.
 
 use super::*;
-use crate::Points;
+use crate::{Points, Rows};
 
 const DIMS: usize = 3;
 

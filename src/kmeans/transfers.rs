@@ -9,7 +9,6 @@ use super::source::{Source, Statistics};
 use crate::Result;
 use crate::kernel::centers::squared_distance;
 use crate::run::Run;
-use crate::weights::weight_of;
 
 /// In larger clusters, a row's pull is too weak to matter.
 const MAX_ROWS_PER_CLUSTER: usize = 64;
@@ -30,7 +29,7 @@ pub(super) fn transfer_rows(source: &mut Local, solution: Solution, run: &Run) -
     for _ in 0..MAX_SWEEPS {
         let mut is_settled = true;
         for (at, label) in labels.iter_mut().enumerate() {
-            let (own, weight) = (*label as usize, weight_of(source.rows.weights, at));
+            let (own, weight) = (*label as usize, source.rows.weight(at));
             if weight == 0.0 || weights[own] - weight <= 1e-3 * weights[own] {
                 continue;
             }

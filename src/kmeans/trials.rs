@@ -1,20 +1,20 @@
 //! The moves that refinement tries, each followed by a short run of Lloyd.
 
 use super::Local;
+use super::blocks::Window;
 use super::lloyd::{Solution, Stop, lloyd, normalize};
-use super::nearest::{Centers, Search};
+use super::nearest::{Assigner, Centers};
 use super::seeding::plus_plus;
 use super::source::{Draw, Source};
 use crate::Result;
 use crate::kernel::centers::squared_distance;
 use crate::rng::Rng;
-use crate::run::{Run, blocks};
-use crate::weights::weight_of;
+use crate::run::{self, Run};
 
 /// Runs of Lloyd within a trial need only show where they lead.
-const INHALE: Stop = Stop { max_iter: 10, tol: 1e-3, shift_tol: 0.0, rival: f64::INFINITY };
+const INHALE: Stop = Stop { max_iter: 10, tol: 1e-3, ..EXHALE };
 pub(super) const EXHALE: Stop =
-    Stop { max_iter: 50, tol: 1e-4, shift_tol: 0.0, rival: f64::INFINITY };
+    Stop { max_iter: 50, tol: 1e-4, shift_tol: 0.0, rival: f64::INFINITY, is_updated: false };
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Trial {
@@ -86,9 +86,10 @@ fn far_rows(
     rng: &mut Rng,
     run: &Run,
 ) -> Result<Vec<f64>> {
-    let (centers, floors) =
+    let (centers, base_scores) =
         (solution.centers.clone(), vec![0.0; solution.statistics.weights.len()]);
-    let request = Draw { count: 1 + rng.below(most), centers, floors, seed: Some(rng.next_u64()) };
+    let request =
+        Draw { count: 1 + rng.below(most), centers, base_scores, seed: Some(rng.next_u64()) };
     Ok(source.draw(&request, run)?.values)
 }
 
@@ -155,22 +156,22 @@ fn drop_centers(
 /// About how much the inertia would grow without each centre, in arbitrary units.
 fn utilities(source: &mut Local, centers: &[f64], run: &Run) -> Result<Vec<f64>> {
     let k = centers.len() / source.n_columns();
-    let (rows, assignment) = source.assignment(run)?;
-    let packed = &assignment.packed;
-    let centers = Centers::new(centers, &packed.grid);
+    let (rows, assignment) = source.assignment()?;
+    let blocks = &assignment.blocks;
+    let centers = Centers::new(centers, &blocks.quantizers);
     run.try_reduce(
-        blocks(packed.n_blocks(), ((1 << 16) / (k * (packed.grid.width() + 4))).max(1)),
+        run::blocks(blocks.n_blocks(), ((1 << 16) / (k * (blocks.quantizer().width() + 4))).max(1)),
         vec![0.0; k],
-        Search::default,
-        |search, part| {
+        <(Assigner, Window)>::default,
+        |(assigner, window), part| {
             let mut utilities = vec![0.0; k];
             for block in part {
-                let block = packed.block(block);
-                let (_, verdict) = search.decide(centers.against(block), None);
+                let block = blocks.block(block, &rows.data, window);
+                let (_, assignment) = assigner.decide(centers.against(block), None);
                 for (lane, &row) in block.rows.iter().enumerate() {
-                    let margin = f64::from(verdict.second.0[lane] - verdict.least.0[lane]);
-                    utilities[verdict.labels.0[lane] as usize] +=
-                        weight_of(rows.weights, row as usize) * margin;
+                    let margin = f64::from(assignment.second.0[lane] - assignment.least.0[lane]);
+                    utilities[assignment.labels.0[lane] as usize] +=
+                        rows.weight(row as usize) * margin;
                 }
             }
             Ok(utilities)

@@ -49,6 +49,18 @@ impl<'a> Coordinates<'a> {
         self.normalizers.as_ref().is_none_or(|all| all[row].has_direction())
     }
 
+    /// The rows before they are made unit vectors.
+    #[inline(always)]
+    pub(crate) fn stored(&self) -> &Input<'a> {
+        &self.rows
+    }
+
+    /// What a stored row is multiplied by, after any centring.
+    #[inline(always)]
+    pub(crate) fn factor(&self, row: usize) -> f64 {
+        self.normalizers.as_ref().map_or(1.0, |all| all[row].factor())
+    }
+
     pub(crate) fn has_zero_rows(&self) -> bool {
         self.normalizers.iter().flatten().any(|normalizer| !normalizer.has_direction())
     }

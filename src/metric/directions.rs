@@ -25,6 +25,10 @@ impl Normalizer {
         (value - self.shift) * self.factor + self.offset
     }
 
+    pub(super) fn factor(self) -> f64 {
+        self.factor
+    }
+
     pub(super) fn has_direction(self) -> bool {
         self.factor != 0.0
     }

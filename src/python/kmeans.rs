@@ -4,6 +4,7 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
+use super::input::Data;
 use super::runner::Runner;
 use crate::{
     Init, KMeans, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState,
@@ -48,16 +49,16 @@ impl State<'_> {
     /// Runs `job` on the stored model and new rows.
     fn use_kmeans_model<T: Send>(
         &self,
-        x: &Matrix,
+        x: &Data,
         runner: &Runner,
-        job: fn(&KMeansModel, crate::Rows) -> crate::Result<T>,
+        job: fn(&KMeansModel, crate::Input) -> crate::Result<T>,
     ) -> PyResult<T> {
         let scaling = self.get_scaling()?;
         let centers: PyReadonlyArray2<f64> =
             self.get(if scaling.is_some() { "scaled_centers" } else { "centers" })?;
         let metric = self.get::<String>("metric")?.parse()?;
         let model = KMeansModel { centers: centers.as_array().into(), metric, scaling };
-        let ((n, d), rows) = (x.size(), x.rows());
+        let ((n, d), rows) = (x.size(), x.input());
         runner.run(n * d * (model.centers.nrows() + 16) as f64 / 4.0, || job(&model, rows))
     }
 }
@@ -65,7 +66,7 @@ impl State<'_> {
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 fn kmeans<'py>(
-    x: Matrix<'py>,
+    x: Data<'py>,
     k: usize,
     init: InitSpec<'py>,
     n_init: usize,
@@ -97,7 +98,7 @@ fn kmeans<'py>(
         max_size,
         seed,
     };
-    let ((n, d), rows) = (x.size(), x.rows());
+    let ((n, d), rows) = (x.size(), x.input());
     let passes =
         if refine.unwrap_or(!matches!(options.init, Init::Centers(_))) { 16.0 } else { 1.0 };
     let passes = if min_size.or(max_size).is_some() { 256.0 } else { passes };
@@ -110,7 +111,7 @@ fn kmeans<'py>(
 #[pyfunction]
 fn kmeans_predict<'py>(
     state: State<'py>,
-    x: Matrix<'py>,
+    x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
     Ok(state.use_kmeans_model(&x, &runner, |model, x| model.predict(x))?.into_pyarray(runner.py()))
@@ -119,7 +120,7 @@ fn kmeans_predict<'py>(
 #[pyfunction]
 fn kmeans_transform<'py>(
     state: State<'py>,
-    x: Matrix<'py>,
+    x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     Ok(state

@@ -287,7 +287,7 @@ def test_pickle_and_damaged_states():
         ({"n_init": 0}, ValueError, "n_init must be"),
         ({"n_init": 2**60}, MemoryError, "centres"),
         ({"refine": 1}, TypeError, "refine must be"),
-        ({"X": [[0, 0], [1, 1]], "metric": "cosine"}, ValueError, "row 0 of X is all zero"),
+        ({"X": [[0, 0], [0, 0]], "metric": "cosine"}, ValueError, "X is all zero"),
         ({"X": [0, 1e200, 5e200]}, ValueError, "rescale"),
     ],
 )

@@ -1,5 +1,6 @@
 """k-means, in one batch or on a stream."""
 
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -20,6 +21,7 @@ class KMeansResult(Model, kind="kmeans"):
     """The result of :func:`kmeans`. It keeps no rows."""
 
     __slots__ = ()
+    _read_later = staticmethod(partial(_input.read_later, narrow=True))
 
     centers = Field[Floats]("One centre a row, in the units of ``X``.")
     inertia = Field[float](
@@ -53,9 +55,9 @@ class KMeansResult(Model, kind="kmeans"):
         array([[3., 7.]])
         """
         with Runner("transform", n_threads, progress) as runner:
-            return _fast_cluster.kmeans_transform(self._state, self._schema.read(X), runner)
+            return _fast_cluster.kmeans_transform(self._state, self._read_later(self._schema, X), runner)
 
-    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+    def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
         return _fast_cluster.kmeans_predict(self._state, matrix, runner)
 
     def _describe(self) -> dict[str, object]:
@@ -209,7 +211,7 @@ def fit_kmeans(
 ) -> KMeansResult:
     """The fit behind :func:`kmeans`. It never warns. ``shift_tol`` is scikit-learn's ``tol``."""
     refuse_gower(metric)
-    matrix, schema, _ = _input.read(X)
+    matrix, schema, _ = _input.read_any(X, narrow=True)
     options = kmeans_options(
         schema, k, init, n_init, refine, max_iter, tol, metric, standardize, seed
     )

@@ -1,40 +1,40 @@
-//! Lower bounds on the squared distances between a rounded block and rounded centres.
+//! Lower bounds on the squared distances between a quantised block and quantised centres.
 
 use fearless_simd::prelude::*;
 
-use super::{BlockScale, Grid, Lanes, RoundedCenters};
+use super::{BlockQuantizer, BlockScale, Lanes, QuantizedCenters};
 use crate::kernel::tile::{FusedSquares, load, tile};
 use crate::kernel::{BLOCK, Block, Step, baseline, dispatch, level};
 
 /// The share of two squared lengths by which float32 can miss a squared distance between integers.
 const SHORT_ERROR: f32 = 5.0 * f32::EPSILON;
 
-/// A full block of rounded rows, and the centres to compare it with.
+/// A full block of quantised rows, and the centres to compare it with.
 #[derive(Clone, Copy)]
 pub(crate) struct Pairs<'a> {
-    pub(crate) grid: &'a Grid,
+    pub(crate) quantizer: &'a BlockQuantizer,
     pub(crate) words: &'a [Lanes<i32>],
     pub(crate) scale: BlockScale,
-    pub(crate) centers: &'a RoundedCenters,
+    pub(crate) centers: &'a QuantizedCenters,
     /// The chosen centres. Ties go to the first.
     pub(crate) ids: &'a [u32],
 }
 
-/// What an estimate `e` says of the true distance, in the frame's units: it is at least
-/// `sqrt(e) / stretch - slack`, and at most `sqrt((e + floor) * growth) * stretch + slack`.
+/// What an estimate `e` says of the true distance, in scaled units: it is at least
+/// `sqrt(e) / stretch - error bound`, and at most `sqrt((e + floor) * growth) * stretch + error bound`.
 #[derive(Clone, Copy)]
 pub(super) struct Tolerance {
     pub(super) floor: f32,
     pub(super) growth: f32,
     pub(super) stretch: f32,
-    pub(super) slack: f32,
+    pub(super) error_bound: f32,
 }
 
 impl Pairs<'_> {
     /// The share of itself, or of the squared lengths for integers, that arithmetic can err by.
     #[inline(always)]
     fn error(&self) -> f32 {
-        if self.grid.is_short {
+        if self.quantizer.is_short {
             SHORT_ERROR
         } else {
             (self.words.len() / 2 + 8) as f32 * f32::EPSILON
@@ -44,19 +44,19 @@ impl Pairs<'_> {
     /// A centre is no longer than a row plus their distance, so the block bounds its errors too.
     #[inline(always)]
     pub(super) fn tolerance(&self) -> Tolerance {
-        let (BlockScale { radius, slack, .. }, error) = (self.scale, self.error());
+        let (BlockScale { radius, error_bound, .. }, error) = (self.scale, self.error());
         Tolerance {
-            floor: if self.grid.is_short { 5.0 * error * radius * radius } else { 0.0 }
+            floor: if self.quantizer.is_short { 5.0 * error * radius * radius } else { 0.0 }
                 + f32::MIN_POSITIVE,
             growth: if error < 0.01 { 1.0 + 12.0 * error } else { f32::INFINITY },
             stretch: 1.0 + 1.01 * self.centers.error + 2e-6,
-            slack: slack + self.centers.error * radius,
+            error_bound: error_bound + self.centers.error * radius,
         }
     }
 
     /// Sets `out[i]` to the estimates for the i-th chosen centre.
     pub(crate) fn estimate(self, out: &mut [Lanes<f32>]) {
-        if !self.grid.is_short {
+        if !self.quantizer.is_short {
             return dispatch!(simd => self.by_differences(simd, out));
         }
         match level() {

@@ -1,22 +1,24 @@
 //! Finding the nearest centres of a block of rows, with the rows in the lanes.
 //!
-//! Rows and centres are rounded on a [`Grid`], [`Pairs`] bounds their distances, and a [`Verdict`]
+//! Rows and centres are quantised by a [`BlockQuantizer`], [`Pairs`] bounds their distances, and a [`BlockAssignment`]
 //! finds the rows that those bounds settle. The others go to [`squared_distance`], which defines
 //! "nearest".
 
+mod assignment;
 mod estimates;
-mod rounding;
+mod quantizer;
+pub(crate) mod residuals;
 #[cfg(test)]
 mod tests;
-mod verdict;
+pub(crate) mod transfers;
 
+pub(crate) use assignment::{BlockAssignment, narrow_gaps, saving};
 pub(crate) use estimates::Pairs;
 use fearless_simd::prelude::*;
-pub(crate) use rounding::{BlockScale, Grid, RoundedCenters};
-pub(crate) use verdict::{Verdict, narrow_gaps, saving};
+pub(crate) use quantizer::{BlockQuantizer, BlockScale, QuantizedCenters};
 
 use super::tile::load;
-use super::{BLOCK, dispatch};
+use super::{BLOCK, PADDING, dispatch};
 
 /// A value for each row of a block.
 #[derive(Clone, Copy)]
@@ -103,16 +105,70 @@ pub(crate) fn add_offset<S: Simd>(
     total
 }
 
-/// Asks for the first cache lines of some values, after which the processor keeps ahead itself.
+/// Where some values lie in memory, whatever their type.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Span {
+    start: usize,
+    len: usize,
+}
+
+impl Span {
+    #[inline(always)]
+    pub(crate) fn of<T>(values: &[T]) -> Self {
+        Self { start: values.as_ptr().addr(), len: size_of_val(values) }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.len
+    }
+
+    /// The most cache lines that the values can touch.
+    #[inline(always)]
+    fn lines(&self) -> usize {
+        (self.len + 63).div_ceil(64)
+    }
+
+    /// Asks for the first cache lines, after which the processor keeps ahead itself.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        self.prefetch_lines(0, self.lines().min(33));
+    }
+
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    fn prefetch_lines(&self, first: usize, count: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for line in first..self.lines().min(first + count) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            let address = std::ptr::without_provenance(self.start + 64 * line);
+            // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
+        }
+    }
+}
+
+/// See [`Span::prefetch`].
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(values).min(2048) + 63).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    Span::of(values).prefetch();
+}
+
+/// Transposes a square of as many vectors as they have lanes.
+#[inline(always)]
+fn transposed<S: Simd>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
+    #[inline(always)]
+    fn shuffle<S: Simd>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
+        let (half, mut shuffled) = (S::f32s::LEN / 2, square);
+        for pair in 0..half {
+            (shuffled[2 * pair], shuffled[2 * pair + 1]) =
+                square[pair].interleave(square[pair + half]);
+        }
+        shuffled
     }
-    let _ = values;
+    // One round for each halving of the lanes, spelt out so that all stays in registers.
+    let square = shuffle::<S>(shuffle::<S>(square));
+    let square = if S::f32s::LEN >= 8 { shuffle::<S>(square) } else { square };
+    if S::f32s::LEN >= 16 { shuffle::<S>(square) } else { square }
 }
 
 /// The positions, among at most 64, at which two lists differ.

@@ -10,24 +10,27 @@ fn scalar_distance(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum::<f64>().sqrt()
 }
 
-/// Checks all that a verdict claims, and returns how many rows it leaves in doubt.
+/// Checks all that an assignment claims, and returns how many rows it leaves in doubt.
 fn check_block(rows: &[f64], centers: &[f64], dims: usize, is_short: bool) -> u32 {
-    let frame = Quantizer::around(rows, dims, Precision::Float32);
-    let (zoom, mut grid) = (frame.scale, Grid::new(frame));
-    grid.is_short = is_short;
+    let base = Quantizer::around(rows, dims, Precision::Float32);
+    let (unit, mut quantizer) = (base.scale, BlockQuantizer::new(base));
+    quantizer.is_short = is_short;
     let (n_rows, ids) = (rows.len() / dims, all(centers.len() / dims));
-    let mut words = vec![Lanes::default(); grid.width()];
-    let scale = grid.round_rows(rows, &all(n_rows), &mut Vec::new(), &mut words);
-    let rounded = grid.round_centers(centers);
-    let pairs = Pairs { grid: &grid, words: &words, scale, centers: &rounded, ids: &ids };
-    let (mut estimates, mut verdict) = (vec![Lanes::default(); ids.len()], Verdict::default());
+    let mut words = vec![Lanes::default(); quantizer.width()];
+    let scale = quantizer.encode_rows(rows, &all(n_rows), &mut Vec::new(), &mut words);
+    let quantized = quantizer.encode_centers(centers);
+    let pairs =
+        Pairs { quantizer: &quantizer, words: &words, scale, centers: &quantized, ids: &ids };
+    let (mut estimates, mut assignment) =
+        (vec![Lanes::default(); ids.len()], BlockAssignment::default());
     let mut gaps = vec![f32::INFINITY; ids.len()];
     pairs.estimate(&mut estimates);
-    verdict.decide(pairs, &estimates, Some(&mut gaps));
+    assignment.decide(pairs, &estimates, Some(&mut gaps));
     for (lane, row) in rows.chunks(dims).enumerate() {
         let distances: Vec<_> =
-            centers.chunks(dims).map(|center| zoom * scalar_distance(row, center)).collect();
-        let (own, reach) = (distances[verdict.labels.0[lane] as usize], verdict.reaches.0[lane]);
+            centers.chunks(dims).map(|center| unit * scalar_distance(row, center)).collect();
+        let (own, reach) =
+            (distances[assignment.labels.0[lane] as usize], assignment.reaches.0[lane]);
         assert!(own <= reach.into());
         for (id, &distance) in distances.iter().enumerate() {
             let lead = f64::from(estimates[id].0[lane].sqrt() - reach);
@@ -35,9 +38,9 @@ fn check_block(rows: &[f64], centers: &[f64], dims: usize, is_short: bool) -> u3
             assert!(gaps[id] == 0.0 || f64::from(gaps[id]) <= distance - own);
         }
         let n_as_near = distances.iter().filter(|&&distance| distance <= own).count();
-        assert!(n_as_near == 1 || verdict.doubtful >> lane & 1 == 1);
+        assert!(n_as_near == 1 || assignment.doubtful >> lane & 1 == 1);
     }
-    (verdict.doubtful & crate::bits::lowest(n_rows)).count_ones()
+    (assignment.doubtful & crate::bits::lowest(n_rows)).count_ones()
 }
 
 fn each_shape(mut test: impl FnMut(&mut Rng, usize, usize, bool)) {

@@ -57,7 +57,7 @@ pub(super) fn fit(x: Rows, k: usize, options: &KMeansOptions, run: &Run) -> Resu
     let refine = options.refine.unwrap_or(!is_given);
     // Without refinement, the steps within the limits begin at the seeds themselves.
     let max_iter = if refine { options.max_iter } else { 0 };
-    let free = fit_checked(x.borrowed(), k, &KMeansOptions { max_iter, ..options.clone() }, run)?;
+    let free = fit_checked((&x).into(), k, &KMeansOptions { max_iter, ..options.clone() }, run)?;
     let mut sizes = vec![0; k];
     free.labels.iter().for_each(|&label| sizes[label as usize] += 1);
     let misplaced = |&size: &usize| size.abs_diff(size.clamp(min_size.max(1), max_size));

@@ -1,33 +1,33 @@
-//! Rounded copies of rows and centres, with bounds on how far rounding moved them.
+//! Quantised copies of rows and centres, with bounds on how far rounding moved them.
 //!
 //! This is the idea of [`crate::quantize`], shaped for a search that is repeated many times
 //! and usually close: 16-bit values leave almost nothing to recheck, and a block of rows shares one
-//! scale and one slack, so that a pass reads nothing but the values.
+//! scale and one error bound, so that a pass reads nothing but the values.
 
 use std::slice::from_raw_parts;
 
 use fearless_simd::prelude::*;
 
-use super::{Lanes, prefetch, squared_distance};
+use super::{Lanes, prefetch, squared_distance, transposed};
 use crate::Float;
 use crate::kernel::tile::load;
 use crate::kernel::{BLOCK, PADDING, dispatch};
 use crate::quantize::{LENGTH_STEPS, Quantizer, SHIFT, SHORT_DIMS, VALUE_STEPS};
 
-/// Rows longer than this, in the frame's units, are left to the exact distance.
+/// Rows longer than this, in scaled units, are left to the exact distance.
 pub(super) const LARGEST_RADIUS: f32 = 1e15;
-/// In the frame's units, slack that covers float32 underflow.
-const LEAST_SLACK: f32 = 1e-15;
+/// In scaled units, error bound that covers float32 underflow.
+const LEAST_ERROR: f32 = 1e-15;
 /// Up to this many columns, moving single values is faster than transposing whole vectors.
 const FEW_DIMS: usize = 2;
 const LEAST_STEP: f32 = 1e-18;
 /// Bounds the relative error of rounding to float32 and of one more operation.
 const FLOAT_ERROR: f32 = 1.3e-7;
 
-/// The origin, unit and element type that rounded vectors must share to be compared.
+/// The origin, unit and element type that quantised vectors must share to be compared.
 #[derive(Debug, Clone)]
-pub(crate) struct Grid {
-    frame: Quantizer,
+pub(crate) struct BlockQuantizer {
+    base: Quantizer,
     /// Whether a word holds two 16-bit integers, or one float32. Integers take half the memory
     /// and a quarter of the arithmetic; floats are some hundred times finer.
     pub(crate) is_short: bool,
@@ -35,51 +35,55 @@ pub(crate) struct Grid {
     origin: Vec<f64>,
 }
 
-/// How a block of rows was rounded, in the frame's units.
+/// How a block of rows was quantised, in scaled units.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct BlockScale {
     pub(super) step: f32,
-    /// Bounds the length of a row, rounded or not.
+    /// Bounds the length of a row, quantised or not.
     pub(super) radius: f32,
     /// Bounds how far rounding moved a row.
-    pub(super) slack: f32,
+    pub(super) error_bound: f32,
 }
 
-/// Rounded centres, row-major.
-pub(crate) struct RoundedCenters {
+/// Quantised centres, row-major.
+pub(crate) struct QuantizedCenters {
     pub(super) words: Vec<i32>,
     /// For integers, each centre's step and its squared length.
     pub(super) terms: Vec<[f32; 2]>,
-    /// Bounds how far rounding moved a centre, as a share of its rounded length.
+    /// Bounds how far rounding moved a centre, as a share of its quantised length.
     pub(super) error: f32,
     values: Vec<f64>,
 }
 
-impl Grid {
-    pub(crate) fn new(frame: Quantizer) -> Self {
-        let is_short = SHORT_DIMS.contains(&frame.origin.len());
-        let origin = [&frame.origin[..], &[0.0; PADDING]].concat();
-        Self { frame, is_short, origin }
+impl BlockQuantizer {
+    pub(crate) fn new(base: Quantizer) -> Self {
+        let is_short = SHORT_DIMS.contains(&base.origin.len());
+        let origin = [&base.origin[..], &[0.0; PADDING]].concat();
+        Self { base, is_short, origin }
     }
 
     pub(crate) fn dims(&self) -> usize {
-        self.frame.origin.len()
+        self.base.origin.len()
     }
 
-    /// The words in a rounded vector.
+    pub(crate) fn origin(&self) -> &[f64] {
+        &self.base.origin
+    }
+
+    /// The words in a quantised vector.
     pub(crate) fn width(&self) -> usize {
         if self.is_short { self.dims().div_ceil(2) } else { self.dims() }
     }
 
-    /// A distance in the frame's units, rounded up.
+    /// A distance in scaled units, rounded up.
     #[inline(always)]
     pub(crate) fn length(&self, distance: f64) -> f32 {
-        self.frame.radius(distance).max(LEAST_SLACK)
+        self.base.radius(distance).max(LEAST_ERROR)
     }
 
-    /// Rounds the first block of `rows`, of the row-major `values`, into the columns of `words`,
+    /// Quantises the first block of `rows`, of the row-major `values`, into the columns of `words`,
     /// and starts fetching the next. The last row also fills any spare lanes.
-    pub(crate) fn round_rows<T: Float>(
+    pub(crate) fn encode_rows<T: Float>(
         &self,
         values: &[T],
         rows: &[u32],
@@ -104,13 +108,13 @@ impl Grid {
         rows: &[u32],
         columns: &mut [Lanes<i32>],
     ) {
-        let (len, dims, zoom) = (S::f32s::LEN, columns.len(), self.frame.scale);
+        let (len, dims, scale) = (S::f32s::LEN, columns.len(), self.base.scale);
         let (ahead, rows) = (rows, &rows[..rows.len().min(BLOCK)]);
         let start = |lane: usize| rows[lane.min(rows.len() - 1)] as usize * dims;
         if dims <= FEW_DIMS {
             for (k, column) in columns.iter_mut().enumerate() {
                 for (lane, word) in column.0.iter_mut().enumerate() {
-                    let offset = (values[start(lane) + k].to_f64() - self.origin[k]) * zoom;
+                    let offset = (values[start(lane) + k].to_f64() - self.origin[k]) * scale;
                     *word = (offset as f32).to_bits() as i32;
                 }
             }
@@ -139,13 +143,9 @@ impl Grid {
                         }
                     };
                     let (low, high) = widen(simd, chunk);
-                    *vector = ((low - origins.0) * zoom).narrow((high - origins.1) * zoom);
+                    *vector = ((low - origins.0) * scale).narrow((high - origins.1) * scale);
                 }
-                // One round for each halving of the lanes, spelt out so that all stays in registers.
-                let square = shuffle::<S>(shuffle::<S>(square));
-                let square = if len >= 8 { shuffle::<S>(square) } else { square };
-                let square = if len >= 16 { shuffle::<S>(square) } else { square };
-                for (at, vector) in square[..len].iter().enumerate() {
+                for (at, vector) in transposed::<S>(square)[..len].iter().enumerate() {
                     if let Some(column) = columns.get_mut(at) {
                         vector.bitcast::<S::i32s>().store_slice(&mut column.0[first..first + len]);
                     }
@@ -162,37 +162,37 @@ impl Grid {
             let radius = squared.sqrt() * growth;
             if radius > LARGEST_RADIUS {
                 words.fill(Default::default());
-                return BlockScale { step: 0.0, radius: 0.0, slack: f32::INFINITY };
+                return BlockScale { step: 0.0, radius: 0.0, error_bound: f32::INFINITY };
             }
             let step = step_for(largest, radius);
             let moved = if self.is_short { shorten(simd, floats, step, words).sqrt() * growth } else { 0.0 };
-            let slack = moved + FLOAT_ERROR * radius + LEAST_SLACK;
-            BlockScale { step, radius: radius + slack, slack }
+            let error_bound = moved + FLOAT_ERROR * radius + LEAST_ERROR;
+            BlockScale { step, radius: radius + error_bound, error_bound }
         })
     }
 
-    /// Rounds row-major centres.
-    pub(crate) fn round_centers(&self, centers: &[f64]) -> RoundedCenters {
+    /// Quantises row-major centres.
+    pub(crate) fn encode_centers(&self, centers: &[f64]) -> QuantizedCenters {
         let (dims, k) = (self.dims(), centers.len() / self.dims());
         let (words, values) = (vec![0; k * self.width()], vec![0.0; 3 * dims.next_multiple_of(2)]);
-        let mut rounded =
-            RoundedCenters { words, terms: vec![[0.0; 2]; k], error: FLOAT_ERROR, values };
+        let mut quantized =
+            QuantizedCenters { words, terms: vec![[0.0; 2]; k], error: FLOAT_ERROR, values };
         for (id, center) in centers.chunks_exact(dims).enumerate() {
-            self.round_center(center, id, &mut rounded);
+            self.encode_center(center, id, &mut quantized);
         }
-        rounded
+        quantized
     }
 
-    /// Replaces one rounded centre.
-    pub(crate) fn round_center(&self, center: &[f64], id: usize, out: &mut RoundedCenters) {
-        // Pulling a centre in to a box around all rounded rows only lowers its estimates.
+    /// Replaces one quantised centre.
+    pub(crate) fn encode_center(&self, center: &[f64], id: usize, out: &mut QuantizedCenters) {
+        // Pulling a centre in to a box around all quantised rows only lowers its estimates.
         const BOX: f64 = 4.0 * LARGEST_RADIUS as f64;
         let words = &mut out.words[id * self.width()..][..self.width()];
         let (offsets, rest) = out.values.split_at_mut(center.len().next_multiple_of(2));
-        let (rounded, zeros) = rest.split_at_mut(offsets.len());
+        let (quantized, zeros) = rest.split_at_mut(offsets.len());
         dispatch!(_ => {
             for ((offset, value), origin) in offsets.iter_mut().zip(center).zip(&self.origin) {
-                *offset = ((value - origin) * self.frame.scale).clamp(-BOX, BOX);
+                *offset = ((value - origin) * self.base.scale).clamp(-BOX, BOX);
             }
             if !self.is_short {
                 return words.iter_mut().zip(&*offsets).for_each(|(word, &x)| *word = (x as f32).to_bits() as i32);
@@ -200,18 +200,18 @@ impl Grid {
             let largest = f64::from_bits(offsets.iter().map(|x| x.abs().to_bits()).fold(0, u64::max));
             let step = step_for(largest as f32, squared_distance(offsets, zeros).sqrt() as f32);
             let inverse = f64::from(step).recip();
-            for (rounded, offset) in rounded.iter_mut().zip(&*offsets) {
-                *rounded = offset * inverse + SHIFT;
+            for (quantized, offset) in quantized.iter_mut().zip(&*offsets) {
+                *quantized = offset * inverse + SHIFT;
             }
-            for (word, [low, high]) in words.iter_mut().zip(rounded.as_chunks::<2>().0) {
+            for (word, [low, high]) in words.iter_mut().zip(quantized.as_chunks::<2>().0) {
                 *word = (low.to_bits() as i32 & 0xffff) | (high.to_bits() as i32) << 16;
             }
-            rounded.iter_mut().for_each(|value| *value = (*value - SHIFT) * f64::from(step));
-            let squared = squared_distance(rounded, zeros);
+            quantized.iter_mut().for_each(|value| *value = (*value - SHIFT) * f64::from(step));
+            let squared = squared_distance(quantized, zeros);
             out.terms[id] = [step, squared as f32];
-            // What the smallest step moves is within every row's slack.
+            // What the smallest step moves is within every row's error bound.
             if step > LEAST_STEP {
-                let error = (squared_distance(rounded, offsets) / squared).sqrt() as f32;
+                let error = (squared_distance(quantized, offsets) / squared).sqrt() as f32;
                 out.error = out.error.max(error + FLOAT_ERROR);
             }
         })
@@ -230,16 +230,6 @@ fn widen<S: Simd, T: Float>(simd: S, values: &[T]) -> (S::f64s, S::f64s) {
     // SAFETY: as above.
     let values: &[f64] = unsafe { from_raw_parts(start.cast(), S::f32s::LEN) };
     (load(simd, values), load(simd, &values[S::f64s::LEN..]))
-}
-
-/// One round of transposing a square of vectors.
-#[inline(always)]
-fn shuffle<S: Simd>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
-    let (half, mut shuffled) = (S::f32s::LEN / 2, square);
-    for pair in 0..half {
-        (shuffled[2 * pair], shuffled[2 * pair + 1]) = square[pair].interleave(square[pair + half]);
-    }
-    shuffled
 }
 
 #[cold]
@@ -276,7 +266,7 @@ fn greatest<S: Simd>(parts: &[S::f32s; BLOCK / 4]) -> f32 {
     greatest.reduce_max()
 }
 
-/// Rounds pairs of float columns to multiples of `step`. Returns the largest squared error.
+/// Quantises pairs of float columns to multiples of `step`. Returns the largest squared error.
 #[inline(always)]
 fn shorten<S: Simd>(simd: S, floats: &[Lanes<i32>], step: f32, words: &mut [Lanes<i32>]) -> f32 {
     const SHIFT: f32 = (3 << 22) as f32;

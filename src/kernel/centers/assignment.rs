@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::rounding::LARGEST_RADIUS;
+use super::quantizer::LARGEST_RADIUS;
 use super::{Lanes, Pairs};
 use crate::bits;
 use crate::kernel::tile::load;
@@ -13,7 +13,7 @@ const ROUNDING: f32 = 1e-6;
 
 /// What the estimates say of each row of a block.
 #[derive(Default)]
-pub(crate) struct Verdict {
+pub(crate) struct BlockAssignment {
     /// The centre with the least estimate.
     pub(crate) labels: Lanes<u32>,
     /// Bounds the distance to that centre. A centre whose estimate has a greater root is farther,
@@ -26,7 +26,7 @@ pub(crate) struct Verdict {
     pub(crate) doubtful: u64,
 }
 
-impl Verdict {
+impl BlockAssignment {
     /// Compares the estimates. If there are `gaps`, it lowers that of each chosen centre to a bound
     /// on how much farther than its nearest centre any row is from it.
     pub(crate) fn decide(
@@ -65,8 +65,8 @@ impl Verdict {
             for part in 0..together {
                 let lanes = first + part * len..first + (part + 1) * len;
                 let root = ((least[part].max(0.0) + tolerance.floor) * tolerance.growth).sqrt();
-                let reach =
-                    root.mul_add(tolerance.stretch, 2.0 * tolerance.slack) * tolerance.stretch;
+                let reach = root.mul_add(tolerance.stretch, 2.0 * tolerance.error_bound)
+                    * tolerance.stretch;
                 // Beyond this, the centre may be one that was pulled in.
                 let reach = root.simd_le(2.0 * LARGEST_RADIUS).select(reach, infinity);
                 self.doubtful |= second[part].simd_le(reach * reach).to_bitmask() << lanes.start;
@@ -121,7 +121,7 @@ impl Verdict {
         let tolerance = pairs.tolerance();
         let shrink = tolerance.stretch.recip();
         dispatch!(_ => for (out, least) in out.iter_mut().zip(self.least.0) {
-            *out = least.max(0.0).sqrt() * shrink - tolerance.slack;
+            *out = least.max(0.0).sqrt() * shrink - tolerance.error_bound;
         })
     }
 
@@ -185,7 +185,7 @@ pub(crate) fn saving<S: Simd>(
     for first in (0..BLOCK).step_by(S::f32s::LEN) {
         let estimate: S::f32s = load(simd, &estimates.0[first..]);
         let distance: S::f32s = load(simd, &distances.0[first..]);
-        let reach = (distance + tolerance.slack) * tolerance.stretch;
+        let reach = (distance + tolerance.error_bound) * tolerance.stretch;
         mask |= estimate.simd_le(reach * reach).to_bitmask() << first;
         let less = distance.mul_sub(distance, estimate).max(0.0);
         saved = less.mul_add(load::<S, S::f32s>(simd, &weights.0[first..]), saved);

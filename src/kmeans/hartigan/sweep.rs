@@ -1,0 +1,223 @@
+//! Moving rows by Hartigan's rule: to the cluster that they add least to, once means have followed.
+//!
+//! The rule is sequential. Here the rows of a *batch* all decide against the same means, on any
+//! number of threads, and the means follow before the next batch.
+
+use std::ops::RangeInclusive;
+
+use super::means::{Means, Member};
+use super::partition::{LEAST_REMAINDER, NONE, Partition, Transfer};
+use crate::Result;
+use crate::kernel::centers::transfers::{Candidates, added_cost};
+use crate::kernel::dispatch;
+use crate::run::split_by_lengths;
+
+/// The most rows of one cluster that share the work of preparing its neighbours' centres.
+const GROUP_ROWS: usize = 256;
+/// Groups of fewer rows are handed to a thread together.
+const TASK_ROWS: usize = 128;
+/// More batches let the means follow sooner, and leave fewer groups to share among threads.
+const BATCHES: RangeInclusive<usize> = 4..=8;
+const GROUPS_PER_BATCH: usize = 64;
+/// Fewer rows of a cluster do not repay preparing its neighbours' centres.
+const LEAST_VISITED: usize = 12;
+/// What a row's slack is multiplied by when a sweep passes it over.
+const AGING: f32 = 0.6;
+/// A far sweep's first batch, which shows whether the rest is worthwhile, is one of this many parts.
+const FAR_PARTS: usize = 32;
+/// The share of the inertia that a far sweep must save, at a million values of centres for each
+/// row. It grows with the square of that cost.
+const FAR_GAIN: f64 = 2e-3;
+
+/// The rows that move in one batch.
+#[derive(Default)]
+struct Moves {
+    transfers: Vec<Transfer>,
+    /// What they would save one at a time.
+    gain: f64,
+}
+
+/// A row's squared distance to a centre, and what it adds to that cluster for each unit of weight.
+#[derive(Clone, Copy)]
+struct Choice {
+    cluster: u32,
+    distance: f32,
+    cost: f32,
+}
+
+impl Moves {
+    /// Records how close the choice is, and moves the row if it should and its weight `may_leave`.
+    #[inline(always)]
+    fn decide(
+        &mut self,
+        member: &mut Member,
+        [own, other]: [Choice; 2],
+        threshold: f32,
+        may_leave: &mut f64,
+    ) {
+        let (weight, saving) = (f64::from(member.weight), own.cost - other.cost);
+        member.margin = (other.cost - own.distance).abs();
+        member.slack = (saving.abs() / own.distance.max(1e-30).sqrt()).max(1e-20);
+        member.distance = own.distance;
+        if saving > -threshold * own.cost && weight < *may_leave && other.cluster != own.cluster {
+            *may_leave -= weight;
+            self.gain += weight * f64::from(saving.max(0.0));
+            self.transfers.push(member.transfer(own.cluster, other.cluster));
+            (member.cluster, member.distance) = (other.cluster, other.distance.max(0.0));
+        }
+    }
+}
+
+impl<M: Means> Partition<'_, M> {
+    /// Offers rows the neighbours of their cluster: in each, the `share` with the least slack, and
+    /// all with none. Returns about how much it saved.
+    pub(super) fn sweep(&mut self, share: f64) -> Result<f64> {
+        let (mut members, sizes) =
+            (std::mem::take(&mut self.members), std::mem::take(&mut self.sizes));
+        let step = (4096 * self.k() / members.len()).max(1);
+        let mut clusters: Vec<_> = split_by_lengths(&mut members, &sizes).collect();
+        self.run.for_each(clusters.chunks_mut(step), |clusters| {
+            clusters.iter_mut().for_each(|members| keep_least_slack(members, share));
+        })?;
+        let groups: Vec<_> = clusters.into_iter().flat_map(groups_of).collect();
+        let n_batches = (groups.len() / GROUPS_PER_BATCH).clamp(*BATCHES.start(), *BATCHES.end());
+        let mut batches: Vec<_> = (0..n_batches).map(|_| Vec::new()).collect();
+        groups.into_iter().for_each(|group| batches[self.rng.below(n_batches)].push(group));
+        let gain =
+            batches.into_iter().map(|batch| self.visit(batch, false)).sum::<Result<f64>>()?;
+        self.members = members;
+        self.sort_members();
+        self.run.advance(1);
+        Ok(gain)
+    }
+
+    /// Gives more rows to the clusters, which must all be neighbours of the first.
+    pub(super) fn admit(&mut self, mut members: Vec<Member>) -> Result<()> {
+        self.visit(groups_of(&mut members).collect(), true)?;
+        members.append(&mut self.members);
+        self.members = members;
+        self.sort_members();
+        Ok(())
+    }
+
+    /// Compares a batch of groups with their clusters' neighbours, and then moves rows and means.
+    /// Rows that `are_new` are in no cluster yet.
+    fn visit(&mut self, mut groups: Vec<&mut [Member]>, are_new: bool) -> Result<f64> {
+        let n_rows: usize = groups.iter().map(|group| group.len()).sum();
+        let step = (TASK_ROWS * groups.len() / n_rows.max(1)).max(1);
+        let (inverse_masses, curvature) = (self.inverse_masses(), self.means.curvature());
+        let moves = self.run.try_reduce(
+            groups.chunks_mut(step),
+            Moves::default(),
+            || (self.means.scratch(), Candidates::default(), Vec::new()),
+            |(scratch, candidates, distances), groups| {
+                let mut moves = Moves::default();
+                for group in groups {
+                    let clusters = &self.neighbors[group[0].cluster as usize];
+                    let clusters = &clusters[..clusters.len().min(self.means.n_candidates())];
+                    candidates
+                        .set(clusters.iter().map(|&id| inverse_masses[id as usize]), curvature);
+                    distances.resize(distances.len().max(group.len() * candidates.stride()), 0.0);
+                    self.means.compare(group, clusters, scratch, distances);
+                    let weight: f32 = group.iter().map(|member| member.weight).sum();
+                    let mut may_leave = f64::from((1.0 - LEAST_REMAINDER) * weight);
+                    let rows = group.iter_mut().zip(distances.chunks_exact(candidates.stride()));
+                    dispatch!(simd => for (member, distances) in rows {
+                        let best = candidates.cheapest(simd, distances, member.weight);
+                        let (at, cost) = best.unwrap_or((0, f32::INFINITY));
+                        if are_new {
+                            let at = if cost < distances[0] { at } else { 0 };
+                            member.cluster = clusters[at];
+                            member.distance = distances[at].max(0.0);
+                            moves.transfers.push(member.transfer(NONE, member.cluster));
+                            continue;
+                        }
+                        let other = Choice { cluster: clusters[at], distance: distances[at], cost };
+                        let (cluster, distance) = (clusters[0], distances[0]);
+                        let share = -member.weight * inverse_masses[cluster as usize];
+                        let cost = added_cost(distance, share, curvature);
+                        let choices = [Choice { cluster, distance, cost }, other];
+                        moves.decide(member, choices, self.threshold, &mut may_leave);
+                    });
+                }
+                Ok(moves)
+            },
+            |all, mut moves| {
+                all.transfers.append(&mut moves.transfers);
+                all.gain += moves.gain;
+            },
+        )?;
+        self.transfer(&moves.transfers)?;
+        Ok(moves.gain)
+    }
+
+    /// Offers every other cluster to the `share` of the rows that are farthest from their centres.
+    /// In many dimensions a row's best is often no neighbour of its own. It stops after a small
+    /// first batch if that saves too little for what the rest would cost.
+    pub(super) fn sweep_far(&mut self, share: f64) -> Result<()> {
+        let work = self.k() as f64 * self.means.pair_cost() / 1e6;
+        let (least_gain, inertia) = (FAR_GAIN * work * work, self.inertia());
+        if self.k() <= self.means.n_candidates() || least_gain > 0.05 {
+            return Ok(());
+        }
+        let drawn = self.rng.spread(self.members.len(), 256);
+        let mut distances: Vec<f32> = drawn.map(|at| self.members[at].distance).collect();
+        distances.sort_by(f32::total_cmp);
+        let least = distances[((1.0 - share) * distances.len() as f64) as usize];
+        let mut batches = [(); 1 + *BATCHES.start()].map(|()| Vec::new());
+        for at in (0..self.members.len()).filter(|&at| self.members[at].distance >= least) {
+            let part = self.rng.below(FAR_PARTS);
+            batches[if part == 0 { 0 } else { 1 + part % *BATCHES.start() }].push(at as u32);
+        }
+        let gain = self.visit_far(&batches[0])? * FAR_PARTS as f64;
+        if gain > least_gain.max(super::LEAST_GAIN) * inertia {
+            batches[1..].iter().try_for_each(|batch| self.visit_far(batch).map(drop))?;
+        }
+        self.sort_members();
+        self.run.advance(1);
+        Ok(())
+    }
+
+    fn visit_far(&mut self, positions: &[u32]) -> Result<f64> {
+        let members: Vec<Member> = positions.iter().map(|&at| self.members[at as usize]).collect();
+        let (inverse_masses, curvature) = (self.inverse_masses(), self.means.curvature());
+        let rivals = self.means.rivals(&members, &inverse_masses, self.run)?;
+        let (mut may_leave, mut moves) = (self.may_leave(), Moves::default());
+        for (&at, rival) in positions.iter().zip(rivals) {
+            let member = &mut self.members[at as usize];
+            let choice = |cluster: u32, distance: f32, weight: f32| {
+                let cost =
+                    added_cost(distance, weight * inverse_masses[cluster as usize], curvature);
+                Choice { cluster, distance, cost }
+            };
+            let own = choice(member.cluster, rival.own_distance, -member.weight);
+            let other = choice(rival.cluster, rival.distance, member.weight);
+            moves.decide(
+                member,
+                [own, other],
+                self.threshold,
+                &mut may_leave[own.cluster as usize],
+            );
+        }
+        self.transfer(&moves.transfers)?;
+        Ok(moves.gain)
+    }
+}
+
+/// Narrows a cluster's members to those that a sweep visits.
+fn keep_least_slack(members: &mut &mut [Member], share: f64) {
+    let n_urgent = members.iter().filter(|member| member.slack == 0.0).count();
+    let count = ((share * members.len() as f64) as usize).max(n_urgent).max(LEAST_VISITED);
+    if count + 4 < members.len() {
+        let count = count.next_multiple_of(4);
+        members.select_nth_unstable_by(count, |a, b| a.slack.total_cmp(&b.slack));
+        let rest = members.split_off_mut(count..).unwrap_or_default();
+        rest.iter_mut().for_each(|member| member.slack *= AGING);
+    }
+}
+
+/// A cluster's members, in even parts.
+fn groups_of(members: &mut [Member]) -> impl Iterator<Item = &mut [Member]> {
+    let n_groups = members.len().div_ceil(GROUP_ROWS).max(1);
+    members.chunks_mut(members.len().div_ceil(n_groups).next_multiple_of(4).max(1))
+}
