@@ -7,6 +7,7 @@ use super::data::resolution;
 use super::nearest::nearest_to;
 use super::source::{Draw, Source, Statistics};
 use crate::Result;
+use crate::error::ensure_unchanged;
 use crate::kernel::centers::squared_distance;
 use crate::run::Run;
 
@@ -54,6 +55,7 @@ pub(super) fn lloyd(
     let mut n_iter = usize::from(stop.is_updated).min(stop.max_iter);
     let (mut converged, mut shift) = (is_exact(&statistics, source.is_spherical()), f64::INFINITY);
     while !converged && n_iter < stop.max_iter {
+        ensure_unchanged(statistics.inertia().is_finite())?;
         let mut next = statistics.means.clone();
         let is_refilled = refill(source, &centers, &statistics.weights, &mut next, run)?;
         if source.is_spherical() {
@@ -88,6 +90,7 @@ pub(super) fn lloyd(
             break;
         }
     }
+    ensure_unchanged(statistics.inertia().is_finite())?;
     // scikit-learn, whose rule this tolerance is, also counts the step that finds nothing to move.
     if stop.shift_tol > 0.0 && converged && n_iter < stop.max_iter && shift > least_shift {
         n_iter += 1;

@@ -267,7 +267,5 @@ pub(crate) fn solve(
             best = Some(solution);
         }
     }
-    let best = best.expect("there is at least one start");
-    ensure!(best.inertia().is_finite(), "X changed during the fit");
-    drop_surplus(source, best, run)
+    drop_surplus(source, best.expect("there is at least one start"), run)
 }

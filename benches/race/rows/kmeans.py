@@ -13,6 +13,9 @@ from race.row import OURS, Call, Contender, Row, contender
 
 CHUNK_ROWS = 1024
 INERTIA = cost("inertia a row", lambda job, centers: mean_squared_error(job.X, centers))
+NO_HIGHER = cost(INERTIA.name, INERTIA.score, slack=0)
+# The OpenBLAS inside faiss is too old to recognise recent processors.
+FAISS_BLAS = {"OPENBLAS_CORETYPE": "SkylakeX"} if has_avx512() else {}
 
 
 @contender(OURS)
@@ -53,8 +56,7 @@ def mlpack_lloyd(job: Job) -> Call:
     return Call(run, lambda result: result["centroid"])
 
 
-# The OpenBLAS inside faiss is too old to recognise recent processors.
-@contender("faiss", **({"OPENBLAS_CORETYPE": "SkylakeX"} if has_avx512() else {}))
+@contender("faiss", **FAISS_BLAS)
 def faiss_lloyd(job: Job) -> Call:
     import faiss
 
@@ -101,6 +103,43 @@ def sklearn_defaults(job: Job) -> Call:
 
     model = KMeans(job.k, random_state=0)
     return Call(lambda: model.fit(job.X, sample_weight=job.weights).cluster_centers_)
+
+
+@contender("e-means", **FAISS_BLAS)
+def e_means(job: Job) -> Call:
+    from faiss.contrib.e_means import NumpyEmeans
+
+    return Call(lambda: NumpyEmeans(job.X.shape[1], job.k, nepochs=5).train(job.X)[0])
+
+
+@contender("faiss", **FAISS_BLAS)
+def faiss_defaults(job: Job) -> Call:
+    import faiss
+
+    def run() -> Any:
+        model = faiss.Kmeans(job.X.shape[1], job.k, min_points_per_centroid=1)
+        model.train(job.X)
+        return model.centroids
+
+    return Call(run)
+
+
+@contender("superkmeans")
+def superkmeans_flat(job: Job) -> Call:
+    from superkmeans import SuperKMeans
+
+    def run() -> Any:
+        model = SuperKMeans(
+            job.k,
+            job.X.shape[1],
+            hierarchical=False,
+            sampling_fraction=1.0,
+            max_points_per_cluster=len(job.X),
+            n_threads=allowed_threads(),
+        )
+        return model.train(job.X)
+
+    return Call(run)
 
 
 @contender(OURS)
@@ -203,6 +242,26 @@ def defaults(name: str, draw: Callable[[Source], Array], k: int, target: float) 
     )
 
 
+def as_good(
+    name: str, draw: Callable[[Source], Array], k: int, peer: Contender, target: float
+) -> Row:
+    """The time to an inertia no higher than the peer's."""
+    return Row(
+        f"kmeans/defaults-{name}-k{k}",
+        lambda s: Job(X=draw(s), k=k),
+        our_defaults,
+        [peer],
+        target,
+        NO_HIGHER,
+    )
+
+
+def float16_job(source: Source) -> Job:
+    """Drawn in parts, since a million rows in float64 take 3 GB several times over."""
+    parts = [source.embeddings(100_000, 384, np.float16) for _ in range(10)]
+    return Job(X=np.concatenate(parts), k=4096)
+
+
 def predict(name: str, n: int) -> Row:
     return Row(
         f"kmeans/predict-{name}",
@@ -239,9 +298,18 @@ ROWS = [
     lloyd("embeddings-100kx384", lambda s: s.embeddings(100_000), 1000, 10, WIDE, 3),
     defaults("blobs-300kx16", lambda s: s.blobs(300_000, 16, 50), 50, 2),
     defaults("iris", Source.iris, 3, 5),
+    as_good("glosses", Source.glosses, 2048, e_means, 3),
+    as_good("glosses", Source.glosses, 512, e_means, 2),
+    as_good("clinc", Source.clinc, 150, e_means, 2),
+    as_good("fashion", Source.fashion, 1000, e_means, 2),
+    as_good(
+        "embeddings-500kx128", lambda s: s.embeddings(500_000, 128), 16384, superkmeans_flat, 8
+    ),
     predict("one-row", 1),
     predict("1Mx16", 1_000_000),
     Row("kmeans/online-blobs-2Mx16", online_job, our_online, [sklearn_online], 3, AS_WRITTEN),
     memory("2Mx2", 2_000_000, 2, 300),
     memory("200kx128", 200_000, 128, 100),
+    # Half the size of the input.
+    Row("kmeans/check-memory-float16-1Mx384", float16_job, our_defaults, memory_limit_mb=384),
 ]

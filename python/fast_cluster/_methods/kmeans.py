@@ -55,7 +55,9 @@ class KMeansResult(Model, kind="kmeans"):
         array([[3., 7.]])
         """
         with Runner("transform", n_threads, progress) as runner:
-            return _fast_cluster.kmeans_transform(self._state, self._read_later(self._schema, X), runner)
+            return _fast_cluster.kmeans_transform(
+                self._state, self._read_later(self._schema, X), runner
+            )
 
     def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
         return _fast_cluster.kmeans_predict(self._state, matrix, runner)
@@ -143,14 +145,14 @@ def kmeans(
 
     Parameters
     ----------
-    X : array or table of shape (n, d)
+    X : array or table of shape (n, d). Arrays of 8- or 16-bit numbers are read in place.
     k : the number of clusters. With fewer distinct rows, there are fewer, and a warning.
     init : ``"k-means++"``, ``"random"``, or centres of shape (k, d), whose order clusters follow.
     n_init : how many starts to run; the best is kept. Given centres are run once.
     refine : escape local optima by moving centres. None does unless centres are given.
     max_iter : the most centre updates in the final run of Lloyd's algorithm.
     tol : stop once an update saves less than this share of the inertia; 0 waits until no label
-        changes.
+        changes. After the default search with n k d above 1e9, it must save 100 times this.
     metric : ``"euclidean"``, or ``"cosine"`` for spherical k-means.
     sample_weight : non-negative, of shape (n,). A row of weight 0 is labelled but never a seed.
     standardize : give each column unit variance first.
