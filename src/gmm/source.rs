@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::density::{Density, NEGLIGIBLE};
-use super::kernels::{MomentSums, posterior};
+use super::kernels::{MomentSums, lowest, posterior};
 use crate::kernel::strip::{Line, STRIP};
 use crate::kernel::sums::add;
 use crate::rng::Rng;
@@ -188,8 +188,7 @@ impl MixtureSource for InMemory<'_> {
 
 /// Updates the lowest log density and its row from a strip that starts at row `first`.
 fn keep_least(least: &mut (f64, Option<usize>), densities: &Line, weights: &Line, first: usize) {
-    // This test vectorises, and soon seldom holds.
-    if densities.iter().fold(false, |any, &own| any | (own < least.0)) {
+    if lowest(densities) < least.0 {
         for (row, (&density, &weight)) in (first..).zip(densities.iter().zip(weights.iter())) {
             if density < least.0 && weight > 0.0 {
                 *least = (density, Some(row));

@@ -76,7 +76,7 @@ def climb(call, X, seconds):
     return "refused"
 
 
-def main(n_rows, n_columns, seconds="0.3", *names):
+def main(n_rows, n_columns, seconds="0.2", *names):
     warnings.simplefilter("ignore")
     X = np.random.default_rng(0).random((int(n_rows), int(n_columns)))
     for name in names or CALLS:

@@ -11,7 +11,7 @@ mod tests;
 
 pub(super) use factor::{cholesky_row, dot, inverse_row};
 pub(super) use moments::MomentSums;
-pub(super) use posterior::posterior;
+pub(super) use posterior::{lowest, posterior};
 pub(super) use scores::{
     Peaks, diagonal_scores, full_scores, pack_factor, spherical_scores, whiten,
 };

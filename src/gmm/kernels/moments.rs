@@ -14,6 +14,11 @@ use crate::kernel::{Aligned, dispatch};
 use crate::run::Run;
 use crate::{Result, Rows};
 
+/// A local of this type makes the compiler align the stack frame. The sums spill from the registers,
+/// and an unaligned spill that straddles two pages nearly doubles the kernel's time.
+#[repr(align(64))]
+struct AlignedStack(#[expect(dead_code)] u8);
+
 /// Sums over rows for each component, in the layout of [`Sums`], and the rows still to be added.
 pub(crate) struct MomentSums<'a> {
     x: &'a Rows<'a>,
@@ -71,6 +76,7 @@ impl<'a> MomentSums<'a> {
         // Each row has weight in some component, so counting may be known not to pay.
         let is_all_dense = dense_from <= STRIP / weights.len();
         dispatch!(simd => for (c, (line, list)) in weights.iter().zip(&mut self.lists).enumerate() {
+            std::hint::black_box(&mut AlignedStack(0));
             let mask = if is_all_dense { u128::MAX } else { positive(simd, line, len) };
             if mask.count_ones() as usize >= dense_from {
                 let sums = &mut Sums {

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 
 use crate::kernel::dispatch;
 use crate::kernel::exp::{each, exp, ln};
-use crate::kernel::strip::{Line, load_group, padded, store_group};
+use crate::kernel::strip::{Line, STRIP, load_group, padded, store_group};
 
 /// Replaces each score by the row's weight times the component's probability, and writes the rows'
 /// log densities. Scores more than `-floor` below a row's best count for nothing. Returns the
@@ -62,4 +62,18 @@ pub(crate) fn posterior(
     }
     // The exponential is one long chain, which only four vectors at once can hide.
     dispatch!(simd => kernel::<_, 4>(simd, scores, len, weights, floor, densities))
+}
+
+/// The lowest value of a line.
+pub(crate) fn lowest(line: &Line) -> f64 {
+    #[inline(always)]
+    fn kernel<S: Simd>(simd: S, line: &Line) -> f64 {
+        let mut least = load_group::<S, 4>(simd, line, 0);
+        for group in 1..STRIP / (4 * S::f64s::LEN) {
+            let values = load_group::<S, 4>(simd, line, group * 4 * S::f64s::LEN);
+            least = each!(least, v => least[v].min(values[v]));
+        }
+        least[0].min(least[1]).min(least[2].min(least[3])).reduce_min()
+    }
+    dispatch!(simd => kernel(simd, line))
 }

@@ -37,6 +37,7 @@ fn posteriors_match_scalar_loops() {
     each_case(|case| {
         let ((n, _, k), squares, weights) = (case.shape, case.measure(), case.weights.clone());
         let total = |row: usize| sum(k, |c| squares[c][row].exp());
+        assert_eq!(lowest(&squares[0]), squares[0].iter().copied().fold(f64::INFINITY, f64::min));
         let likelihood = posterior(&mut case.out, n, &weights, -700.0, &mut Line::default());
         case.assert_lines(|row, c| weights[row] * squares[c][row].exp() / total(row));
         assert_close(likelihood, sum(n, |row| weights[row] * total(row).ln()));
