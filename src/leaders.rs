@@ -104,7 +104,8 @@ fn fit(x: Input, radius: f64, options: &LeadersOptions) -> Result<Leaders> {
     } else {
         let space = dataset.space(run)?;
         let index = Index::among(&*space, Workload::Radius(reach), run)?;
-        on_index(&index, index.largest_key_within(reach), by_density, run)?
+        let last = dataset.nearly_empty_rows(None, run)?;
+        on_index(&index, index.largest_key_within(reach), (by_density, &last), run)?
     };
     let model = DbscanModel {
         // DBSCAN's radius is positive, and no distance lies between 0 and this one.
@@ -135,16 +136,20 @@ fn on_graph(graph: &CsrGraph, by_density: bool) -> (Vec<i32>, Vec<u32>) {
     (labels, leaders)
 }
 
+/// The rows in `last` take their turns after all others.
 fn on_index(
     index: &Index,
     limit: f64,
-    by_density: bool,
+    (by_density, last): (bool, &[u32]),
     run: &Run,
 ) -> Result<(Vec<i32>, Vec<u32>)> {
     let ids = index.row_ids();
     let counts = if by_density { count_neighbors(index, limit, run)? } else { Vec::new() };
     let mut turns = all(ids.len());
-    let rank = |&at: &u32| (counts.get(at as usize).map(|count| !count), ids[at as usize]);
+    let rank = |&at: &u32| {
+        let row = ids[at as usize];
+        (last.binary_search(&row).is_ok(), counts.get(at as usize).map(|count| !count), row)
+    };
     run.sort_by(&mut turns, |a, b| rank(a).cmp(&rank(b)))?;
     let (mut labels, mut leaders) = (vec![NOISE; ids.len()], Vec::new());
     let (mut free, mut waiting, mut size) = (Free::all(ids.len()), &turns[..], STRIP / 4);

@@ -64,6 +64,13 @@ def test_a_crowd_after_many_lone_rows():
     assert fit.sizes[-1] == 20_000
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_nearly_empty_row_does_not_lead_what_it_barely_knows(order):
+    X = np.array([[0, np.nan, np.nan, np.nan], [0, 0, 0, 0], [0, 9, 9, 9]])
+    fit = fc.leaders(X, 0.1, order=order, metric="gower")
+    assert (fit.leaders.tolist(), fit.labels.tolist()) == ([1, 2], [0, 0, 1])
+
+
 def test_new_rows_and_saving(tmp_path):
     fc.leaders([0, 3, 1], 2).save(tmp_path / "model.fc")
     assert fc.load(tmp_path / "model.fc").predict([1.9, 2.5, 6]).tolist() == [0, 1, -1]
