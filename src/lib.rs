@@ -16,6 +16,7 @@
 //! Calls run on the current rayon pool and give the same bits at any thread count. A [`Control`]
 //! cancels them and follows their progress. Bad input is an [`Error`], never a panic.
 
+mod affinity;
 mod birch;
 mod bits;
 mod data;
@@ -35,6 +36,7 @@ mod kmedoids;
 mod knn_graph;
 mod labels;
 mod leaders;
+mod leiden;
 pub mod memory;
 mod metric;
 mod neighbors;
@@ -47,8 +49,10 @@ mod run;
 mod scaling;
 mod scores;
 mod soft;
+mod spectral;
 mod weights;
 
+pub use affinity::{GraphModel, GraphOptions};
 pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};
 pub use data::{Input, NarrowRows, SparseRows};
 pub use dbscan::{Dbscan, DbscanModel, DbscanOptions, dbscan};
@@ -75,6 +79,7 @@ pub use kmedoids::{KMedoids, KMedoidsInit, KMedoidsModel, KMedoidsOptions, kmedo
 pub use knn_graph::{Graph, KnnGraphOptions, knn_graph};
 pub use labels::NOISE;
 pub use leaders::{LeaderOrder, Leaders, LeadersOptions, leaders};
+pub use leiden::{Leiden, LeidenOptions, leiden};
 pub use metric::{ColumnType, Exemplars, Gower, Metric};
 pub use ndarray;
 pub use neighbors::PredictCache;
@@ -85,3 +90,4 @@ pub use scores::{
     DistanceOptions, SilhouetteOptions, condensed_distances, distances, distances_between,
     silhouette, silhouette_samples,
 };
+pub use spectral::{Spectral, SpectralOptions, spectral};

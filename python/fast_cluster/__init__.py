@@ -14,6 +14,7 @@ from ._methods.dbscan import DbscanResult, dbscan
 from ._methods.divisive import DianaResult, MonotheticResult, diana, monothetic
 from ._methods.fuzzy import FuzzyResult, fuzzy_cmeans
 from ._methods.gmm import GmmResult, gmm
+from ._methods.graph import LeidenResult, SpectralResult, leiden, spectral
 from ._methods.hdbscan import HdbscanResult, hdbscan, k_distances, scan_eps
 from ._methods.hierarchy import linkage
 from ._methods.kmeans import KMeansResult, OnlineKMeans, kmeans
@@ -48,10 +49,12 @@ __all__ = [
     "KMeansResult",
     "KMedoidsResult",
     "LeadersResult",
+    "LeidenResult",
     "Model",
     "MonotheticResult",
     "OnlineKMeans",
     "Result",
+    "SpectralResult",
     "Table",
     "__version__",
     "birch",
@@ -68,10 +71,12 @@ __all__ = [
     "kmedoids",
     "knn_graph",
     "leaders",
+    "leiden",
     "linkage",
     "load",
     "monothetic",
     "scan_eps",
     "silhouette",
     "silhouette_samples",
+    "spectral",
 ]

@@ -24,6 +24,18 @@ def dbscan(
     standardize: bool,
     runner: Runner,
 ) -> State: ...
+def leiden(
+    x: AnyMatrix,
+    k: int | None,
+    resolution: float | None,
+    graph: tuple[int, MetricSpec, bool, bool],
+    seed: int,
+    runner: Runner,
+) -> State: ...
+def spectral(
+    x: AnyMatrix, k: int, graph: tuple[int, MetricSpec, bool, bool], seed: int, runner: Runner
+) -> State: ...
+def graph_predict(state: State, x: AnyMatrix, runner: Runner, cache: PredictCache) -> Labels: ...
 def dbscan_predict(
     state: State, x: AnyMatrix, runner: Runner, cache: PredictCache | None = None
 ) -> Labels: ...

@@ -150,6 +150,39 @@ impl CsrGraph {
         neighbors.iter().copied().zip(weights.iter().copied())
     }
 
+    /// Where each row's edges start, and then where the last row's end.
+    pub(crate) fn starts(&self) -> &[usize] {
+        &self.starts
+    }
+
+    /// The largest of weights that are not negative.
+    pub(crate) fn heaviest(&self) -> f64 {
+        crate::kernel::largest_magnitude(&self.weights)
+    }
+
+    /// Replaces each weight by a function of both ends and itself, which must be symmetric.
+    pub(crate) fn reweigh(
+        &mut self,
+        weigh: impl Fn(usize, u32, f64) -> f64 + Sync,
+        run: &Run,
+    ) -> Result<()> {
+        let (starts, mut rest) = (&self.starts, &mut self.weights[..]);
+        let tasks = blocks(starts.len() - 1, TASK).map(|rows| {
+            let weights = rest.split_off_mut(..starts[rows.end] - starts[rows.start]);
+            (rows, weights.expect("the starts fit the weights"))
+        });
+        run.for_each(tasks, |(rows, weights)| {
+            let mut weights = weights.iter_mut();
+            for row in rows {
+                for (&other, weight) in
+                    self.neighbors[starts[row]..starts[row + 1]].iter().zip(&mut weights)
+                {
+                    *weight = weigh(row, other, *weight);
+                }
+            }
+        })
+    }
+
     /// The connected components, numbered by their first row.
     pub(crate) fn components(&self, run: &Run) -> Result<Cut> {
         let sets = UnionFind::new(self.n_rows());
@@ -159,12 +192,8 @@ impl CsrGraph {
                 lower.for_each(|&other| _ = sets.union(row as u32, other));
             }
         })?;
-        let (mut labels, mut n_clusters) = (Vec::with_capacity(self.n_rows()), 0);
-        for row in 0..self.n_rows() {
-            let root = sets.find(row as u32) as usize;
-            labels.push(if root == row { n_clusters as i32 } else { labels[root] });
-            n_clusters += usize::from(root == row);
-        }
+        let (numbers, n_clusters) = sets.numbered();
+        let labels = numbers.into_iter().map(|number| number as i32).collect();
         Ok(Cut { labels, n_clusters })
     }
 }

@@ -52,6 +52,17 @@ impl UnionFind {
         }
     }
 
+    /// Each member's set, numbered by its lowest member, and the number of sets.
+    pub(crate) fn numbered(&self) -> (Vec<u32>, usize) {
+        let (mut numbers, mut count) = (Vec::with_capacity(self.len()), 0);
+        for member in 0..self.len() {
+            let root = self.find(member as u32) as usize;
+            numbers.push(if root == member { count as u32 } else { numbers[root] });
+            count += usize::from(root == member);
+        }
+        (numbers, count)
+    }
+
     /// Puts a member that is still alone, and that no other thread touches, under a lower one.
     #[inline(always)]
     pub(crate) fn attach(&self, member: u32, parent: u32) {

@@ -11,6 +11,7 @@ mod distributed;
 mod divisive;
 mod fuzzy;
 mod gmm;
+mod graph_methods;
 mod hdbscan;
 mod hierarchy;
 mod input;
@@ -65,6 +66,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     divisive::register(module)?;
     fuzzy::register(module)?;
     gmm::register(module)?;
+    graph_methods::register(module)?;
     hdbscan::register(module)?;
     hierarchy::register(module)?;
     kmeans::register(module)?;

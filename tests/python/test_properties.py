@@ -26,6 +26,8 @@ FAMILIES = {
     "fuzzy_cmeans": (fc.fuzzy_cmeans, {"k": 4}),
     "gmm": (fc.gmm, {"k": 4}),
     "kmedoids": (fc.kmedoids, {"k": 4}),
+    "leiden": (fc.leiden, {}),
+    "spectral": (fc.spectral, {"k": 4}),
     "diana": (fc.diana, {}),
     "birch": (fc.birch, {"k": 4, "max_subclusters": 60}),
     **{method: (fc.linkage, {"method": method}) for method in METHODS},
@@ -58,7 +60,11 @@ def assert_same_bits(a, b):
 @each_family
 @pytest.mark.parametrize("d", [2, 9, 40])
 def test_the_same_bits_at_any_thread_count(name, d):
-    X = rows(30_000 if "k" in FAMILIES[name][1] and name != "kmedoids" else 2500, d, seed=d)
+    X = rows(
+        30_000 if "k" in FAMILIES[name][1] and name not in ("kmedoids", "spectral") else 2500,
+        d,
+        seed=d,
+    )
     first = fit(name, X, n_threads=1)
     for n_threads in 2, 5:
         assert_same_bits(fit(name, X, n_threads=n_threads), first)

@@ -51,6 +51,8 @@ fn pairwise_methods(x: ArrayView2<f64>) {
     assert_stops("hdbscan", &|| hdbscan(x, 5, &Default::default()).map(drop));
     assert_stops("k_distances", &|| k_distances(x, 5, &Default::default()).map(drop));
     assert_stops("knn_graph", &|| knn_graph(x, 5, &Default::default()).map(drop));
+    assert_stops("leiden", &|| leiden(x, &Default::default()).map(drop));
+    assert_stops("spectral", &|| spectral(x, 12, &Default::default()).map(drop));
     assert_stops("silhouette", &|| silhouette(x, &labels, &Default::default()).map(drop));
     for method in [
         LinkageMethod::Single,

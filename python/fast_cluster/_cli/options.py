@@ -19,6 +19,8 @@ METHODS = {
     "dbscan": ("dbscan", "dense clusters of any shape, and noise"),
     "hdbscan": ("hdbscan", "clusters of any shape and density, and noise"),
     "leaders": ("leaders", "near-duplicates: all rows within a radius of a leading one"),
+    "leiden": ("leiden", "communities of the neighbour graph, such as topics"),
+    "spectral": ("spectral", "k weakly joined parts of the neighbour graph"),
     "linkage": ("linkage", "a hierarchy built by merging, then cut"),
     "diana": ("diana", "a hierarchy built by splitting, then cut"),
     "monothetic": ("monothetic", "clusters defined by rules on two-valued columns"),

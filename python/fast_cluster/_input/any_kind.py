@@ -1,7 +1,7 @@
 """Reading for the methods that take more than dense floats: sparse, narrow and graph input."""
 
 from types import EllipsisType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +67,8 @@ def read_any(
 
 def read_later(schema: Schema, X: Data, name: str = "X", *, narrow: bool = False) -> AnyMatrix:
     """As :meth:`Schema.read`, for a model that takes what :func:`read_any` gives."""
+    if hasattr(X, "_as_sparse") and schema.metric == "precomputed":
+        return cast(Sparse, X._as_sparse())
     is_coded = any(encoding.unit != "numbers" for encoding in schema.encodings or ())
     is_plain = not is_coded and schema.origins is None and schema.longitude != 0
     if narrow and is_plain and _is_narrow(X):

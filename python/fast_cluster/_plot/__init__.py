@@ -7,7 +7,8 @@ with needs_extra("plot", "plotting"):
 
 from .canvas import detached_axes, write
 from .curve import choice
+from .graph import graph
 from .points import clusters
 from .tree import dendrogram
 
-__all__ = ["choice", "clusters", "dendrogram", "detached_axes", "write"]
+__all__ = ["choice", "clusters", "dendrogram", "detached_axes", "graph", "write"]

@@ -31,7 +31,10 @@ _STANDARD_DEVIATIONS = 2
 def clusters(
     labels: Labels, k: int, state: State, schema: Schema, X: Data, ax: Axes | None
 ) -> Axes:
-    view = view_of(len(labels), state, schema, X)
+    return draw(labels, k, state, view_of(len(labels), state, schema, X), ax)
+
+
+def draw(labels: Labels, k: int, state: State, view: View, ax: Axes | None) -> Axes:
     ax = axes_or_new(ax)
     noise = np.count_nonzero(labels < 0)
     title = f"{len(labels):,} rows in {k:,} cluster{'s' * (k != 1)}"

@@ -23,8 +23,10 @@ def check_result(result: Result) -> None:
         _check_labels(result)
     if isinstance(result, Dendrogram):
         result.cut(k=1)
-    if isinstance(result, Graph):
-        result._check()
+    if isinstance(graph := getattr(result, "graph", result), Graph):
+        graph._check()
+        if isinstance(result, Clustering) and len(graph) != len(result):
+            raise ValueError("its graph has other rows than its labels")
     # A tree is built from the state when it is asked for, which would be too late to refuse it.
     if isinstance(vars(type(result)).get("tree"), property):
         repr(getattr(result, "tree"))  # noqa: B009
