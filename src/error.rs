@@ -107,6 +107,7 @@ macro_rules! ensure_row {
 }
 
 /// Fails unless a rule holds that only another thread's write to checked input can break.
+#[inline(always)]
 pub(crate) fn ensure_unchanged(holds: bool) -> Result<()> {
     ensure!(holds, "X changed while it was being read");
     Ok(())

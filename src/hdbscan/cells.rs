@@ -5,12 +5,13 @@
 //! spread evenly. Peaks of mass that chance could explain are levelled, by their persistence
 //! (Chazal, Guibas, Oudot and Skraba, 2013).
 
-use super::resolution::is_within;
+use super::repeats::Hierarchy;
+use super::resolution::{Resolution, is_within};
 use crate::graph::{CsrGraph, Distances, Edge, UnionFind, minimum_tree};
-use crate::metric::{Subset, all};
+use crate::metric::{Space, Subset, all, measure};
 use crate::neighbors::knn_lists;
 use crate::run::Run;
-use crate::{Result, memory};
+use crate::{Metric, Points, Result, memory};
 
 /// Where a cell touches this many, the step is one level: some columns are far finer than it.
 const MOST_TOUCHING: usize = 32;
@@ -18,80 +19,110 @@ const MOST_TOUCHING: usize = 32;
 /// standard deviation of a half.
 const SIGNIFICANT: f64 = 2.5;
 
-/// The spanning tree `edges`, with its levels up to `step` made anew. `firsts` gives each row the
-/// first that equals it.
-pub(super) fn within_step(
-    (distances, n_columns): (&Distances, usize),
-    edges: &[Edge],
-    firsts: &[u32],
-    (step, min_pts): (f64, usize),
-    run: &Run,
-) -> Result<Vec<Edge>> {
-    memory::require(96.0 * firsts.len() as f64, "hdbscan")?;
-    let (inner, outer) = edges.split_at(edges.partition_point(|edge| is_within(edge.length, step)));
-    let mut rows = all(firsts.len());
-    rows.retain(|&row| firsts[row as usize] == row);
-    let Some(touching) = touching(distances, &rows, step, run)? else {
+impl Hierarchy<'_> {
+    /// The spanning tree, with its levels up to one step made anew. `firsts` gives each row the first
+    /// that equals it.
+    pub(super) fn within_step(
+        &self,
+        resolution: &Resolution,
+        firsts: &[u32],
+        run: &Run,
+    ) -> Result<Vec<Edge>> {
+        let (&Self { dataset, edges, min_pts, .. }, step) = (self, resolution.step);
+        memory::require(96.0 * firsts.len() as f64, "hdbscan")?;
+        let (inner, outer) =
+            edges.split_at(edges.partition_point(|edge| is_within(edge.length, step)));
+        let mut rows = all(firsts.len());
+        rows.retain(|&row| firsts[row as usize] == row);
+        let Some(touching) = self.touching(&rows, resolution, run)? else {
+            let inner = inner.iter().map(|&edge| Edge { length: step, ..edge });
+            return Ok(inner.chain(outer.iter().copied()).collect());
+        };
+        let mut counts = vec![0; firsts.len()];
+        firsts.iter().for_each(|&first| counts[first as usize] += 1);
+        let count = |cell: usize| counts[rows[cell] as usize];
+        let mass = |cell| {
+            touching.row(cell).0.iter().fold(count(cell), |sum, &other| sum + count(other as usize))
+        };
+        let masses =
+            level_peaks(&touching, &(0..rows.len()).map(mass).collect::<Vec<_>>(), min_pts);
+        let most = (0..rows.len()).map(|cell| touching.row(cell).0.len()).max().unwrap_or(0);
+        let dims = (most / 2).clamp(1, dataset.input.n_columns()) as f64;
+        // At each cell's first row. Lighter cells are not core within a step.
+        let mut levels = vec![f64::INFINITY; firsts.len()];
+        for (&row, mass) in rows.iter().zip(masses).filter(|cell| cell.1 >= min_pts) {
+            levels[row as usize] = step * (min_pts as f64 / mass as f64).powf(1.0 / dims);
+        }
+        let copies = firsts.iter().zip(0..).map(|(&first, row)| (first, row));
+        let pairs = (0..rows.len()).flat_map(|cell| {
+            let (rows, lower) = (&rows, touching.row(cell).0.iter());
+            lower
+                .take_while(move |&&other| (other as usize) < cell)
+                .map(move |&other| (rows[other as usize], rows[cell]))
+        });
+        let level = |row: u32| levels[firsts[row as usize] as usize];
+        let anew = copies.chain(pairs).map(|(a, b)| Edge { a, b, length: level(a).max(level(b)) });
         let inner = inner.iter().map(|&edge| Edge { length: step, ..edge });
-        return Ok(inner.chain(outer.iter().copied()).collect());
-    };
-    let mut counts = vec![0; firsts.len()];
-    firsts.iter().for_each(|&first| counts[first as usize] += 1);
-    let count = |cell: usize| counts[rows[cell] as usize];
-    let mass = |cell| {
-        touching.row(cell).0.iter().fold(count(cell), |sum, &other| sum + count(other as usize))
-    };
-    let masses = level_peaks(&touching, &(0..rows.len()).map(mass).collect::<Vec<_>>());
-    let most = (0..rows.len()).map(|cell| touching.row(cell).0.len()).max().unwrap_or(0);
-    let dims = (most / 2).clamp(1, n_columns) as f64;
-    // At each cell's first row. Lighter cells are not core within a step.
-    let mut levels = vec![f64::INFINITY; firsts.len()];
-    for (&row, mass) in rows.iter().zip(masses).filter(|cell| cell.1 >= min_pts) {
-        levels[row as usize] = step * (min_pts as f64 / mass as f64).powf(1.0 / dims);
+        let edges =
+            anew.filter(|edge| edge.length <= step).chain(inner).chain(outer.iter().copied());
+        minimum_tree(firsts.len(), edges.collect(), run)
     }
-    let copies = firsts.iter().zip(0..).map(|(&first, row)| (first, row));
-    let pairs = (0..rows.len()).flat_map(|cell| {
-        let (rows, lower) = (&rows, touching.row(cell).0.iter());
-        lower
-            .take_while(move |&&other| (other as usize) < cell)
-            .map(move |&other| (rows[other as usize], rows[cell]))
-    });
-    let level = |row: u32| levels[firsts[row as usize] as usize];
-    let anew = copies.chain(pairs).map(|(a, b)| Edge { a, b, length: level(a).max(level(b)) });
-    let inner = inner.iter().map(|&edge| Edge { length: step, ..edge });
-    let edges = anew.filter(|edge| edge.length <= step).chain(inner).chain(outer.iter().copied());
-    minimum_tree(firsts.len(), edges.collect(), run)
-}
 
-/// The graph of the cells of some ascending rows, unless a cell touches too many.
-fn touching(distances: &Distances, rows: &[u32], step: f64, run: &Run) -> Result<Option<CsrGraph>> {
-    let is_touching = |arc: &(u32, f64)| is_within(arc.1, step);
-    let graph = match distances {
-        _ if rows.len() == 1 => return Ok(None),
-        Distances::Known(graph) => {
-            let cell = |(row, to)| Some((rows.binary_search(&row).ok()? as u32, to));
-            let arcs =
-                |at: usize| graph.edges(rows[at] as usize).filter(is_touching).filter_map(cell);
-            CsrGraph::of_distances(rows.len(), arcs, run)?
-        }
-        Distances::All(space) => {
-            let k = MOST_TOUCHING.min(rows.len() - 1);
-            let (cells, lengths) = match space.geometry() {
-                Some(geometry) => knn_lists(&geometry.among(rows, run)?, k, run)?,
-                None => knn_lists(&Subset { space: &**space, rows }, k, run)?,
-            };
+    /// The graph of the cells of some ascending rows, unless a cell touches too many.
+    fn touching(
+        &self,
+        rows: &[u32],
+        resolution: &Resolution,
+        run: &Run,
+    ) -> Result<Option<CsrGraph>> {
+        let (step, k) = (resolution.step, MOST_TOUCHING.min(rows.len() - 1));
+        let within = |space: &dyn Space, step: f64| {
+            let (cells, lengths) = knn_lists(space, k, run)?;
             let arcs = |at: usize| {
-                (at * k..(at + 1) * k).map(|at| (cells[at], lengths[at])).filter(is_touching)
+                (at * k..(at + 1) * k)
+                    .map(|at| (cells[at], lengths[at]))
+                    .filter(|arc| is_within(arc.1, step))
             };
-            CsrGraph::of_distances(rows.len(), arcs, run)?
-        }
-    };
-    let is_sparse = (0..rows.len()).all(|cell| graph.row(cell).0.len() < MOST_TOUCHING);
-    Ok(is_sparse.then_some(graph))
+            CsrGraph::of_distances(rows.len(), arcs, run)
+        };
+        let graph = match (self.distances, &resolution.of_columns) {
+            _ if k == 0 => return Ok(None),
+            (Distances::Known(graph), _) => {
+                let cell = |(row, to)| {
+                    Some((
+                        rows.binary_search(&row).ok().filter(|_| is_within(to, step))? as u32,
+                        to,
+                    ))
+                };
+                CsrGraph::of_distances(
+                    rows.len(),
+                    |at| graph.edges(rows[at] as usize).filter_map(cell),
+                    run,
+                )?
+            }
+            (Distances::All(_), Some(steps)) => {
+                memory::require(8.0 * rows.len() as f64 * steps.len() as f64, "hdbscan")?;
+                let mut values = vec![0.0; rows.len() * steps.len()];
+                self.dataset.input.select(rows, run)?.read(0..rows.len(), &mut values);
+                values
+                    .iter_mut()
+                    .zip(steps.iter().cycle())
+                    .for_each(|(value, step)| *value /= step);
+                let in_steps = Points::new(values, rows.len(), steps.len()).into();
+                within(&*measure(in_steps, None, &Metric::Euclidean, run)?, 1.0)?
+            }
+            (Distances::All(space), None) => match space.geometry() {
+                Some(geometry) => within(&geometry.among(rows, run)?, step)?,
+                None => within(&Subset { space: &**space, rows }, step)?,
+            },
+        };
+        let is_sparse = (0..rows.len()).all(|cell| graph.row(cell).0.len() < MOST_TOUCHING);
+        Ok(is_sparse.then_some(graph))
+    }
 }
 
-/// The masses, with each insignificant peak cut down to its saddle.
-fn level_peaks(touching: &CsrGraph, masses: &[usize]) -> Vec<usize> {
+/// The masses, with each insignificant peak cut down to its saddle. An island's saddle is `least`.
+fn level_peaks(touching: &CsrGraph, masses: &[usize], least: usize) -> Vec<usize> {
     // Cells go by rank, the heaviest first, so that a component's root is its peak.
     let (mut cells, mut ranks) = (all(masses.len()), vec![0; masses.len()]);
     cells.sort_by_key(|&cell| std::cmp::Reverse(masses[cell as usize]));
@@ -101,6 +132,8 @@ fn level_peaks(touching: &CsrGraph, masses: &[usize]) -> Vec<usize> {
         let others = touching.row(cells[rank as usize] as usize).0.iter();
         others.map(|&other| ranks[other as usize]).filter(move |&other| other < rank)
     };
+    let is_chance =
+        |peak, saddle: usize| (mass(peak) as f64).sqrt() < (saddle as f64).sqrt() + SIGNIFICANT;
     let (sets, in_order) = (UnionFind::new(cells.len()), all(cells.len()));
     // For each peak, the mass that it is cut to, and the higher peak whose cut it shares.
     let mut cuts: Vec<(usize, u32)> = in_order.iter().map(|&rank| (mass(rank), rank)).collect();
@@ -111,7 +144,7 @@ fn level_peaks(touching: &CsrGraph, masses: &[usize]) -> Vec<usize> {
         alike.iter().for_each(|&rank| heavier(rank).for_each(|other| _ = sets.union(rank, other)));
         for peak in peaks {
             let elder = sets.find(peak);
-            if elder != peak && (mass(peak) as f64).sqrt() < (saddle as f64).sqrt() + SIGNIFICANT {
+            if elder != peak && is_chance(peak, saddle) {
                 cuts[peak as usize] = (saddle, elder);
                 // Of two equal peaks neither is spared, lest the order of the rows decide.
                 if mass(peak) == mass(elder) {
@@ -121,6 +154,9 @@ fn level_peaks(touching: &CsrGraph, masses: &[usize]) -> Vec<usize> {
         }
     }
     for rank in 0..cuts.len() {
+        if sets.find(rank as u32) == rank as u32 && is_chance(rank as u32, least) {
+            cuts[rank].0 = cuts[rank].0.min(least);
+        }
         cuts[rank].0 = cuts[rank].0.min(cuts[cuts[rank].1 as usize].0);
     }
     ranks.iter().map(|&rank| cuts[rank as usize].0).collect()

@@ -101,6 +101,9 @@ impl CondensedTree {
         let (n_rows, merges) = (tree.n_rows(), tree.merges());
         let is_large = |size: u32| size as usize >= min_size;
         let step = repeats.map_or(0.0, |repeats| repeats.step);
+        // Without a grid, the rows around a set of equal ones owe their core distances to it.
+        let least_evidence =
+            LEAST_EVIDENCE.max(if step > 0.0 { 0 } else { (min_size / 2).min(8) as u32 });
         let level = |at: usize| merges[at].height;
         let weight = |at: usize| repeats.map_or(merges[at].size, |repeats| repeats.n_distinct[at]);
         // For each merge, the number and summed weight of the large parts left without its level.
@@ -142,7 +145,7 @@ impl CondensedTree {
                     }
                     let (n_parts, n_kept) = parts[at];
                     let n_lost = if n_parts == 1 { weight(at) - n_kept } else { weight(at) };
-                    let is_evidence = repeats.is_none() || weight(at) >= LEAST_EVIDENCE;
+                    let is_evidence = repeats.is_none() || weight(at) >= least_evidence;
                     let cluster = &mut clusters[descent.cluster as usize];
                     cluster.lose(n_lost, level(at), is_evidence);
                     cluster.spans_grid |= step > 0.0 && level(at) <= step && is_evidence;

@@ -5,7 +5,6 @@
 //! rows count once towards stability. Sets of equal rows are then clusters of their own, unless
 //! they lie within a cluster of different rows.
 
-use super::cells::within_step;
 use super::condensed::{Cluster, CondensedTree};
 use super::resolution::{is_within, resolution};
 use crate::graph::{Distances, Edge};
@@ -20,6 +19,8 @@ pub(super) const LEAST_EVIDENCE: u32 = 3;
 const MANY_COPIES: usize = 3;
 /// A cluster of so many sets of equal rows is no accident, even without a wide gap around it.
 const MANY_SETS: u32 = 50;
+/// With fewer, the gap around it must exceed its reach by this over their number.
+const GAP_BY_SETS: f64 = 30.0;
 
 pub(super) struct Repeats<'a> {
     /// The step of rounded data, or 0.
@@ -46,7 +47,8 @@ impl Hierarchy<'_> {
         run: &Run,
     ) -> Result<Option<CondensedTree>> {
         let Self { dataset, distances, .. } = *self;
-        let step = resolution(dataset, plain, run)?;
+        let resolution = resolution(dataset, plain, run)?;
+        let step = resolution.step;
         let are_repeated = plain.clusters.iter().skip(1).any(|cluster| cluster.death == 0.0)
             || distances.space().map_or(Ok(false), |space| has_many_copies(space, run))?;
         if step == 0.0 && !are_repeated {
@@ -57,8 +59,7 @@ impl Hierarchy<'_> {
             CondensedTree::new(tree, plain.min_size, Some(&Repeats { step, n_distinct }), run)
         };
         if step > 0.0 {
-            let rows = (distances, dataset.input.n_columns());
-            let edges = within_step(rows, self.edges, &firsts, (step, self.min_pts), run)?;
+            let edges = self.within_step(&resolution, &firsts, run)?;
             let tree = Dendrogram::from_edges(firsts.len(), &edges, run)?;
             let n_distinct = count_distinct(&tree, &firsts);
             let rounded = condense(&tree, step, &n_distinct)?;
@@ -185,7 +186,8 @@ impl CondensedTree {
             let beats_sets = stability >= f64::from(n_sets) / cluster.birth
                 && (2 * n_sets <= cluster.n_distinct
                     || cluster.n_distinct >= MANY_SETS
-                    || cluster.birth >= 2.0 * cluster.reach);
+                    || (cluster.birth / cluster.reach - 1.0) * f64::from(cluster.n_distinct)
+                        >= GAP_BY_SETS);
             wins[at] =
                 cluster.is_leaf || (!self.is_inflated(cluster) && stability >= below && beats_sets);
             subtrees[at] =

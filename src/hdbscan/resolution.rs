@@ -5,7 +5,7 @@
 //! equal groups at regular distances stay apart.
 
 use super::condensed::{Cluster, CondensedTree};
-use crate::metric::{Dataset, EARTH_RADIUS_KM, Finish, Formula, Transform};
+use crate::metric::{Dataset, EARTH_RADIUS_KM, Finish, Formula, Transform, all};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::weights::weight_of;
@@ -18,14 +18,27 @@ const ROWS_PER_VALUE: usize = 4;
 /// How much the steps of one grid may differ, as those of float32 coordinates do.
 const STEP_TOLERANCE: f64 = 0.1;
 
-/// The longest distance of one step, if some of `plain`'s clusters split at no more; otherwise 0.
-pub(super) fn resolution(dataset: &Dataset, plain: &CondensedTree, run: &Run) -> Result<f64> {
+#[derive(Default)]
+pub(super) struct Resolution {
+    /// The longest distance of one step, or 0.
+    pub(super) step: f64,
+    /// Each column's step in its own units, if all are rounded and have no gaps.
+    pub(super) of_columns: Option<Vec<f64>>,
+}
+
+/// How the rows were rounded, if some of `plain`'s clusters split within a step.
+pub(super) fn resolution(
+    dataset: &Dataset,
+    plain: &CondensedTree,
+    run: &Run,
+) -> Result<Resolution> {
     let lowest = plain.clusters.iter().map(|cluster| cluster.birth).fold(f64::INFINITY, f64::min);
     if lowest == f64::INFINITY {
-        return Ok(0.0);
+        return Ok(Resolution::default());
     }
-    let step = of_columns(dataset, lowest, run)?.max(of_copies(plain, lowest));
-    Ok(if is_within(lowest, step) { step } else { 0.0 })
+    let mut found = of_columns(dataset, lowest, run)?;
+    found.step = found.step.max(of_copies(plain, lowest));
+    Ok(if is_within(lowest, found.step) { found } else { Resolution::default() })
 }
 
 /// Whether a level is at most one step. Rows one step apart in a rounded column also differ a
@@ -69,14 +82,17 @@ fn slopes<'d>(dataset: &'d Dataset) -> Option<Box<dyn Fn(usize) -> f64 + 'd>> {
     }
 }
 
-/// The longest step of a rounded column. A sample rules out most columns.
-fn of_columns(dataset: &Dataset, lowest: f64, run: &Run) -> Result<f64> {
-    let Some(slope) = slopes(dataset) else { return Ok(0.0) };
+/// The steps of rounded columns. A sample rules out most columns.
+fn of_columns(dataset: &Dataset, lowest: f64, run: &Run) -> Result<Resolution> {
+    let Some(slope) = slopes(dataset) else { return Ok(Resolution::default()) };
     let (input, n_rows) = (&dataset.input, dataset.len());
     // A rounded column shows about 24 equal pairs or more in a sample of this size.
-    let (mut rng, mut sample) = (Rng::new(0), Vec::new());
-    let size = 4 * n_rows.isqrt();
-    sample.extend((0..size).map(|_| rng.below(n_rows) as u32));
+    let (mut rng, size) = (Rng::new(0), 4 * n_rows.isqrt());
+    let mut sample: Vec<u32> = if n_rows <= 4 * size {
+        all(n_rows)
+    } else {
+        (0..size).map(|_| rng.below(n_rows) as u32).collect()
+    };
     sample.sort_unstable();
     sample.dedup();
     let mut suspects = Vec::new();
@@ -89,16 +105,21 @@ fn of_columns(dataset: &Dataset, lowest: f64, run: &Run) -> Result<f64> {
             suspects.push(column);
         }
     })?;
-    let mut longest = 0.0_f64;
+    let (mut longest, mut steps) = (0.0_f64, Vec::new());
     if !suspects.is_empty() {
         each_column(input, Some(&suspects), run, |column, values, n_zeros| {
             let counts = count_values(values, n_zeros);
-            if counts.len() * ROWS_PER_VALUE <= n_rows {
-                longest = longest.max(step_of(&counts) * slope(column));
+            let step = if counts.len() * ROWS_PER_VALUE <= n_rows { step_of(&counts) } else { 0.0 };
+            longest = longest.max(step * slope(column));
+            if step > 0.0 && values.len() + n_zeros == n_rows {
+                steps.push(step);
             }
         })?;
     }
-    Ok(longest)
+    Ok(Resolution {
+        step: longest,
+        of_columns: (steps.len() == input.n_columns()).then_some(steps),
+    })
 }
 
 /// Calls `visit(column, stored values, number of other zeros)` for some ascending columns, or all.

@@ -25,6 +25,9 @@ const SUM_ERROR: f64 = (BLOCK / 2 + 8) as f64 * f32::EPSILON as f64;
 const TINY: f64 = 1e-15;
 /// Relative weights below this could underflow in float32 products.
 const LEAST_WEIGHT: f64 = 1e-12;
+/// A candidate that is nearer to another medoid than this share of a cluster's margin draws none of
+/// its rows, and lowers its loss by at most twice this share.
+const NEGLIGIBLE: f64 = 1e-4;
 /// A short list's clusters are shared out to make about this many tasks.
 const LEAST_TASKS: usize = 16;
 /// Values of rows that a task should read, to hide the packing of its candidates.
@@ -41,6 +44,8 @@ struct Cluster {
     reaches: Vec<f32>,
     /// What the rows from each position on lose with their medoid, if no candidate helps.
     tails: Vec<f64>,
+    /// The least by which a row's length to its second medoid exceeds that to its first.
+    margin: f64,
 }
 
 /// A value for each candidate of a block.
@@ -165,7 +170,7 @@ impl PrunedScreen {
             candidates.keys(medoids, &mut keys);
             gaps.extend(keys.iter().zip(medoids).map(|(keys, &row)| candidates.gap(keys, row)));
         }
-        self.sum(assignment.problem, clusters, gaps, |reached, gains, losses| {
+        self.sum(assignment, rows, clusters, gaps, |reached, gains, losses| {
             candidates.keys(reached.0, &mut keys);
             candidates.weigh(&keys, reached, gains, losses);
         })
@@ -187,7 +192,7 @@ impl PrunedScreen {
                 (self.curve.length(least * self.scale) as f32).next_down()
             }));
         }
-        self.sum(problem, clusters, gaps, |(reached, _), gains, losses| {
+        self.sum(assignment, rows, clusters, gaps, |(reached, _), gains, losses| {
             candidates.fill(&problem.in_space(reached), 0..width, &mut tile);
             dispatch!(_ => for (distances, &row) in tile.chunks_exact(width).zip(reached) {
                 let weight = problem.weights[row as usize] * self.scale;
@@ -205,16 +210,27 @@ impl PrunedScreen {
     /// the gains and losses of up to a block of rows.
     fn sum(
         &self,
-        problem: &Problem,
+        assignment: &Assignment,
+        candidates: &[u32],
         clusters: Range<usize>,
         gaps: Vec<f32>,
         mut weigh: impl FnMut((&[u32], &[(MedoidDistances<f32>, f32)]), &mut Sums, &mut Sums),
     ) -> Result<(Sums, Sums)> {
         let (mut gains, mut least) = ([0.0; BLOCK], [f64::INFINITY; BLOCK]);
         let mut least_untouched = f64::INFINITY;
-        for (cluster, gap) in self.clusters[clusters].iter().zip(gaps) {
+        let homes = candidates.iter().map(|&row| &assignment.nearest[row as usize]);
+        let farthest = homes.clone().map(|home| home.first).fold(0.0, f64::max);
+        let least_margin = (self.curve.length(farthest * self.scale) + TINY) / NEGLIGIBLE;
+        for (at, gap) in clusters.zip(gaps) {
+            let cluster = &self.clusters[at];
             if cluster.reaches.first().is_none_or(|&reach| reach <= gap) {
                 least_untouched = least_untouched.min(cluster.tails[0]);
+                continue;
+            }
+            if cluster.margin > least_margin
+                && homes.clone().all(|home| home.cluster as usize != at)
+            {
+                least_untouched = least_untouched.min(cluster.tails[0] * (1.0 - 2.0 * NEGLIGIBLE));
                 continue;
             }
             let n_reached = cluster.reaches.partition_point(|&reach| reach > gap);
@@ -222,7 +238,7 @@ impl PrunedScreen {
             for reached in
                 cluster.rows[..n_reached].chunks(BLOCK).zip(cluster.to_medoids.chunks(BLOCK))
             {
-                problem.run.check()?;
+                assignment.problem.run.check()?;
                 weigh(reached, &mut gains, &mut losses);
             }
             least.iter_mut().zip(losses).for_each(|(least, loss)| *least = least.min(loss));
@@ -264,6 +280,9 @@ impl Cluster {
             tails[at] = tails[at + 1] + weight(row) * scale * (nearest.second - nearest.first);
         }
         let reaches = order.iter().map(|entry| f32::from_bits(!(entry >> 32) as u32)).collect();
-        Self { version: None, rows, to_medoids, reaches, tails }
+        let margin = |(first, second)| curve.length(second) - curve.length(first);
+        let margin =
+            members.iter().map(|&row| margin(distances(row))).fold(f64::INFINITY, f64::min);
+        Self { version: None, rows, to_medoids, reaches, tails, margin }
     }
 }

@@ -260,3 +260,11 @@ def test_parallel_rows_are_one_row_under_cosine():
     with pytest.warns(fc.ConvergenceWarning):
         fit = fc.kmedoids(X, 4, metric="cosine")
     assert (fit.labels.tolist(), fit.cost) == ([0, 0, 0, 1, 1], 0)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize(("d", "k"), [(2, 3), (2, 12), (16, 5), (16, 12)])
+def test_the_best_row_of_a_tight_group_is_found(d, k, metric):
+    rng = np.random.default_rng(d + k)
+    X = rng.normal(size=(8, d))[rng.integers(8, size=1500)] + 1e-6 * rng.normal(size=(1500, d))
+    assert_local_optimum(fc.kmedoids(X, k, metric=metric), fc.distances(X, metric=metric))

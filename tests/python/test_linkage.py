@@ -302,3 +302,14 @@ except MemoryError as error:
 def test_bad_input_is_refused(X, arguments, error, message):
     with pytest.raises(error, match=message):
         fc.linkage(X, **arguments)
+
+
+@pytest.mark.parametrize("method", ["ward", "centroid", "average", "complete"])
+@pytest.mark.parametrize(("n_days", "ticks"), [(1, 0), (5, 0), (5, 3)])
+def test_a_column_of_nanoseconds(method, n_days, ticks):
+    """Floats near 1.7e18 are 256 apart, so means in that column are rounded coarsely."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 300, (1200, 3))
+    X[:, 0] = 1.7e18 + 86_400e9 * 3 ** rng.integers(n_days, size=1200) + ticks * X[:, 0]
+    X[0, 0] = 0 if ticks else X[0, 0]
+    assert_same_tree(fc.linkage(X, method), hierarchy.linkage(X, method))

@@ -63,6 +63,12 @@ def test_counts_part_rounded_groups_that_touch(metric):
     assert fit.sizes.min() > 850
 
 
+@pytest.mark.parametrize("step", [0.5, 0.9])
+def test_scaling_may_make_a_step_longer_than_the_gaps(step):
+    X = np.round(groups(np.random.default_rng(0), 1000, 2, k=5, spread=1) / step) * step
+    assert fc.hdbscan(X, 15, standardize=True).n_clusters == 5
+
+
 def test_one_rounded_blob_does_not_shatter():
     X = np.round(np.random.default_rng(0).normal(0, 2, (2000, 2)))
     assert fc.hdbscan(X, 15).n_clusters == 0
