@@ -4,11 +4,10 @@
 //! farthest from any centre, the first of equals.
 
 use super::data::resolution;
-use super::nearest::nearest_to;
 use super::source::{Draw, Source, Statistics};
+use super::vectors::Vectors;
 use crate::Result;
 use crate::error::ensure_unchanged;
-use crate::kernel::centers::squared_distance;
 use crate::run::Run;
 
 /// How many more steps like the last a run is credited with, against a rival.
@@ -29,47 +28,45 @@ pub(super) struct Stop {
 
 /// Centres, with the clusters that they make.
 #[derive(Debug, Clone)]
-pub(crate) struct Solution {
-    /// Row-major.
-    pub(crate) centers: Vec<f64>,
-    pub(crate) statistics: Statistics,
+pub(crate) struct Solution<V = Vec<f64>> {
+    pub(crate) centers: V,
+    pub(crate) statistics: Statistics<V>,
     pub(crate) n_iter: usize,
     pub(crate) converged: bool,
 }
 
-impl Solution {
+impl<V> Solution<V> {
     pub(crate) fn inertia(&self) -> f64 {
         self.statistics.inertia()
     }
 }
 
-pub(super) fn lloyd(
-    source: &mut dyn Source,
-    mut centers: Vec<f64>,
+pub(super) fn lloyd<V: Vectors>(
+    source: &mut dyn Source<V>,
+    mut centers: V,
     stop: Stop,
     run: &Run,
-) -> Result<Solution> {
+) -> Result<Solution<V>> {
     let dims = source.n_columns();
     let mut statistics = source.statistics(&centers, run)?;
-    let least_shift = stop.shift_tol * mean_variance(&statistics, &centers, dims);
+    let variance = (stop.shift_tol > 0.0).then(|| mean_variance(&statistics, &centers, dims));
+    let least_shift = stop.shift_tol * variance.unwrap_or(0.0);
     let mut n_iter = usize::from(stop.is_updated).min(stop.max_iter);
     let (mut converged, mut shift) = (is_exact(&statistics, source.is_spherical()), f64::INFINITY);
     while !converged && n_iter < stop.max_iter {
         ensure_unchanged(statistics.inertia().is_finite())?;
         let mut next = statistics.means.clone();
         let is_refilled = refill(source, &centers, &statistics.weights, &mut next, run)?;
-        if source.is_spherical() {
-            for (next, old) in next.chunks_exact_mut(dims).zip(centers.chunks_exact(dims)) {
-                if !normalize(next) {
-                    next.copy_from_slice(old);
-                }
+        let (mut gain, before) = (0.0, statistics.fingerprint);
+        shift = 0.0;
+        for (id, weight) in statistics.weights.iter().enumerate() {
+            let old = centers.vector(id, dims);
+            if source.is_spherical() && !next.normalize(id, dims) {
+                next.set_vector(id, old);
             }
+            let moved = V::squared_distance(old, next.vector(id, dims));
+            (gain, shift) = (gain + weight * moved, shift + moved);
         }
-        let shifts = centers.chunks_exact(dims).zip(next.chunks_exact(dims));
-        let gains =
-            shifts.zip(&statistics.weights).map(|((a, b), weight)| weight * squared_distance(a, b));
-        let (gain, before) = (gains.sum::<f64>(), statistics.fingerprint);
-        shift = squared_distance(&centers, &next);
         let is_futile =
             gain < stop.tol * statistics.inertia() && !statistics.weights.contains(&0.0);
         if stop.is_updated && is_futile {
@@ -99,55 +96,64 @@ pub(super) fn lloyd(
 }
 
 /// The rows' variance, averaged over the columns, from their clusters around `centers`.
-fn mean_variance(statistics: &Statistics, centers: &[f64], dims: usize) -> f64 {
-    let clusters = || statistics.means.chunks_exact(dims).zip(&statistics.weights);
-    let (total, mut overall) = (statistics.weights.iter().sum::<f64>(), vec![0.0; dims]);
-    for (mean, weight) in clusters() {
-        overall.iter_mut().zip(mean).for_each(|(sum, value)| *sum += value * (weight / total));
+fn mean_variance<V: Vectors>(statistics: &Statistics<V>, centers: &V, dims: usize) -> f64 {
+    let mean = |id: usize| statistics.means.vector(id, dims);
+    let clusters = || statistics.weights.iter().enumerate().filter(|&(_, &weight)| weight > 0.0);
+    let (mut total, mut overall) = (0.0, V::default());
+    for (id, weight) in clusters() {
+        if total == 0.0 {
+            overall.push_vector(mean(id));
+        }
+        total += weight;
+        overall.step(0, mean(id), weight / total);
     }
-    let recentered = clusters().zip(centers.chunks_exact(dims)).map(|((mean, weight), center)| {
-        weight * (squared_distance(mean, &overall) - squared_distance(mean, center))
+    let recentered = clusters().map(|(id, weight)| {
+        let [far, near] = [overall.vector(0, dims), centers.vector(id, dims)];
+        weight * (V::squared_distance(mean(id), far) - V::squared_distance(mean(id), near))
     });
     (statistics.inertia() + recentered.sum::<f64>()) / (total * dims as f64)
 }
 
 /// If every row lies on its centre, drops the centres that are empty or repeat an earlier one.
-pub(super) fn drop_surplus(
-    source: &mut dyn Source,
-    solution: Solution,
+pub(super) fn drop_surplus<V: Vectors>(
+    source: &mut dyn Source<V>,
+    solution: Solution<V>,
     run: &Run,
-) -> Result<Solution> {
+) -> Result<Solution<V>> {
     let (dims, is_spherical) = (source.n_columns(), source.is_spherical());
     if !is_exact(&solution.statistics, is_spherical) {
         return Ok(solution);
     }
-    let mut centers = Vec::new();
-    for (center, &weight) in solution.centers.chunks_exact(dims).zip(&solution.statistics.weights) {
+    let (mut centers, mut n_kept) = (V::default(), 0);
+    for (id, &weight) in solution.statistics.weights.iter().enumerate() {
         run.check()?;
+        let center = solution.centers.vector(id, dims);
         // Parallel rows differ by rounding as unit vectors, so two centres can share them.
-        let is_repeat = is_spherical && nearest_to(center, &centers).1 <= resolution(true);
-        if weight > 0.0 && !is_repeat {
-            centers.extend_from_slice(center);
+        let is_same =
+            |kept| V::squared_distance(center, centers.vector(kept, dims)) <= resolution(true);
+        if weight > 0.0 && !(is_spherical && (0..n_kept).any(is_same)) {
+            centers.push_vector(center);
+            n_kept += 1;
         }
     }
-    if centers.len() == solution.centers.len() {
+    if n_kept == solution.statistics.weights.len() {
         return Ok(solution);
     }
     Ok(Solution { statistics: source.statistics(&centers, run)?, centers, ..solution })
 }
 
 /// Whether every row lies on its centre.
-pub(super) fn is_exact(statistics: &Statistics, is_spherical: bool) -> bool {
+pub(super) fn is_exact<V>(statistics: &Statistics<V>, is_spherical: bool) -> bool {
     let mut clusters = statistics.costs.iter().zip(&statistics.weights);
     clusters.all(|(&cost, weight)| cost <= weight * resolution(is_spherical))
 }
 
 /// Moves far rows from the `means` of their clusters to the empty ones. Returns whether it did.
-fn refill(
-    source: &mut dyn Source,
-    centers: &[f64],
+fn refill<V: Vectors>(
+    source: &mut dyn Source<V>,
+    centers: &V,
     weights: &[f64],
-    means: &mut [f64],
+    means: &mut V,
     run: &Run,
 ) -> Result<bool> {
     if !weights.contains(&0.0) {
@@ -158,24 +164,23 @@ fn refill(
     // The extra rows stand in for duplicates, and for rows that are alone in their cluster.
     let request = Draw {
         count: 4 * empty.len() + k,
-        centers: centers.to_vec(),
+        centers: centers.clone(),
         base_scores: vec![0.0; k],
         seed: None,
     };
     let drawn = source.draw(&request, run)?;
-    let (mut weights, mut taken) = (weights.to_vec(), Vec::<&[f64]>::new());
-    for (pick, row) in drawn.iter() {
+    let (mut weights, mut taken) = (weights.to_vec(), Vec::new());
+    for (at, pick) in drawn.picks.iter().enumerate() {
+        let row = drawn.values.vector(at, dims);
         let Some(&target) = empty.get(taken.len()) else { break };
         let donor = pick.cluster as usize;
         let rest = weights[donor] - pick.weight;
         if rest <= 1e-9 * weights[donor] || taken.contains(&row) {
             continue;
         }
-        for (mean, value) in means[donor * dims..].iter_mut().zip(row) {
-            *mean += (*mean - value) * (pick.weight / rest);
-        }
+        means.step(donor, row, -pick.weight / rest);
         weights[donor] = rest;
-        means[target * dims..][..dims].copy_from_slice(row);
+        means.set_vector(target, row);
         taken.push(row);
     }
     Ok(!taken.is_empty())

@@ -7,7 +7,7 @@ use super::data::Data;
 use super::hartigan::search_dense;
 use super::lloyd::normalize;
 use super::nearest::label_rows;
-use super::source::{Draw, Drawn, Pick, Source, Statistics, hash};
+use super::source::{Draw, Drawn, Pick, Source, Statistics};
 use super::start::is_searched_in_place;
 use super::sums::Weighted;
 use crate::kernel::centers::squared_distance;
@@ -110,7 +110,7 @@ impl<'a> Source<'a> for Local<'a> {
     }
 
     fn draw(&mut self, request: &Draw, run: &Run) -> Result<Drawn> {
-        let Draw { count, centers, base_scores, seed } = request;
+        let Draw { count, centers, base_scores, .. } = request;
         let labels = if centers.is_empty() { Vec::new() } else { self.labels(centers, run)? };
         let (Weighted { data, first_index, .. }, dims) = (&self.rows, self.n_columns());
         memory::require((*count).min(data.len()) as f64 * (8 * dims + 80) as f64, "a sample of X")?;
@@ -132,10 +132,7 @@ impl<'a> Source<'a> for Local<'a> {
                     cluster = label as u32;
                     score = base_scores[label as usize] + squared_distance(data.row(row, &mut buffer), center);
                 }
-                let priority = match seed {
-                    Some(seed) => weight * score * (1u64 << 53) as f64 / ((hash(index, *seed) >> 11) + 1) as f64,
-                    None => score,
-                };
+                let priority = request.priority(weight, score, index);
                 if priority >= cutoff && weight > 0.0 && score > 0.0 {
                     picks.push(Pick { priority, index, weight, score, cluster });
                     if picks.len() / 4 > *count {

@@ -20,12 +20,14 @@ mod seeding;
 mod sequence;
 mod size_limits;
 mod source;
+mod sparse;
 mod start;
 mod sums;
 #[cfg(test)]
 mod tests;
 mod transfers;
 mod trials;
+mod vectors;
 
 pub(crate) use lloyd::Solution;
 use lloyd::{Stop, drop_surplus, lloyd};
@@ -38,6 +40,8 @@ pub use online::{OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState};
 pub(crate) use source::{Draw, Drawn, Source, Statistics};
 pub use start::Init;
 pub(crate) use start::Start;
+use start::Starts;
+use vectors::Vectors;
 
 use crate::error::ensure;
 use crate::points::check_k;
@@ -140,6 +144,24 @@ impl KMeans {
         metric: &Metric,
         scaling: Option<Scaling>,
     ) -> Self {
+        Self::without_centers(solution, labels, metric, scaling).with_centers()
+    }
+
+    fn with_centers(self) -> Self {
+        if self.centers.is_empty() {
+            Self { centers: self.model.unscaled_centers(), ..self }
+        } else {
+            self
+        }
+    }
+
+    /// Leaves the centres only in the model. Those of sparse rows can be most of a fit's memory.
+    fn without_centers(
+        solution: Solution,
+        labels: Vec<i32>,
+        metric: &Metric,
+        scaling: Option<Scaling>,
+    ) -> Self {
         // Between unit vectors, the cosine distance is half the squared distance.
         let inertia = solution.inertia() * if *metric == Metric::Cosine { 0.5 } else { 1.0 }
             + solution.statistics.zero_weight;
@@ -151,7 +173,7 @@ impl KMeans {
         Self {
             labels,
             n_clusters,
-            centers: model.unscaled_centers(),
+            centers: Array2::default((0, 0)),
             inertia,
             n_iter,
             converged,
@@ -175,21 +197,27 @@ impl KMeans {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 pub fn kmeans<'a>(x: impl Into<Input<'a>>, k: usize, options: &KMeansOptions) -> Result<KMeans> {
-    check_and_fit(x.into(), k, options)
+    check_and_fit(x.into(), k, options).map(KMeans::with_centers)
 }
 
-fn check_and_fit(x: Input, k: usize, options: &KMeansOptions) -> Result<KMeans> {
+/// [`kmeans`], but for sparse rows the centres are only in the model.
+pub(crate) fn check_and_fit(x: Input, k: usize, options: &KMeansOptions) -> Result<KMeans> {
     let run = &Run::current();
     let x = x.into_features(run)?;
     x.check_for_fit(run)?;
     check_weights(options.sample_weight, x.n_rows())?;
     if options.min_size.is_some() || options.max_size.is_some() {
+        ensure!(
+            !matches!(x, Input::Sparse(_)),
+            "min_size and max_size need dense rows, but X is sparse: reduce its columns first, for \
+             example by a truncated SVD"
+        );
         return size_limits::fit(x.into_dense(run)?, k, options, run);
     }
     fit_checked(x, k, options, run)
 }
 
-/// [`kmeans`] on rows and weights that have been checked. It checks `k` and the other options.
+/// [`check_and_fit`] on rows and weights that have been checked. It checks `k` and the other options.
 pub(crate) fn fit_checked(
     x: Input,
     k: usize,
@@ -203,6 +231,10 @@ pub(crate) fn fit_checked(
     if one_column::applies(x.n_columns(), options) {
         check_options(k, x.n_rows(), options)?;
         return one_column::fit(&x.into_dense(run)?, k, *sample_weight, scaling, run);
+    }
+    if let Input::Sparse(x) = x {
+        let fit = sparse::fit(x, k, options, (scaling.as_ref(), false), run)?;
+        return Ok(KMeans::without_centers(fit.solution, fit.labels, metric, scaling));
     }
     let source = &mut Local::new(x, *sample_weight, is_spherical, run)?;
     let solution = solve(source, k, options, scaling.as_ref(), run)?;
@@ -231,16 +263,10 @@ pub(crate) fn solve(
     scaling: Option<&Scaling>,
     run: &Run,
 ) -> Result<Solution> {
-    let &KMeansOptions { ref init, n_init, refine, max_iter, tol, shift_tol, seed, .. } = options;
+    let &KMeansOptions { ref init, n_init, refine, seed, .. } = options;
     let dims = source.n_columns();
     check_options(k, source.n_rows(), options)?;
-    if source.is_spherical() {
-        let drawn = source.draw(&Draw { count: 1, ..Draw::default() }, run)?;
-        ensure!(
-            !drawn.picks.is_empty(),
-            "X is all zero where it has weight, so no centre has a direction"
-        );
-    }
+    check_source(source, run)?;
     let start = Start::new(init, k, dims, scaling, run)?;
     let is_given = matches!(start, Start::Given(_));
     let n_init = if is_given { 1 } else { n_init };
@@ -255,8 +281,31 @@ pub(crate) fn solve(
         &mut Rng::new(seed),
         run,
     )?;
-    let mut best: Option<Solution> = None;
     let is_costly = dims >= 16 && source.n_rows() as f64 * (k * dims) as f64 > COSTLY_STEP;
+    descend(source, starts, is_costly, options, run)
+}
+
+fn check_source<V: Vectors>(source: &mut dyn Source<V>, run: &Run) -> Result<()> {
+    if source.is_spherical() {
+        let drawn = source.draw(&Draw { count: 1, ..Draw::default() }, run)?;
+        ensure!(
+            !drawn.picks.is_empty(),
+            "X is all zero where it has weight, so no centre has a direction"
+        );
+    }
+    Ok(())
+}
+
+/// The best of Lloyd's runs from the starts. See [`COSTLY_STEP`].
+fn descend<V: Vectors>(
+    source: &mut dyn Source<V>,
+    starts: Starts<V>,
+    is_costly: bool,
+    options: &KMeansOptions,
+    run: &Run,
+) -> Result<Solution<V>> {
+    let &KMeansOptions { max_iter, tol, shift_tol, .. } = options;
+    let mut best: Option<Solution<V>> = None;
     let tol = if starts.is_searched && is_costly { COSTLY_TOL_FACTOR * tol } else { tol };
     let stop =
         Stop { max_iter, tol, shift_tol, rival: f64::INFINITY, is_updated: starts.is_updated };

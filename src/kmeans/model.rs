@@ -4,6 +4,7 @@ use ndarray::{Array2, CowArray, Ix2};
 
 use super::data::Data;
 use super::nearest::label_rows;
+use super::sparse;
 use crate::error::{ensure, invalid};
 use crate::kernel::tile::FusedSquares;
 use crate::kernel::{Panel, dispatch, norm};
@@ -58,15 +59,17 @@ impl KMeansModel<'_> {
         let is_checked = self.scaling.is_some()
             || self.metric != Metric::Euclidean
             || !matches!(x, Input::Dense(_));
-        self.with_rows(x, is_checked, |data, centers, run| {
-            label_rows(data, centers, is_checked, run)
+        self.with_rows(x, is_checked, |x, centers, is_spherical, run| match x {
+            Input::Sparse(x) => sparse::labels(x, centers, is_spherical, run),
+            x => label_rows(&Data::new(x, is_spherical, run)?, centers, is_checked, run),
         })
     }
 
     /// The distance from each row to each centre, in scaled units if there is a scaling.
     pub fn transform<'a>(&self, x: impl Into<Input<'a>>) -> Result<Array2<f64>> {
-        self.with_rows(x.into(), true, |data, centers, run| {
-            distances(data, centers, self.metric == Metric::Cosine, run)
+        self.with_rows(x.into(), true, |x, centers, is_spherical, run| match x {
+            Input::Sparse(x) => sparse::distances(x, centers, is_spherical, run),
+            x => distances(&Data::new(x, is_spherical, run)?, centers, is_spherical, run),
         })
     }
 
@@ -86,7 +89,7 @@ impl KMeansModel<'_> {
         &self,
         x: Input,
         checks_values: bool,
-        job: impl FnOnce(&Data, &[f64], &Run) -> Result<T>,
+        job: impl FnOnce(Input, &[f64], bool, &Run) -> Result<T>,
     ) -> Result<T> {
         let (run, (k, dims)) = (&Run::current(), self.centers.dim());
         ensure!(k > 0 && dims > 0, "the model has no centres");
@@ -100,7 +103,7 @@ impl KMeansModel<'_> {
         }
         let x = Scaling::apply_any(self.scaling.as_ref(), x, run)?;
         run.phase("comparing", x.n_rows());
-        job(&Data::new(x, is_spherical(&self.metric)?, run)?, centers, run)
+        job(x, centers, is_spherical(&self.metric)?, run)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::run::Run;
 use crate::{Result, bits};
 
 /// The most rows tried for one seed.
-const MAX_TRIALS: usize = 12;
+pub(super) const MAX_TRIALS: usize = 12;
 
 /// One block's distances to the nearest seed.
 #[derive(Clone)]
@@ -47,22 +47,45 @@ pub(super) fn plus_plus(
     rng: &mut Rng,
     run: &Run,
 ) -> Result<Vec<f64>> {
-    let (dims, resolution) = (source.n_columns(), resolution(source.is_spherical()));
+    let resolution = resolution(source.is_spherical());
     let (rows, assignment) = source.assignment()?;
     assignment.blocks.store(&rows.data, run)?;
-    let mut seeding = Seeding::new(rows, &assignment.blocks, resolution);
+    let seeding = &mut Seeding::new(rows, &assignment.blocks, resolution);
+    Ok(rows.data.gather(&choose_seeds(seeding, k, rng, run)?))
+}
+
+/// Rows that know their distances to the seeds so far.
+pub(super) trait Seeds {
+    /// Rows drawn by mass, with replacement; none if no mass is left.
+    fn draw(&self, count: usize, is_first: bool, rng: &mut Rng) -> Vec<u32>;
+
+    /// What each of these rows would save as a seed.
+    fn savings(&mut self, trials: &[u32], run: &Run) -> Result<[f64; MAX_TRIALS]>;
+
+    /// Makes a seed of a row, which was the given one of the last trials.
+    fn add(&mut self, row: u32, trial: usize, run: &Run) -> Result<()>;
+}
+
+/// The rows that [`plus_plus`] returns.
+pub(super) fn choose_seeds(
+    seeding: &mut impl Seeds,
+    k: usize,
+    rng: &mut Rng,
+    run: &Run,
+) -> Result<Vec<u32>> {
     let n_trials = (2 + (k as f64).ln() as usize).min(MAX_TRIALS);
-    let mut seeds = Vec::with_capacity(k * dims);
+    let mut seeds = Vec::with_capacity(k);
     for seed in 0..k {
         let trials = seeding.draw(if seed == 0 { 1 } else { n_trials }, seed == 0, rng);
         if trials.is_empty() {
             break;
         }
-        let trials = rows.data.gather(&trials);
-        let best = if seed == 0 { 0 } else { seeding.best_of(&trials, run)? };
-        seeds.extend_from_slice(&trials[best * dims..][..dims]);
+        let savings = if seed == 0 { [0.0; MAX_TRIALS] } else { seeding.savings(&trials, run)? };
+        let better = |best, trial| if savings[trial] > savings[best] { trial } else { best };
+        let best = (1..trials.len()).fold(0, better);
+        seeds.push(trials[best]);
         if seed + 1 < k {
-            seeding.add(&seeds[seed * dims..], best, run)?;
+            seeding.add(trials[best], best, run)?;
         }
         run.advance(1);
     }
@@ -94,8 +117,9 @@ impl<'s> Seeding<'s> {
     fn step(&self, count: usize) -> usize {
         ((1 << 15) / (count * (self.blocks.quantizer().width() + 8))).max(1)
     }
+}
 
-    /// Rows drawn by mass, with replacement; none if no mass is left.
+impl Seeds for Seeding<'_> {
     fn draw(&self, count: usize, is_first: bool, rng: &mut Rng) -> Vec<u32> {
         let total: f64 = self.masses.iter().sum();
         let one = |_| {
@@ -109,11 +133,10 @@ impl<'s> Seeding<'s> {
         (0..count).filter_map(one).collect()
     }
 
-    /// The trial that saves most.
-    fn best_of(&mut self, trials: &[f64], run: &Run) -> Result<usize> {
-        let (blocks, count) = (self.blocks, trials.len() / self.rows.data.dims());
-        let (step, trials) = (self.step(count), Centers::new(trials, &blocks.quantizers));
-        let savings = run.try_reduce(
+    fn savings(&mut self, trials: &[u32], run: &Run) -> Result<[f64; MAX_TRIALS]> {
+        let (blocks, step) = (self.blocks, self.step(trials.len()));
+        let trials = Centers::new(&self.rows.data.gather(trials), &blocks.quantizers);
+        run.try_reduce(
             self.covers.chunks_mut(step).enumerate(),
             [0.0; MAX_TRIALS],
             <(Assigner, Window)>::default,
@@ -134,13 +157,11 @@ impl<'s> Seeding<'s> {
             |total, savings| {
                 total.iter_mut().zip(savings).for_each(|(total, saved)| *total += saved)
             },
-        )?;
-        Ok((1..count)
-            .fold(0, |best, trial| if savings[trial] > savings[best] { trial } else { best }))
+        )
     }
 
-    /// Makes a seed of the given trial.
-    fn add(&mut self, seed: &[f64], trial: usize, run: &Run) -> Result<()> {
+    fn add(&mut self, row: u32, trial: usize, run: &Run) -> Result<()> {
+        let seed = &self.rows.data.gather(&[row]);
         let (weighted, data, blocks, step) =
             (self.rows, &self.rows.data, self.blocks, self.step(4));
         let tasks = self.covers.chunks_mut(step).zip(self.masses.chunks_mut(step)).enumerate();
@@ -170,7 +191,7 @@ impl<'s> Seeding<'s> {
 }
 
 /// The positive mass in which `target` falls, or the last one, and how far into it.
-fn locate(masses: impl Iterator<Item = f64>, mut target: f64) -> Option<(usize, f64)> {
+pub(super) fn locate(masses: impl Iterator<Item = f64>, mut target: f64) -> Option<(usize, f64)> {
     let mut found = None;
     for (at, mass) in masses.enumerate().filter(|&(_, mass)| mass > 0.0) {
         found = Some((at, target));

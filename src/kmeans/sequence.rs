@@ -29,6 +29,12 @@ struct Filter<'a> {
     buffer: Vec<f64>,
 }
 
+/// The share of the way that a row of this weight pulls its centre.
+#[inline(always)]
+pub(super) fn forgetting_rate(forget: f64, weight: f64) -> f64 {
+    if weight == 1.0 { forget } else { -(weight * (-forget).ln_1p()).exp_m1() }
+}
+
 /// The centres of a stream, and the rule that moves them.
 pub(super) struct Sequence<'a> {
     pub(super) centers: &'a mut [f64],
@@ -87,7 +93,7 @@ impl Sequence<'_> {
             shift(center, row, |offset| offset / divisor);
             return divisor.recip();
         };
-        let rate = if weight == 1.0 { forget } else { -(weight * (-forget).ln_1p()).exp_m1() };
+        let rate = forgetting_rate(forget, weight);
         shift(center, row, |offset| rate * offset);
         rate
     }

@@ -6,13 +6,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::Local;
+use super::vectors::Vectors;
 use crate::Result;
 use crate::rng::Rng;
 use crate::run::Run;
 
-/// Rows that answer requests, each in one pass. Centres are row-major. A spherical source
-/// answers for its rows scaled to unit length.
-pub(crate) trait Source<'a> {
+/// Rows that answer requests, each in one pass. Centres are [`Vectors`], by
+/// default row-major. A spherical source answers for its rows scaled to unit length.
+pub(crate) trait Source<'a, V: Vectors = Vec<f64>> {
     fn n_rows(&self) -> usize;
 
     fn n_columns(&self) -> usize;
@@ -20,10 +21,10 @@ pub(crate) trait Source<'a> {
     fn is_spherical(&self) -> bool;
 
     /// Sums over the rows nearest to each centre.
-    fn statistics(&mut self, centers: &[f64], run: &Run) -> Result<Statistics>;
+    fn statistics(&mut self, centers: &[V::Item], run: &Run) -> Result<Statistics<V>>;
 
     /// The rows of highest priority.
-    fn draw(&mut self, request: &Draw, run: &Run) -> Result<Drawn>;
+    fn draw(&mut self, request: &Draw<V>, run: &Run) -> Result<Drawn<V>>;
 
     /// The means of `k` clusters from [`hartigan::search`](super::hartigan::search) on the rows in
     /// place, if that suits this source. Otherwise the start comes from a sample.
@@ -39,11 +40,11 @@ pub(crate) trait Source<'a> {
 
 /// The clusters that some centres make.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Statistics {
+pub(crate) struct Statistics<V = Vec<f64>> {
     /// Each cluster's weight.
     pub(crate) weights: Vec<f64>,
-    /// Each cluster's mean, row-major; the centre itself if it has no weight.
-    pub(crate) means: Vec<f64>,
+    /// Each cluster's mean; the centre itself if it has no weight.
+    pub(crate) means: V,
     /// Each cluster's weighted squared distances to its centre.
     pub(crate) costs: Vec<f64>,
     /// A hash of the labels of the rows with weight, by which a loop sees that none changed.
@@ -52,11 +53,18 @@ pub(crate) struct Statistics {
     pub(crate) zero_weight: f64,
 }
 
-impl Statistics {
+impl<V> Statistics<V> {
     pub(crate) fn inertia(&self) -> f64 {
         self.costs.iter().sum()
     }
 
+    pub(super) fn with_means<W>(self, means: W) -> Statistics<W> {
+        let Self { weights, costs, fingerprint, zero_weight, .. } = self;
+        Statistics { weights, means, costs, fingerprint, zero_weight }
+    }
+}
+
+impl Statistics {
     /// Adds the statistics of other rows under the same centres.
     pub(crate) fn merge(&mut self, other: &Self) {
         let dims = self.means.len() / self.weights.len();
@@ -83,10 +91,10 @@ impl Statistics {
 /// A request for rows. A row's *score* is `base_scores[its cluster]` plus its squared distance to its
 /// centre, or 1 if there are no centres. Rows without weight or score are never drawn.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Draw {
+pub(crate) struct Draw<V = Vec<f64>> {
     /// The most rows to return.
     pub(crate) count: usize,
-    pub(crate) centers: Vec<f64>,
+    pub(crate) centers: V,
     pub(crate) base_scores: Vec<f64>,
     /// With a seed, a row's priority is its weight times its score over a uniform number, which
     /// makes a priority sample (Duffield, Lund and Thorup, 2007). Without, it is the score, which
@@ -94,11 +102,20 @@ pub(crate) struct Draw {
     pub(crate) seed: Option<u64>,
 }
 
+impl<V> Draw<V> {
+    /// The priority of the row with this index.
+    #[inline(always)]
+    pub(super) fn priority(&self, weight: f64, score: f64, index: u64) -> f64 {
+        self.seed.map_or(score, |seed| {
+            weight * score * (1u64 << 53) as f64 / ((hash(index, seed) >> 11) + 1) as f64
+        })
+    }
+}
+
 /// The reply to a [`Draw`], by falling priority and then rising index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Drawn {
-    /// Row-major.
-    pub(crate) values: Vec<f64>,
+pub(crate) struct Drawn<V = Vec<f64>> {
+    pub(crate) values: V,
     pub(crate) picks: Vec<Pick>,
 }
 

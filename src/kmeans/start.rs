@@ -8,12 +8,12 @@
 use ndarray::ArrayView2;
 
 use super::Local;
-use super::lloyd::normalize;
 use super::refine::{play_off, refine};
 use super::sampling::Sample;
 use super::seeding::plus_plus;
 use super::source::{Draw, Source};
 use super::transfers::transfer_rows;
+use super::vectors::Vectors;
 use crate::error::{ensure, invalid};
 use crate::rng::Rng;
 use crate::run::Run;
@@ -49,9 +49,9 @@ pub(super) fn is_searched_in_place(n_rows: usize, dims: usize, k: usize) -> bool
     k > 1 && n_rows <= most_rows && (has_many_centers || is_long && n_values >= LARGE_INPUT)
 }
 
-/// Row-major centres for each run.
-pub(super) struct Starts {
-    pub(super) centers: Vec<Vec<f64>>,
+/// Centres for each run.
+pub(super) struct Starts<V = Vec<f64>> {
+    pub(super) centers: Vec<V>,
     /// Whether they come from Hartigan's rule, which leaves Lloyd's steps little to gain.
     pub(super) is_searched: bool,
     /// Whether they are the means of clusters of all rows.
@@ -128,26 +128,12 @@ impl Start {
         rng: &mut Rng,
         run: &Run,
     ) -> Result<Starts> {
-        let (dims, is_spherical) = (source.n_columns(), source.is_spherical());
-        let mut starts = Vec::new();
-        match self {
-            Self::PlusPlus => {}
-            Self::Random => {
-                for _ in 0..count {
-                    let request = Draw { count: k, seed: Some(rng.next_u64()), ..Draw::default() };
-                    starts.push(source.draw(&request, run)?.values);
-                }
-            }
-            Self::Given(centers) => {
-                starts.push(centers.clone());
-                for (row, center) in starts[0].chunks_exact_mut(dims).enumerate() {
-                    ensure!(
-                        !is_spherical || normalize(center),
-                        "row {row} of init is all zero, so its cosine distances are undefined"
-                    );
-                }
-            }
-        }
+        let dims = source.n_columns();
+        let mut starts = match self {
+            Self::PlusPlus => Vec::new(),
+            Self::Random => unrefined(source, k, None, count, rng, run)?,
+            Self::Given(centers) => unrefined(source, k, Some(centers.clone()), 1, rng, run)?,
+        };
         if *self != Self::PlusPlus && !is_refined {
             return Ok(Starts { centers: starts, is_searched: false, is_updated: false });
         }
@@ -198,6 +184,31 @@ impl Start {
         }
         Ok(plain(starts))
     }
+}
+
+/// The `given` centres as the one start, or else `count` starts from random rows.
+pub(super) fn unrefined<V: Vectors>(
+    source: &mut dyn Source<V>,
+    k: usize,
+    given: Option<V>,
+    count: usize,
+    rng: &mut Rng,
+    run: &Run,
+) -> Result<Vec<V>> {
+    let Some(mut centers) = given else {
+        let draw = |_| {
+            let request = Draw { count: k, seed: Some(rng.next_u64()), ..Draw::default() };
+            Ok(source.draw(&request, run)?.values)
+        };
+        return (0..count).map(draw).collect();
+    };
+    for row in 0..k {
+        ensure!(
+            !source.is_spherical() || centers.normalize(row, source.n_columns()),
+            "row {row} of init is all zero, so its cosine distances are undefined"
+        );
+    }
+    Ok(vec![centers])
 }
 
 /// One run's centres, from those `given` or else from seeds.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::{Geometry, Packed, Space};
 use crate::kernel::largest_magnitude;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::{Input, Result};
+use crate::{Input, Result, SparseRows};
 
 /// Makes a row a unit vector, or zero if it has no direction.
 #[derive(Debug, Clone, Copy, Default)]
@@ -100,6 +100,17 @@ impl Normalizer {
         let scale = 1.0 / f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
         Self { shift, factor: scale / scaled_squares(scale).sqrt(), offset: 0.0 }
     }
+}
+
+/// Canonical rows at unit length, with the bits of dense ones. Those without a direction are empty.
+pub(crate) fn unit_rows(x: &SparseRows, run: &Run) -> Result<SparseRows<'static>> {
+    let unit = |row, entries: &mut Vec<_>| {
+        let normalizer = Normalizer::of_sparse(x.row(row), x.n_columns(), false);
+        if normalizer.has_direction() {
+            entries.extend(x.entries(row).map(|(at, value)| (at, normalizer.apply(value))));
+        }
+    };
+    SparseRows::collect(x.shape(), x.values().len(), unit, run)
 }
 
 /// A sum in eight lanes, which the compiler may vectorise without changing its bits.

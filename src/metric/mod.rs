@@ -23,6 +23,7 @@ use std::ops::Range;
 
 pub(crate) use coordinates::{Coordinates, Geometry};
 pub(crate) use dataset::{Dataset, measure, space_between};
+pub(crate) use directions::unit_rows;
 pub use exemplars::Exemplars;
 pub(crate) use formula::{EARTH_RADIUS_KM, Finish, Formula, SPHERE_RESOLUTION, Transform};
 pub use gower::{ColumnType, Gower};

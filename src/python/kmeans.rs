@@ -3,7 +3,7 @@
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, State, Vector, optional_slice};
+use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::runner::Runner;
 use crate::{
@@ -29,11 +29,12 @@ impl InitSpec<'_> {
 impl State<'_> {
     /// Stores `centers` in the input's units, `metric`, and the scaled centres if there are any.
     pub(super) fn set_kmeans_model(&self, model: KMeansModel) -> PyResult<()> {
-        self.set_array("centers", model.unscaled_centers())?;
         self.set("metric", model.metric.name())?;
         if model.scaling.is_some() {
-            self.set_array("scaled_centers", model.centers.into_owned())?;
+            self.set_array("centers", model.unscaled_centers())?;
         }
+        let name = if model.scaling.is_some() { "scaled_centers" } else { "centers" };
+        self.set_array(name, model.centers.into_owned())?;
         self.set_scaling(model.scaling)
     }
 
@@ -59,7 +60,8 @@ impl State<'_> {
         let metric = self.get::<String>("metric")?.parse()?;
         let model = KMeansModel { centers: centers.as_array().into(), metric, scaling };
         let ((n, d), rows) = (x.size(), x.input());
-        runner.run(n * d * (model.centers.nrows() + 16) as f64 / 4.0, || job(&model, rows))
+        let work = n * d * (model.centers.nrows() + 16) as f64 / 4.0;
+        runner.run(work + model.centers.len() as f64, || job(&model, rows))
     }
 }
 
@@ -102,7 +104,9 @@ fn kmeans<'py>(
     let passes =
         if refine.unwrap_or(!matches!(options.init, Init::Centers(_))) { 16.0 } else { 1.0 };
     let passes = if min_size.or(max_size).is_some() { 256.0 } else { passes };
-    let fit = runner.run(passes * n * (d + 8.0) * k as f64, || crate::kmeans(rows, k, &options))?;
+    let fit = runner.run(passes * n * (d + 8.0) * k as f64, || {
+        crate::kmeans::check_and_fit(rows, k, &options)
+    })?;
     let state = State::new(runner.py());
     state.set_kmeans(fit)?;
     Ok(state)
@@ -128,6 +132,11 @@ fn kmeans_transform<'py>(
         .into_pyarray(runner.py()))
 }
 
+/// Centres that still need their scales go by another name, so that no reader takes them as they are.
+fn rows_name<T>(scales: &[T]) -> &'static str {
+    if scales.is_empty() { "rows" } else { "unscaled_rows" }
+}
+
 /// A stream at one moment. An update returns the next, so no call sees half of one.
 #[pyclass(frozen, module = "fast_cluster._fast_cluster")]
 struct KMeansStream(OnlineKMeans);
@@ -149,6 +158,13 @@ impl KMeansStream {
     #[staticmethod]
     fn from_state(state: State) -> PyResult<Self> {
         let values = |name| Ok::<_, PyErr>(state.get::<Vector<f64>>(name)?.as_array().to_vec());
+        let scales = state.get_optional::<Vector<f64>>("scales")?;
+        let scales = scales.map_or(Vec::new(), |scales| scales.as_array().to_vec());
+        let is_sparse = state.get_optional::<Bound<PyAny>>("sparse_rows")?.is_some();
+        let sparse_rows = match is_sparse.then(|| state.get_features("sparse_rows")).transpose()? {
+            Some(Data::Sparse(x)) => Some(x),
+            _ => None,
+        };
         Ok(Self(OnlineKMeans::from_state(OnlineKMeansState {
             k: state.get("k")?,
             forget: state.get("forget")?,
@@ -157,9 +173,11 @@ impl KMeansStream {
             n_seen: state.get("n_seen")?,
             n_columns: state.get("n_columns")?,
             is_seeded: state.get("is_seeded")?,
-            rows: values("rows")?,
+            rows: values(rows_name(&scales))?,
             weights: values("weights")?,
             n_spare: state.get("n_spare")?,
+            sparse_rows,
+            scales: scales.as_chunks().0.to_vec(),
         })?))
     }
 
@@ -172,7 +190,13 @@ impl KMeansStream {
         state.set("n_seen", own.n_seen)?;
         state.set("n_columns", own.n_columns)?;
         state.set("is_seeded", own.is_seeded)?;
-        state.set_array("rows", own.rows.clone())?;
+        state.set_array(rows_name(&own.scales), own.rows.clone())?;
+        if !own.scales.is_empty() {
+            state.set_array("scales", own.scales.concat())?;
+        }
+        if let Some(x) = &own.sparse_rows {
+            state.set_features("sparse_rows", x.into())?;
+        }
         state.set_array("weights", own.weights.clone())?;
         state.set("n_spare", own.n_spare)?;
         Ok(state)
@@ -185,11 +209,11 @@ impl KMeansStream {
 
     fn updated(
         &self,
-        x: Matrix,
+        x: Data,
         sample_weight: Option<Vector<f64>>,
         runner: Runner,
     ) -> PyResult<Self> {
-        let (rows, weights, state) = (x.rows(), optional_slice(&sample_weight)?, self.0.state());
+        let (rows, weights, state) = (x.input(), optional_slice(&sample_weight)?, self.0.state());
         // Only long rows, and the batch fit that seeds the stream, have a use for threads.
         let (n, d) = x.size();
         let seeding = if state.is_seeded { 0.0 } else { (state.k as f64).powi(2) * d * 24.0 };

@@ -297,4 +297,7 @@ def test_a_sparse_matrix(run):
     done = run("dbscan a.npz --eps 0.8 --min-pts 5 --save m.fc --plot p.png")
     assert done.out.split() == ["cluster", *map(str, expected)]
     assert run("predict m.fc a.npz").labels == expected
+    labels = run("kmeans a.npz -k 3 --save k.fc").labels
+    assert labels == fc.kmeans(sparse.load_npz("a.npz"), 3).labels.tolist()
+    assert run("predict k.fc a.npz").labels == labels
     assert "is for tables" in run("kmedoids a.npz -k 2 --columns x", 1).err

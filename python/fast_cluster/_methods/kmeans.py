@@ -7,10 +7,11 @@ import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
 from .._input.gower import Gower
+from .._input.sparse import is_sparse
 from .._results.base import Field, Model, warn_if_fewer, warn_if_unconverged
 from .._results.stream import Stream
 from .._runner import Runner
-from .._types import Data, Floats, Labels, Matrix, State
+from .._types import Data, Floats, Labels, State
 
 #: Fuzzy c-means and mixtures share this limit.
 MAX_ITER = 300
@@ -70,6 +71,8 @@ def read_init(init: str | Data, schema: _input.Schema | None = None) -> str | Fl
     """A name as it is, or centres as a float64 matrix. A table's columns are matched by name."""
     if isinstance(init, str):
         return init
+    if is_sparse(init):
+        init = init.toarray()
     if (
         schema is not None
         and schema.columns
@@ -145,7 +148,7 @@ def kmeans(
 
     Parameters
     ----------
-    X : array or table of shape (n, d). Arrays of 8- or 16-bit numbers are read in place.
+    X : array, table or sparse matrix of shape (n, d). 8- and 16-bit arrays are read in place.
     k : the number of clusters. With fewer distinct rows, there are fewer, and a warning.
     init : ``"k-means++"``, ``"random"``, or centres of shape (k, d), whose order clusters follow.
     n_init : how many starts to run; the best is kept. Given centres are run once.
@@ -253,6 +256,7 @@ class OnlineKMeans(Stream, kind="online_kmeans"):
     """
 
     __slots__ = ("_model", "_native")
+    _takes_sparse = True
 
     def __init__(
         self, k: int, *, forget: float | None = None, init: str | Data = "k-means++", seed: int = 0
@@ -290,10 +294,10 @@ class OnlineKMeans(Stream, kind="online_kmeans"):
                 self._model = self._native.model(Runner("centers", None, False))
             return self._model
 
-    def _update(self, matrix: Matrix, weights: Floats | None, runner: Runner) -> None:
+    def _update(self, matrix: _input.AnyMatrix, weights: Floats | None, runner: Runner) -> None:
         self._model, self._native = None, self._native.updated(matrix, weights, runner)
 
-    def _predict(self, matrix: Matrix, runner: Runner) -> Labels:
+    def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
         return _fast_cluster.kmeans_predict(self._current(), matrix, runner)
 
     def _get_state(self) -> State:

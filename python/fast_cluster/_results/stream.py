@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 from .. import _input
 from .._input import Schema
+from .._input.sparse import is_sparse
 from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix, State
 
@@ -23,6 +24,8 @@ class Stream:
     __slots__ = ("_changed_by", "_locks", "_schema")
     _role: ClassVar[str] = "stream"
     _kind: ClassVar[str]
+    #: Whether ``_update`` and ``_predict`` also take sparse rows.
+    _takes_sparse: ClassVar[bool] = False
     _classes: ClassVar[dict[str, type["Stream"]]] = {}
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -71,11 +74,7 @@ class Stream:
         """
         weights = _input.read_weights(sample_weight)
         with self._changing(), Runner("update", n_threads, progress) as runner:
-            if (schema := self._schema) is None:
-                matrix, schema, _ = _input.read(X)
-                schema = schema.without_rows()
-            else:
-                matrix = schema.read_piece(X)
+            matrix, schema = self._read(X, is_piece=True)
             if len(matrix):
                 self._update(matrix, weights, runner)
                 self._schema = schema
@@ -88,8 +87,7 @@ class Stream:
     ) -> Labels:
         """The nearest centre to each row. A table's columns are matched by name."""
         with self._lock, Runner("predict", n_threads, progress) as runner:
-            matrix = _input.read(X).matrix if self._schema is None else self._schema.read(X)
-            return self._predict(matrix, runner)
+            return self._predict(self._read(X, is_piece=False)[0], runner)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint, from which :func:`load` goes on bit for bit.
@@ -100,6 +98,16 @@ class Stream:
         from .. import _storage
 
         _storage.save(self, path)
+
+    def _read(self, X: Data, *, is_piece: bool) -> tuple[Any, Schema]:
+        """Rows to learn from (a piece) or to label, and the schema that they would fix."""
+        schema, stays_sparse = self._schema, self._takes_sparse and is_sparse(X)
+        if schema is None:
+            matrix, schema, _ = _input.read_any(X) if stays_sparse else _input.read(X)
+            return matrix, schema.without_rows()
+        if stays_sparse:
+            return _input.read_later(schema, X), schema
+        return schema.read_piece(X) if is_piece else schema.read(X), schema
 
     def _update(self, matrix: Matrix, weights: Floats | None, runner: Runner) -> None:
         """Takes in at least one row, under the lock."""

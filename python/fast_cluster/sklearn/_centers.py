@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,10 +28,22 @@ from ._base import (
 
 def nearest_centers(centers: Data) -> KMeansResult:
     """A model for ``predict`` and ``transform``, made from an attribute that users may change."""
-    centers = np.array(centers, np.float64, order="C")
+    centers = np.ascontiguousarray(centers, np.float64).view()
     return KMeansResult(
         {"centers": centers, "metric": "euclidean"}, _input.Schema(centers.shape[1])
     )
+
+
+def _squared_errors(rows: Data, centers: Data) -> Floats:
+    """The squared distance from each row to its nearest centre."""
+    model = nearest_centers(centers)
+    if issparse(rows):
+        # Parts keep the distances to about the size of the centres.
+        step = max(rows.shape[1], 2**16)
+        parts = (rows[first : first + step] for first in range(0, rows.shape[0], step))
+        return np.concatenate([model.transform(part).min(axis=1) ** 2 for part in parts])
+    offsets = rows - centers[model.predict(rows)]
+    return np.asarray(np.einsum("ij,ij->i", offsets, offsets))
 
 
 class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
@@ -39,6 +52,8 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
     ``refine``, ``min_size`` and ``max_size`` are that function's; the limits bind ``labels_``, not
     ``predict``. ``verbose`` shows a progress bar; ``copy_x`` and ``algorithm`` change nothing.
     """
+
+    _keeps_sparse = True
 
     def __init__(
         self,
@@ -120,8 +135,7 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
     def score(self, X: Data, y: None = None, sample_weight: Data = None) -> float:
         """Minus the inertia of the rows."""
         rows = self._read(X, reset=False)
-        offsets = rows - self.cluster_centers_[nearest_centers(self.cluster_centers_).predict(rows)]
-        squares = np.einsum("ij,ij->i", offsets, offsets)
+        squares = _squared_errors(rows, self.cluster_centers_)
         weights = _input.read_weights(spread_weights(sample_weight, count_rows(rows)))
         if weights is not None and (weights.shape != squares.shape or not (weights >= 0).all()):
             raise ValueError(f"sample_weight must be {count_rows(rows)} non-negative numbers")

@@ -8,6 +8,7 @@ mod assignment;
 mod estimates;
 mod quantizer;
 pub(crate) mod residuals;
+pub(crate) mod sparse;
 #[cfg(test)]
 mod tests;
 pub(crate) mod transfers;
@@ -70,7 +71,7 @@ pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
 }
 
 #[inline(always)]
-fn sum_lanes(x: [f64; 8]) -> f64 {
+pub(crate) fn sum_lanes(x: [f64; 8]) -> f64 {
     ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
 }
 
@@ -132,6 +133,12 @@ impl Span {
     #[inline(always)]
     pub(crate) fn prefetch(&self) {
         self.prefetch_lines(0, self.lines().min(33));
+    }
+
+    /// Asks for `count` cache lines however short the values are, which takes no branch.
+    #[inline(always)]
+    pub(crate) fn prefetch_start(&self, count: usize) {
+        Self { len: 64 * count, ..*self }.prefetch_lines(0, count);
     }
 
     #[inline(always)]

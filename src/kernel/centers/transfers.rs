@@ -23,6 +23,17 @@ pub(crate) fn added_cost(distance: f32, share: f32, curvature: f32) -> f32 {
     distance / growth.max(1e-6)
 }
 
+/// [`added_cost`] for several clusters that the row is not in.
+#[inline(always)]
+pub(super) fn joining_cost<S: Simd>(distance: S::f32s, share: S::f32s, curvature: f32) -> S::f32s {
+    let mut growth = share + 1.0;
+    if curvature != 0.0 {
+        let root = growth.mul_sub(growth, distance * share * curvature).max(0.0).sqrt();
+        growth = (growth + root) * 0.5;
+    }
+    distance / growth
+}
+
 /// The clusters that some rows may join, after the one that they are in.
 #[derive(Default)]
 pub(crate) struct Candidates {
@@ -66,14 +77,8 @@ impl Candidates {
         for (distances, (inverse_masses, tags)) in distances.chunks_exact(len).zip(lanes) {
             let distance = load::<S, S::f32s>(simd, distances).max(0.0);
             let share = load::<S, S::f32s>(simd, inverse_masses) * weight;
-            let mut growth = share + 1.0;
-            if self.curvature != 0.0 {
-                let root =
-                    growth.mul_sub(growth, distance * share * self.curvature).max(0.0).sqrt();
-                growth = (growth + root) * 0.5;
-            }
             // Non-negative floats order as their bits do.
-            let bits = (distance / growth).bitcast::<S::u32s>();
+            let bits = joining_cost::<S>(distance, share, self.curvature).bitcast::<S::u32s>();
             least = least.min(bits & !POSITION | load::<S, S::u32s>(simd, tags));
         }
         let least = least.reduce_min();

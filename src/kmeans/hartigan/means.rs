@@ -49,6 +49,9 @@ pub(crate) trait Means: Sync {
     /// One thread's buffers.
     type Scratch;
 
+    /// Whether meeting every centre costs a row so little that all sweeps should use [`Self::rivals`].
+    const MEETS_ALL: bool = false;
+
     /// How many centres a row should meet in a sweep: from 16 to
     /// [`MAX_CANDIDATES`](crate::kernel::centers::transfers::MAX_CANDIDATES).
     fn n_candidates(&self) -> usize;
@@ -74,8 +77,8 @@ pub(crate) trait Means: Sync {
         out: &mut [f32],
     );
 
-    /// Each member's likely best among all other clusters, by Hartigan's rule. It is asked only
-    /// when the clusters outnumber the candidates.
+    /// Each member's likely best among all other clusters, by Hartigan's rule. Unless
+    /// [`Self::MEETS_ALL`], it is asked only when the clusters outnumber the candidates.
     fn rivals(&self, members: &[Member], inverse_masses: &[f32], run: &Run) -> Result<Vec<Rival>>;
 
     /// Writes the squared distances from one centre to others.

@@ -17,7 +17,7 @@ mod resize;
 mod sweep;
 
 pub(super) use dense::search_dense;
-pub(crate) use means::{Means, Member};
+pub(crate) use means::{Blend, Change, Means, Member, Rival};
 use partition::Partition;
 
 use crate::rng::Rng;
@@ -63,8 +63,7 @@ pub(crate) fn search<M: Means>(
     let n_candidates = means.n_candidates();
     memory::require(80.0 * n_rows as f64 + 60.0 * (k * n_candidates) as f64, "kmeans")?;
     let mut rest = members(n_rows, weights);
-    let excess = (rest.len() as f64 / k as f64 / ROWS_PER_SEED).clamp(EXCESS.0, EXCESS.1);
-    let most = ((excess * k as f64) as usize).max(LEAST_SEEDS).min((k + rest.len()).div_ceil(2));
+    let most = n_seeds::<M>(rest.len(), k);
     // While each row meets every centre, a pilot sample will do.
     let pilot_k = (most / 2).min(n_candidates * 3 / 4);
     let pilot = take_sample(&mut rest, (PILOT_ROWS.0 * pilot_k).max(PILOT_ROWS.1), rng);
@@ -74,13 +73,54 @@ pub(crate) fn search<M: Means>(
         partition.grow(pilot_k, 0, n_candidates)?;
         partition.admit(rest)?;
     }
-    partition.grow(most, k, usize::MAX)?;
-    partition.threshold = THRESHOLD;
+    conclude(partition, k)
+}
+
+/// [`search`] from the `k` clusters that `labels` give, each of which must have weight.
+pub(crate) fn improve<M: Means>(
+    means: M,
+    (labels, weights): (&[i32], Option<&[f64]>),
+    k: usize,
+    rng: &mut Rng,
+    run: &Run,
+) -> Result<Option<Found>> {
+    let n_candidates = means.n_candidates();
+    memory::require(80.0 * labels.len() as f64 + 60.0 * (k * n_candidates) as f64, "kmeans")?;
+    let mut partition = Partition::new(means, members(labels.len(), weights), rng, run)?;
+    partition.means.blend(&vec![Blend { base: 0, other: 0, share: 0.0 }; k], run)?;
+    partition.weights.resize(k, 0.0);
+    let mut transfers = Vec::new();
+    for member in partition.members.iter_mut().filter(|member| labels[member.row as usize] > 0) {
+        member.cluster = labels[member.row as usize] as u32;
+        transfers.push(member.transfer(0, member.cluster));
+    }
+    partition.transfer(&transfers)?;
+    partition.sort_members();
+    let following = |own| (own..own + k.min(n_candidates)).map(|id| (id % k) as u32).collect();
+    partition.neighbors = (0..k).map(following).collect();
+    partition.link_rivals()?;
+    partition.sweep(1.0)?;
+    conclude(partition, k)
+}
+
+/// How many clusters to make on the way to `k`.
+fn n_seeds<M: Means>(n_rows: usize, k: usize) -> usize {
+    // If each row meets all of them, their number multiplies the cost of a sweep.
+    let most = if M::MEETS_ALL { EXCESS.0 } else { EXCESS.1 };
+    let excess = (n_rows as f64 / k as f64 / ROWS_PER_SEED).clamp(EXCESS.0, most);
+    ((excess * k as f64) as usize).max(LEAST_SEEDS).min((k + n_rows).div_ceil(2))
+}
+
+/// Makes too many clusters of all the rows, and merges them into `k`.
+fn conclude<M: Means>(mut partition: Partition<M>, k: usize) -> Result<Option<Found>> {
+    partition.grow(n_seeds::<M>(partition.members.len(), k), k, usize::MAX)?;
+    // Sparse rows are nearly as far from every centre, so that a threshold would move most of them.
+    partition.threshold = if M::MEETS_ALL { 0.0 } else { THRESHOLD };
     partition.find_missed_groups(k / 4 + 2)?;
     if partition.k() < k {
         return Ok(None);
     }
-    run.phase("refining", 0);
+    partition.run.phase("refining", 0);
     partition.shrink(k)?;
     partition.settle()?;
     let centers = partition.means.centers();

@@ -79,6 +79,11 @@ impl<M: Means> Partition<'_, M> {
         self.run.for_each(clusters.chunks_mut(step), |clusters| {
             clusters.iter_mut().for_each(|members| keep_least_slack(members, share));
         })?;
+        if M::MEETS_ALL {
+            let counts: Vec<usize> = clusters.iter().map(|members| members.len()).collect();
+            self.members = members;
+            return self.sweep_all(&sizes, &counts);
+        }
         let groups: Vec<_> = clusters.into_iter().flat_map(groups_of).collect();
         let n_batches = (groups.len() / GROUPS_PER_BATCH).clamp(*BATCHES.start(), *BATCHES.end());
         let mut batches: Vec<_> = (0..n_batches).map(|_| Vec::new()).collect();
@@ -86,6 +91,22 @@ impl<M: Means> Partition<'_, M> {
         let gain =
             batches.into_iter().map(|batch| self.visit(batch, false)).sum::<Result<f64>>()?;
         self.members = members;
+        self.sort_members();
+        self.run.advance(1);
+        Ok(gain)
+    }
+
+    /// Offers every other cluster to the first `counts` members of clusters of the given `sizes`.
+    fn sweep_all(&mut self, sizes: &[usize], counts: &[usize]) -> Result<f64> {
+        let (mut batches, mut first) = (vec![Vec::new(); *BATCHES.end()], 0);
+        for (&size, &count) in sizes.iter().zip(counts) {
+            for at in first..first + count {
+                let batch = self.rng.below(batches.len());
+                batches[batch].push(at as u32);
+            }
+            first += size;
+        }
+        let gain = batches.iter().map(|batch| self.visit_far(batch)).sum::<Result<f64>>()?;
         self.sort_members();
         self.run.advance(1);
         Ok(gain)
@@ -157,7 +178,7 @@ impl<M: Means> Partition<'_, M> {
     pub(super) fn sweep_far(&mut self, share: f64) -> Result<()> {
         let work = self.k() as f64 * self.means.pair_cost() / 1e6;
         let (least_gain, inertia) = (FAR_GAIN * work * work, self.inertia());
-        if self.k() <= self.means.n_candidates() || least_gain > 0.05 {
+        if M::MEETS_ALL || self.k() <= self.means.n_candidates() || least_gain > 0.05 {
             return Ok(());
         }
         let drawn = self.rng.spread(self.members.len(), 256);
