@@ -4,6 +4,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::centers::prefetch;
 use super::quantized_products::{Product, dispatch_product};
 use super::tile::{load, tile};
 use super::{BLOCK, Block};
@@ -183,4 +184,54 @@ pub(crate) fn candidates(
             sweep::<_, false>(simd, product, rows, radii, points, (radii, &mut []))
         }),
     }
+}
+
+/// Writes the squared distance of chosen quantised row `i`, of up to 64, and point `j` to
+/// `out[i * stride + j]`, in whole vectors. Returns those that are at most the row's limit or the
+/// point's. A pair has the same bits whichever of the two is the row.
+pub(crate) fn estimate(
+    precision: Precision,
+    rows: (&[u32], &[Terms], &[u32]),
+    points: (Block<u32>, &BlockTerms),
+    limits: (&[f32; BLOCK], &[f32; BLOCK]),
+    out: (&mut [f32], usize),
+) -> [u64; BLOCK] {
+    #[inline(always)]
+    fn sweep<S: Simd>(
+        simd: S,
+        product: &impl Product<S>,
+        (words, all_terms, chosen): (&[u32], &[Terms], &[u32]),
+        (block, block_terms): (Block<u32>, &BlockTerms),
+        (limits, point_limits): (&[f32; BLOCK], &[f32; BLOCK]),
+        (out, stride): (&mut [f32], usize),
+    ) -> [u64; BLOCK] {
+        let (mut terms, mut masks) = ([Terms::default(); BLOCK], [0; BLOCK]);
+        terms.iter_mut().zip(chosen).for_each(|(terms, &row)| *terms = all_terms[row as usize]);
+        let words_of = |i: usize| {
+            &words[chosen[i.min(chosen.len() - 1)] as usize * block.dims..][..block.dims]
+        };
+        tile(
+            simd,
+            product,
+            chosen.len(),
+            #[inline(always)]
+            |i| {
+                prefetch(words_of(i + 4));
+                words_of(i)
+            },
+            Block { stride: BLOCK, ..block },
+            #[inline(always)]
+            |i, j, total| {
+                let (i, j) = (i % BLOCK, j % BLOCK / S::f32s::LEN * S::f32s::LEN);
+                let steps = load::<S, S::f32s>(simd, &block_terms.steps[j..]) * terms[i].step;
+                let norms = load::<S, S::f32s>(simd, &block_terms.norms[j..]) + terms[i].norm;
+                let key = product.finish(total, &terms[i], steps).mul_add(-2.0, norms);
+                let limit = load::<S, S::f32s>(simd, &point_limits[j..]).max(limits[i]);
+                masks[i] |= key.simd_le(limit).to_bitmask() << j;
+                key.store_slice(&mut out[i * stride + j..][..S::f32s::LEN]);
+            },
+        );
+        masks.map(|mask| mask & bits::lowest(block.width))
+    }
+    dispatch_product!(precision, simd, product => sweep(simd, product, rows, points, limits, out))
 }

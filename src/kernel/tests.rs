@@ -101,12 +101,12 @@ fn a_close_call_is_settled_by_the_scalar_key() {
 
 /// Each row's candidates within its own distance to point `i % width`, and the true answers.
 fn filter(precision: Precision, rows: &[f64], points: &[f64], dims: usize) -> Vec<(u64, u64)> {
-    let (frame, n_words) = (Quantizer::around(points, dims, precision), precision.words(dims));
+    let (quantizer, n_words) = (Quantizer::around(points, dims, precision), precision.words(dims));
     let round = |values: &[f64]| {
         let mut words = vec![0; values.len() / dims * n_words];
         let rounded = values.chunks(dims).zip(words.chunks_mut(n_words));
         let terms: Vec<_> =
-            rounded.map(|(row, words)| frame.encode(&mut row.to_vec(), words)).collect();
+            rounded.map(|(row, words)| quantizer.encode(&mut row.to_vec(), words)).collect();
         (words, terms)
     };
     let ((row_words, row_terms), (words, terms)) = (round(rows), round(points));
@@ -125,7 +125,7 @@ fn filter(precision: Precision, rows: &[f64], points: &[f64], dims: usize) -> Ve
         let found = super::quantized::candidates(
             precision,
             (words, terms),
-            &frame.radii(radii),
+            &quantizer.radii(radii),
             block,
             None,
         );
@@ -243,7 +243,7 @@ fn sums_cover_every_length() {
 fn integer_sums_hold_the_longest_rows_that_align() {
     at_every_level(|| {
         for dims in [12, 13, 64, 383, 2048] {
-            // Each pattern, its opposite, and a crowd that keeps the frame's centre at the origin.
+            // Each pattern, its opposite, and a crowd that keeps the quantizer's centre at the origin.
             let patterns: [fn(usize) -> f64; 3] =
                 [|_| 1.0, |k| f64::from(k % 4 < 2), |k| 1.0 + (k % 7) as f64];
             let mut rows = vec![0.0; 21 * dims];

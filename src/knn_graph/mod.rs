@@ -1,17 +1,20 @@
 //! The graph of each row's `k` nearest other rows.
 //!
 //! An [`Index`](crate::neighbors::Index) finds them, in about O(n log n) time in few dimensions and
-//! O(n² d) in many. Equal distances go to the lower row. Equal rows, and rows without a direction,
+//! O(n² d) in many, unless a `recall` below 1 allows a quicker search.
+//! Equal distances go to the lower row. Equal rows, and rows without a direction,
 //! are set aside first, since all their distances tie.
 
 mod ties;
+
+use std::cell::Cell;
 
 use ndarray::Array2;
 
 use crate::error::ensure;
 use crate::graph::CsrGraph;
 use crate::metric::{Dataset, Space};
-use crate::neighbors::{Distinct, knn_lists};
+use crate::neighbors::{Distinct, Lists, approximate_lists, knn_lists};
 use crate::run::Run;
 use crate::{Input, Metric, Result, SparseRows, memory};
 
@@ -42,7 +45,8 @@ pub struct Graph {
     pub indices: Array2<i32>,
     /// The distances to them. Where too few are known, the last are infinite.
     pub distances: Array2<f64>,
-    /// The share of the true neighbours that it holds: 1 after an exact search.
+    /// The share of the true neighbours that it holds, measured on a sample: 1 after an exact
+    /// search.
     pub recall: f64,
 }
 
@@ -57,8 +61,8 @@ impl Graph {
     }
 }
 
-/// `k` rows and `k` distances for each row, row after row.
-type Lists = (Vec<u32>, Vec<f64>);
+/// Finds the lists of `k` in a space.
+type Search<'a> = &'a dyn Fn(&dyn Space, usize) -> Result<Lists>;
 
 /// Finds each row's `k` nearest other rows.
 ///
@@ -88,11 +92,6 @@ fn build(x: Input, k: usize, options: &KnnGraphOptions) -> Result<Graph> {
         "recall must be above 0 and at most 1, but is {recall:?}"
     );
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
-    of_dataset(&dataset, k, run)
-}
-
-/// The exact graph of checked input.
-pub(crate) fn of_dataset(dataset: &Dataset, k: usize, run: &Run) -> Result<Graph> {
     let n_rows = dataset.len();
     ensure!(k > 0, "k must be at least 1, but is 0");
     ensure!(
@@ -101,28 +100,43 @@ pub(crate) fn of_dataset(dataset: &Dataset, k: usize, run: &Run) -> Result<Graph
          but is {k}"
     );
     memory::require(n_rows as f64 * (12.0 * k as f64 + 32.0), "the graph")?;
+    let measured = Cell::new(1.0);
+    let search =
+        |space: &dyn Space, k| match approximate_lists(space, k, (recall, options.seed), run)? {
+            Some((lists, recall)) => {
+                measured.set(recall);
+                Ok(lists)
+            }
+            None => knn_lists(space, k, run),
+        };
     let (rows, distances) = match dataset.graph() {
         Some(known) => among_known(known, k, run)?,
-        None => exact(&*dataset.space(run)?, k, run)?,
+        None => without_ties(&*dataset.space(run)?, k, &search, run)?,
     };
     let (shape, indices) = ((n_rows, k), rows.into_iter().map(|row| row as i32).collect());
     Ok(Graph {
         indices: Array2::from_shape_vec(shape, indices).expect("each row has k neighbours"),
         distances: Array2::from_shape_vec(shape, distances).expect("each row has k neighbours"),
-        recall: 1.0,
+        recall: measured.get(),
     })
 }
 
-fn exact(space: &dyn Space, k: usize, run: &Run) -> Result<Lists> {
+/// Sets crowds of ties aside, and has `search` find the neighbours of the other rows.
+fn without_ties(space: &dyn Space, k: usize, search: Search, run: &Run) -> Result<Lists> {
     if k == 0 {
         return Ok(Lists::default());
     }
     if let Some(geometry) = space.with_zero_rows() {
-        return ties::with_zero_rows(geometry, k, |others, k| exact(others, k, run), run);
+        return ties::with_zero_rows(
+            geometry,
+            k,
+            &|others, k| without_ties(others, k, search, run),
+            run,
+        );
     }
     match space.geometry().zip(Distinct::if_sampled(space, run)?.filter(Distinct::is_crowded)) {
-        Some((geometry, distinct)) => ties::with_copies(geometry, &distinct, k, run),
-        None => knn_lists(space, k, run),
+        Some((geometry, distinct)) => ties::with_copies(geometry, &distinct, k, search, run),
+        None => search(space, k),
     }
 }
 

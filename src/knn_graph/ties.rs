@@ -1,9 +1,9 @@
 //! Crowds of rows whose distances all tie: the search leaves them out, and they are merged back in.
 
-use super::{Lists, nearest_offers};
+use super::{Lists, Search, nearest_offers};
 use crate::Result;
 use crate::metric::{Geometry, Space, all};
-use crate::neighbors::{Distinct, knn_lists};
+use crate::neighbors::Distinct;
 use crate::run::Run;
 
 /// The distances and rows of one of some lists of `k`.
@@ -17,13 +17,14 @@ pub(super) fn with_copies(
     geometry: &Geometry,
     distinct: &Distinct,
     k: usize,
+    search: Search,
     run: &Run,
 ) -> Result<Lists> {
     let (n_rows, n_sets) = (geometry.n_rows(), distinct.rows.len());
     let k_sets = k.min(n_sets - 1);
     let near_sets = match k_sets {
         0 => Lists::default(),
-        _ => knn_lists(&geometry.among(&distinct.rows, run)?, k_sets, run)?,
+        _ => search(&geometry.among(&distinct.rows, run)?, k_sets)?,
     };
     // Each row leads to the next of its set.
     let (set_of, mut next, mut lowest) =
@@ -56,7 +57,7 @@ pub(super) fn with_copies(
 pub(super) fn with_zero_rows(
     geometry: &Geometry,
     k: usize,
-    search: impl FnOnce(&dyn Space, usize) -> Result<Lists>,
+    search: Search,
     run: &Run,
 ) -> Result<Lists> {
     let (directed, zeros): (Vec<u32>, Vec<u32>) = all(geometry.n_rows())

@@ -9,6 +9,9 @@ use crate::kernel::nearest::{PLACES, ranked};
 use crate::metric::{Geometry, Space, all};
 use crate::run::Run;
 
+/// `k` rows and `k` distances for each row, row after row.
+pub(crate) type Lists = (Vec<u32>, Vec<f64>);
+
 impl Index<'_> {
     /// For each position, what `keep` makes of it, of its `k` nearest other rows, and of a key
     /// that no other row is below. There must be that many, and at least one.
@@ -53,7 +56,7 @@ impl Index<'_> {
 
 /// Each row's `k` nearest other rows and their distances, row after row: nearest first, and ties to
 /// the lower row.
-pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<u32>, Vec<f64>)> {
+pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<Lists> {
     let index = &Index::among(space, Workload::Nearest(k), run)?;
     let (ids, ties) = (index.row_ids(), Ties::LowestRow(index));
     let rows: Vec<_> = vec![0; ids.len() * k].into_iter().map(AtomicU32::new).collect();

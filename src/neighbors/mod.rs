@@ -1,6 +1,7 @@
 //! Finding near rows. An [`Index`] answers every query, by the strategy that [`plan`] picks: a k-d
 //! tree where boxes prune, and a tiled scan where they do not.
 
+mod approximate;
 mod cache;
 mod distinct;
 mod index;
@@ -20,12 +21,13 @@ mod tests;
 mod top_k;
 mod tree_search;
 
+pub(crate) use approximate::approximate_lists;
 pub use cache::PredictCache;
 pub(crate) use cache::search_model;
 pub(crate) use distinct::Distinct;
 pub(crate) use index::Index;
 pub(crate) use kd_tree::{KdTree, Packet};
-pub(crate) use knn::{admit_zero_cores, knn_lists, kth_distances};
+pub(crate) use knn::{Lists, admit_zero_cores, knn_lists, kth_distances};
 pub(crate) use nearest::{Components, Cores, Neighbor, Pass, Query, Ties};
 pub(crate) use plan::Workload;
 pub(crate) use radius::Visitor;

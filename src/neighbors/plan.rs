@@ -183,7 +183,9 @@ fn break_even(norm: Norm, n_points: usize, dims: usize) -> f64 {
 pub(crate) fn break_even_for_centers(n_points: usize, dims: usize, is_batched: bool) -> f64 {
     match dims {
         ..=FEW_DIMS => f64::INFINITY,
-        ..=48 => break_even(Norm::Squared, n_points, dims) * if is_batched { 0.3 } else { 0.6 },
+        _ if dims <= 48 => {
+            break_even(Norm::Squared, n_points, dims) * if is_batched { 0.3 } else { 0.6 }
+        }
         _ => 0.0,
     }
 }
@@ -218,6 +220,28 @@ pub(super) fn pairs_once(n_rows: usize, k: usize) -> bool {
         Some(Forced::Scan { pairs_once, .. }) => pairs_once,
         _ => n_rows >= 4 * STRIP && n_rows * (64 * k + 400) <= MOST_LIST_BYTES,
     }
+}
+
+/// Whether an approximate search for `k` neighbours could beat an exact one.
+pub(super) fn approximates(geometry: &Geometry, k: usize) -> bool {
+    let (len, dims) = (geometry.n_rows(), geometry.rows.dims());
+    let is_bounded = Precision::Float32.relative_error(dims) < 0.25;
+    geometry.norm == Norm::Squared && is_bounded && dims >= 12 && k <= 256 && len >= 6000 + 200 * k
+}
+
+/// Whether so many probes a row, which meet this share of the rows, cost less than a scan. That
+/// meets half of the rows, and does less for each pair. A probe also takes two bytes.
+pub(super) fn probes_pay(n_probes: usize, share: f64) -> bool {
+    share <= 1.0 / 3.0 && n_probes <= 512
+}
+
+/// Whether a filtered scan whose shorter side has so many rows should first order them.
+pub(super) fn orders(len: usize, workload: Workload) -> bool {
+    let least = match workload {
+        Workload::Nearest(_) => 2048,
+        Workload::Radius(_) => 8192,
+    };
+    len >= least || forced().is_some()
 }
 
 /// Whether new rows should search a tree of a model's points that is kept for later calls. A few

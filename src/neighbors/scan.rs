@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use super::pivots::Pivots;
 use super::projection::Projection;
-use super::{Workload, scan_search};
+use super::{Workload, plan, scan_search};
 use crate::kernel::quantized::{Bounds, candidates};
 use crate::kernel::{BLOCK, Norm, Panel, at_most, dispatch, nonzero};
 use crate::metric::{Coordinates, Geometry, Packed, Space, all};
@@ -103,7 +103,7 @@ impl<'s> Scan<'s> {
     ) -> Result<Self> {
         let (source, dims) = (&*geometry.points, geometry.points.dims());
         let shorter = geometry.n_rows().min(source.len());
-        let is_unordered = shorter >= STRIP && !(is_among && order.is_some());
+        let is_unordered = plan::orders(shorter, workload) && !(is_among && order.is_some());
         let pivots =
             is_unordered.then(|| Pivots::new(source, shorter, coarsest, run)).transpose()?;
         let arrange = |rows: &Coordinates| {

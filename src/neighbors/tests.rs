@@ -32,7 +32,7 @@ fn draw(seed: u64, len: usize, dims: usize, shape: usize) -> Vec<f64> {
             0 => grid,
             1 => grid + rng.uniform(),
             2 => 1e7 * (row % 2) as f64 + grid,
-            3 if row % 3 == 0 && at % dims == 0 => 1e30,
+            3 if row % 3 == 0 && at.is_multiple_of(dims) => 1e30,
             4 if row % 2 == 0 => 1.0,
             _ => 1e9 + grid,
         }

@@ -1,5 +1,6 @@
-//! Nearest neighbours on the k-d tree. The rows of one leaf walk together as a *packet*, nearest nodes first,
-//! and each drops out of a subtree whose box, least core key or components rule out a lighter one.
+//! Nearest neighbours on the k-d tree (Friedman, Bentley and Finkel, 1977): about O(log n) a row.
+//! The rows of one leaf walk together as a *packet*, nearest nodes first, and each drops out of a
+//! subtree whose box, least core key or components rule out a lighter neighbour.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;

@@ -8,7 +8,7 @@ use crate::rng::Rng;
 const SAMPLE: usize = 63;
 /// Covers the few float32 roundings in comparing a bound with a radius.
 const ROUND_UP: f64 = 1.0 + 1e-6;
-/// In scaled units, slack that covers float32 underflow.
+/// In scaled units, the error that covers float32 underflow.
 const LEAST_ERROR: f64 = 1e-15;
 /// In scaled units, the magnitude past which float32 squares could overflow.
 const LARGEST_VALUE: f64 = 1e15;

@@ -241,7 +241,6 @@ for d, eps in (3, 0.2), (20, 3.8):
         ({"metric": "euclid"}, ValueError, "metric must be one of euclidean"),
         ({"metric": len}, TypeError, "metric must be"),
         ({"metric": "haversine"}, ValueError, "units"),
-        ({"metric": "cosine"}, ValueError, "row 0 of X is all zero"),
         ({"metric": "haversine_km"}, ValueError, "latitudes.*row 2 has 91"),
         ({"metric": "haversine_km", "X": [1, 2]}, ValueError, "needs 2 columns"),
         ({"metric": "haversine_km", "standardize": True}, ValueError, "standardize"),

@@ -59,7 +59,7 @@ def test_places_and_mixed_columns():
     assert_exact(X, 6, "gower")
 
 
-@pytest.mark.parametrize("d", [3, 80])
+@pytest.mark.parametrize("d", [3, 40])
 @pytest.mark.parametrize(
     "alter",
     [
@@ -75,7 +75,7 @@ def test_places_and_mixed_columns():
     ],
 )
 def test_offsets_sentinels_and_tight_groups(alter, d):
-    assert_exact(alter(blobs(1300, d, 1), np.arange(1300)[:, None]), 7)
+    assert_exact(alter(blobs(2100, d, 1), np.arange(2100)[:, None]), 7)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16, np.float32])

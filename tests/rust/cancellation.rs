@@ -90,6 +90,12 @@ fn methods_on_pairs_of_wide_rows() {
 }
 
 #[test]
+fn an_approximate_graph() {
+    let (x, options) = (rows(6400, 12), KnnGraphOptions { recall: 0.5, ..Default::default() });
+    assert_stops("knn_graph", &|| knn_graph(&x, 1, &options).map(drop));
+}
+
+#[test]
 fn methods_on_pairs_of_few_rows() {
     let x = rows(300, 6);
     assert_stops("linkage", &|| {

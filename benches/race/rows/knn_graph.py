@@ -1,4 +1,4 @@
-"""The exact neighbour graph, and `predict` on a kept index."""
+"""Exact and approximate neighbour graphs, and `predict` on a kept index."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ K = 15
 def ours(job: Job) -> Call:
     import fast_cluster as fc
 
-    return Call(lambda: fc.knn_graph(job.X, job.k), lambda graph: graph.indices)
+    return Call(lambda: fc.knn_graph(job.X, job.k, recall=job.recall), lambda graph: graph.indices)
 
 
 # The OpenBLAS inside faiss is too old to recognise recent processors.
@@ -33,6 +33,17 @@ def quitefastmst_knn(job: Job) -> Call:
     from quitefastmst import knn_euclid
 
     return Call(lambda: knn_euclid(job.X, job.k), lambda found: found[1])
+
+
+@contender("rinnd")
+def rinnd_graph(job: Job) -> Call:
+    """It takes no recall. With lists of just this length it is at its fastest."""
+    from rinnd import RINND
+
+    options: dict[str, object] = {"n_neighbors": job.k + 1, "graph_only": True}
+    if np.allclose(np.linalg.norm(job.X[:100], axis=1), 1, atol=1e-4):
+        options |= {"metric": "cosine", "normalize": True, "input_normalized": True}
+    return Call(lambda: RINND(job.X, **options).neighbor_graph[0], lambda found: found[:, 1:])
 
 
 def excess_distance(job: Job, indices: Array) -> float:
@@ -51,7 +62,30 @@ EXACT = Quality("error in distance", excess_distance, lambda ours, _: ours < 1e-
 
 
 def graph_row(name: str, rows: Callable[[Source], Array], peer: Contender, target: float) -> Row:
-    return Row(f"knn_graph/{name}", lambda s: Job(X=rows(s), k=K), ours, [peer], target, EXACT)
+    return Row(
+        f"knn_graph/{name}", lambda s: Job(X=rows(s), k=K, recall=1.0), ours, [peer], target, EXACT
+    )
+
+
+def true_recall(job: Job, indices: Array) -> float:
+    """The share of the true neighbours that are listed, on a sample of rows."""
+    rows = np.linspace(0, len(job.X) - 1, 400, dtype=int)
+    squares, shares = np.einsum("ij,ij->i", job.X, job.X), []
+    for part in np.array_split(rows, 8):
+        for row, keys in zip(part, squares - 2 * job.X[part] @ job.X.T, strict=True):
+            shares.append(np.mean(keys[indices[row]] <= np.partition(keys, job.k)[job.k]))
+    return float(np.mean(shares))
+
+
+def approximate_row(name: str, rows: Callable[[Source], Array], recall: float) -> Row:
+    return Row(
+        f"knn_graph/approximate-{name}",
+        lambda s: Job(X=rows(s), k=K, recall=recall),
+        ours,
+        [rinnd_graph],
+        3,
+        Quality("recall", true_recall, lambda ours, _: ours >= recall - 0.01),
+    )
 
 
 def far_apart(source: Source) -> Job:
@@ -59,11 +93,11 @@ def far_apart(source: Source) -> Job:
     together = source.embeddings(20_000, dtype=np.float64)
     groups = source.rng.integers(3, size=len(together))
     offsets = 1e6 * together.std() * source.rng.standard_normal((3, together.shape[1]))
-    return Job(X=together + offsets[groups], together=together, k=K)
+    return Job(X=together + offsets[groups], together=together, k=K, recall=1.0)
 
 
 def together(job: Job) -> Call:
-    return ours.prepare(Job(X=job.together, k=job.k))
+    return ours.prepare(Job(X=job.together, k=job.k, recall=1.0))
 
 
 def predict_calls(job: Job, rows: Array) -> Call:
@@ -78,6 +112,9 @@ def predict_calls(job: Job, rows: Array) -> Call:
 ROWS = [
     graph_row("glosses-50kx384", lambda s: s.glosses(50_000), faiss_knn, 8),
     graph_row("traces-1Mx3", lambda s: s.traces(1_000_000, 3), quitefastmst_knn, 2),
+    approximate_row("glosses", Source.glosses, 0.95),
+    approximate_row("fashion", Source.fashion, 0.98),
+    approximate_row("embeddings-500kx384", lambda s: s.embeddings(500_000), 0.93),
     Row(
         "knn_graph/check-tight-groups",
         far_apart,
