@@ -101,3 +101,29 @@ impl Clusters<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::{at_every_level, dispatch};
+    use crate::rng::Rng;
+
+    #[test]
+    fn the_two_least_scores_are_those_of_a_sort() {
+        at_every_level(|| {
+            let mut rng = Rng::new(0);
+            for len in (1..=8).cycle().take(200).map(|vectors| 16 * vectors) {
+                let mut draw = || Vec::from_iter((0..len).map(|_| rng.below(20) as f32));
+                let (mut scores, column) = (draw(), draw());
+                let expected = Vec::from_iter(scores.iter().zip(&column).map(|(a, b)| a - 2.0 * b));
+                let (at, least, second) = dispatch!(simd => {
+                    f32::add_scaled(simd, &mut scores, &column, -2.0);
+                    two_least(simd, &scores)
+                });
+                assert_eq!(scores, expected);
+                scores.sort_by(f32::total_cmp);
+                assert_eq!([expected[at], least, second], [scores[0], scores[0], scores[1]]);
+            }
+        });
+    }
+}
