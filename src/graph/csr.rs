@@ -1,7 +1,5 @@
 //! An undirected weighted graph in compressed sparse rows.
 
-#![allow(dead_code)]
-
 use super::UnionFind;
 use crate::run::{Run, blocks};
 use crate::{Cut, Result, memory};
