@@ -111,7 +111,8 @@ def main() -> int:
             for k in sorted(k for k in args.k if k < len(X)):
                 cell = results.setdefault(name, {}).setdefault(str(k), {})
                 if contender.name not in cell or (args.again and contender.name == OURS):
-                    if seconds * k / last_k > args.limit:
+                    # Below a hundred centres, reading the rows takes most of the time.
+                    if seconds * (k + 100) / (last_k + 100) > args.limit:
                         break
                     cell[contender.name] = measure(contender, X, k)
                     args.json.write_text(json.dumps(results))

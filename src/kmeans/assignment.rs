@@ -8,8 +8,9 @@
 use super::blocks::{Blocks, Window};
 use super::data::Data;
 use super::hartigan::Found;
-use super::nearest::{Assigner, Centers};
+use super::nearest::{Assigner, Centers, is_too_coarse};
 use super::ordering::order_by_place;
+use super::relabel::relabel;
 use super::source::Statistics;
 use super::sums::{Move, PendingMoves, Sums, UNSET, Weighted};
 use crate::kernel::centers::{Pairs, differing, narrow_gaps, prefetch, squared_distance};
@@ -30,8 +31,6 @@ const MIN_MEASURED_WORDS: usize = 48;
 const MIN_MEASURED_CENTERS: usize = 128;
 /// A tile spends as long on a pair besides its words as on this many words.
 const PAIR_OVERHEAD: usize = 8;
-/// An exact distance, with fetching its row, costs as much as floats add to this many estimates.
-const RECHECK_COST: usize = 40;
 /// Narrow rows are read in place, unless a quantised copy takes less memory than this.
 const MAX_NARROW_COPY: usize = 1 << 24;
 /// Sorting a row costs as much as comparing it with this many centres.
@@ -129,7 +128,16 @@ impl Assignment {
             self.blocks.store(data, run)?;
         }
         self.sums.prepare(centers, data.dims());
-        self.pass(rows, centers, run)?;
+        let has_guesses = self.centers.is_empty() && !is_unlabelled;
+        if has_guesses && let Some(labels) = relabel(data, centers, &self.labels, run)? {
+            let pairs = (0..).zip(self.labels.iter().zip(&labels)).filter(|(_, (a, b))| a != b);
+            let moves: Vec<_> = pairs.map(|(row, (&from, &to))| Move { row, from, to }).collect();
+            let parts = moves.chunks(rows_per_block(data.dims()));
+            self.sums.apply(rows, parts.map(|moves| moves.iter().copied()), run)?;
+            self.labels = labels;
+        } else {
+            self.pass(rows, centers, run)?;
+        }
         self.centers.clear();
         self.centers.extend_from_slice(centers);
         if is_unlabelled {
@@ -161,7 +169,7 @@ impl Assignment {
     fn arrange(&mut self, data: &Data, k: usize, run: &Run) -> Result<()> {
         let n_rows = self.labels.len();
         let Effort { n_pairs, n_rechecks, .. } = self.last_pass;
-        let is_too_coarse = 4 * n_rechecks > n_rows && RECHECK_COST * n_rechecks > n_pairs;
+        let is_too_coarse = is_too_coarse(n_rechecks, n_rows, n_pairs);
         let has_new_origins = is_too_coarse
             && n_rows >= MIN_SORTED_ROWS
             && !std::mem::replace(&mut self.has_tried_origins, true)
@@ -358,21 +366,11 @@ impl Assignment {
         let (order, labels) = sorted
             .as_ref()
             .map_or((self.blocks.order(), &self.labels), |(order, labels)| (order, labels));
-        let mut running = self.sums.take_running();
-        run.try_reduce(
-            order.chunks(step).zip(labels.chunks(step)),
-            &mut running,
-            PendingMoves::default,
-            |pending, (order, labels)| {
-                let members =
-                    order.iter().zip(labels).filter(|&(_, &label)| wanted[label as usize]);
-                pending.moves.extend(members.map(|(&row, &to)| Move { row, from: UNSET, to }));
-                Ok(self.sums.changes(rows, pending))
-            },
-            |running, changes| running.add(&changes),
-        )?;
-        self.sums.restore(running);
-        Ok(())
+        let parts = order.chunks(step).zip(labels.chunks(step)).map(|(order, labels)| {
+            let members = order.iter().zip(labels).filter(|&(_, &label)| wanted[label as usize]);
+            members.map(|(&row, &to)| Move { row, from: UNSET, to })
+        });
+        self.sums.apply(rows, parts, run)
     }
 }
 

@@ -15,6 +15,7 @@ mod one_column;
 mod online;
 mod ordering;
 mod refine;
+mod relabel;
 mod sampling;
 mod seeding;
 mod sequence;
@@ -51,7 +52,8 @@ use crate::weights::check_weights;
 use crate::{Input, Metric, Result, Scaling, memory};
 
 /// From this many products of a row's and a centre's values, one exact step costs a good part of
-/// the default search. It must then save this many times `tol`.
+/// the default search. It must then save this many times `tol`, or `k / 10` times if that is more,
+/// since its cost grows with `k` and the search's hardly does.
 const COSTLY_STEP: f64 = 1e9;
 const COSTLY_TOL_FACTOR: f64 = 100.0;
 
@@ -67,7 +69,8 @@ pub struct KMeansOptions<'a> {
     /// The most centre updates in the final run of Lloyd's algorithm.
     pub max_iter: usize,
     /// Stops once an update of the centres saves less than this share of the inertia. With 0 the
-    /// fit runs until no label changes.
+    /// fit runs until no label changes. After the default search in 16 or more columns, with
+    /// `n k d` above 1e9, the share is `max(100, k / 10)` times this.
     pub tol: f64,
     /// Also stops once the centres' squared moves sum to less than this share of the mean column
     /// variance, which is scikit-learn's `tol`. The default, 0, never does.
@@ -282,7 +285,7 @@ pub(crate) fn solve(
         run,
     )?;
     let is_costly = dims >= 16 && source.n_rows() as f64 * (k * dims) as f64 > COSTLY_STEP;
-    descend(source, starts, is_costly, options, run)
+    descend(source, starts, k, is_costly, options, run)
 }
 
 fn check_source<V: Vectors>(source: &mut dyn Source<V>, run: &Run) -> Result<()> {
@@ -300,13 +303,15 @@ fn check_source<V: Vectors>(source: &mut dyn Source<V>, run: &Run) -> Result<()>
 fn descend<V: Vectors>(
     source: &mut dyn Source<V>,
     starts: Starts<V>,
+    k: usize,
     is_costly: bool,
     options: &KMeansOptions,
     run: &Run,
 ) -> Result<Solution<V>> {
     let &KMeansOptions { max_iter, tol, shift_tol, .. } = options;
     let mut best: Option<Solution<V>> = None;
-    let tol = if starts.is_searched && is_costly { COSTLY_TOL_FACTOR * tol } else { tol };
+    let factor = COSTLY_TOL_FACTOR.max(k as f64 / 10.0);
+    let tol = if starts.is_searched && is_costly { factor * tol } else { tol };
     let stop =
         Stop { max_iter, tol, shift_tol, rival: f64::INFINITY, is_updated: starts.is_updated };
     for centers in starts.centers {

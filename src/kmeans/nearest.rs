@@ -16,6 +16,16 @@ use crate::{Result, Rows, bits, memory};
 /// Fewer rows than this do not repay quantising the centres.
 pub(super) const MIN_FILTERED_ROWS: usize = 24;
 
+/// More rows than this repay trying 16 bits on one block first.
+const MIN_TRIAL_ROWS: usize = 64 * BLOCK;
+/// An exact distance, with fetching its row, costs as much as floats add to this many estimates.
+const RECHECK_COST: usize = 40;
+
+/// Whether the exact distances that a filter left cost more than a finer filter would.
+pub(super) fn is_too_coarse(n_rechecks: usize, n_rows: usize, n_pairs: usize) -> bool {
+    4 * n_rechecks > n_rows && RECHECK_COST * n_rechecks > n_pairs
+}
+
 /// Centres, quantised around each origin.
 pub(super) struct Centers<'a> {
     quantizers: &'a [BlockQuantizer],
@@ -82,7 +92,8 @@ impl Assigner {
         (estimates, &self.assignment)
     }
 
-    /// An assignment whose labels are the nearest of the paired centres to each of the block's `rows`.
+    /// An assignment whose labels are the nearest of the paired centres to each of the block's
+    /// `rows`.
     pub(super) fn nearest(
         &mut self,
         (data, rows): (&Data, &[u32]),
@@ -142,8 +153,8 @@ pub(crate) fn nearest_centers(x: &Rows, centers: &[f64], run: &Run) -> Result<Ve
     label_rows(&Data::new(x, false, run)?, centers, true, run)
 }
 
-/// [`nearest_centers`], quantising one block at a time. Unless `is_checked`, it checks the values as
-/// it goes, which saves reading them from memory twice.
+/// [`nearest_centers`], quantising one block at a time. Unless `is_checked`, it checks the values
+/// as it goes, which saves reading them from memory twice.
 pub(super) fn label_rows(
     data: &Data,
     centers: &[f64],
@@ -163,7 +174,17 @@ pub(super) fn label_rows(
         data.zero_rows().for_each(|row| labels[row] = 0);
         return Ok(labels);
     }
-    let quantizer = &BlockQuantizer::new(data.quantizer());
+    let quantizer = &mut BlockQuantizer::new(data.quantizer());
+    if quantizer.is_short && n_rows >= MIN_TRIAL_ROWS {
+        check(0..BLOCK)?;
+        let (mut assigner, mut window) = <(Assigner, Window)>::default();
+        let quantized = Centers::new(centers, std::slice::from_ref(quantizer));
+        let block = window.load(data, quantizer, 0..BLOCK);
+        assigner.nearest((data, block.rows), centers, quantized.against(block), None);
+        quantizer.is_short =
+            !is_too_coarse(assigner.n_rechecks, BLOCK, BLOCK * quantized.ids.len());
+    }
+    let quantizer = &*quantizer;
     let step = BLOCK * ((1 << 17) / (centers.len() + 16 * dims)).clamp(1, 128);
     let quantized = Centers::new(centers, std::slice::from_ref(quantizer));
     run.try_for_each(

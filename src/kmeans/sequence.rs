@@ -1,8 +1,9 @@
 //! Online k-means (MacQueen, 1967): each row in turn pulls its nearest centre towards itself.
 //!
 //! A row costs O(k d), and ties go to the lowest centre. Rows are filtered a block at a time,
-//! against the centres as they were last quantised. A row's label holds if its lead exceeds what the
-//! centres have drifted since; otherwise the centres that may have caught up are compared exactly.
+//! against the centres as they were last quantised. A row's label holds if its lead exceeds what
+//! the centres have drifted since; otherwise the centres that may have caught up are compared
+//! exactly.
 
 use super::blocks::{QuantizedBlock, Window};
 use super::data::Data;
@@ -13,8 +14,8 @@ use crate::kernel::{BLOCK, dispatch};
 use crate::run::Run;
 use crate::weights::weight_of;
 
-/// The drift, as a share of a row's distance, at which a centre is quantised again. Less rounds more
-/// often, and rechecks fewer rows.
+/// The drift, as a share of a row's distance, at which a centre is quantised again. Less does so
+/// more often, and rechecks fewer rows.
 const MAX_DRIFT: f32 = 0.01;
 
 /// From this many columns, it pays to quantise the next block on another thread.

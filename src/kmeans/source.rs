@@ -88,8 +88,8 @@ impl Statistics {
     }
 }
 
-/// A request for rows. A row's *score* is `base_scores[its cluster]` plus its squared distance to its
-/// centre, or 1 if there are no centres. Rows without weight or score are never drawn.
+/// A request for rows. A row's *score* is `base_scores[its cluster]` plus its squared distance to
+/// its centre, or 1 if there are no centres. Rows without weight or score are never drawn.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Draw<V = Vec<f64>> {
     /// The most rows to return.

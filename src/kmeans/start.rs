@@ -1,9 +1,9 @@
 //! Where Lloyd starts: given, random or seeded centres, refined if asked.
 //!
 //! The default start for many centres or long rows is [Hartigan's search](super::hartigan). For
-//! others, seeding and refinement make many passes, so they work on a small *pilot* sample. It cannot rank
-//! optima of similar cost, so its best few are then run on all rows, or on a larger sample of a
-//! large source.
+//! others, seeding and refinement make many passes, so they work on a small *pilot* sample. It
+//! cannot rank optima of similar cost, so its best few are then run on all rows, or on a larger
+//! sample of a large source.
 
 use ndarray::ArrayView2;
 

@@ -7,8 +7,10 @@ use std::borrow::Cow;
 
 use super::data::Data;
 use super::source::{Statistics, hash};
+use crate::Result;
 use crate::kernel::centers::add_offset;
 use crate::kernel::dispatch;
+use crate::run::Run;
 use crate::weights::weight_of;
 
 /// The label of a row that is in no cluster yet.
@@ -147,6 +149,24 @@ impl Sums {
         changes.totals.iter().for_each(|&(cluster, _)| slots[cluster as usize] = UNSET);
         moves.clear();
         changes
+    }
+
+    /// Makes the moves, each part in one task.
+    pub(super) fn apply(
+        &mut self,
+        rows: &Weighted,
+        parts: impl ExactSizeIterator<Item: Iterator<Item = Move>> + Send,
+        run: &Run,
+    ) -> Result<()> {
+        let running = self.take_running();
+        let sum = |pending: &mut PendingMoves, moves| {
+            pending.moves.extend(moves);
+            Ok(self.changes(rows, pending))
+        };
+        let add = |running: &mut RunningSums, changes| running.add(&changes);
+        let running = run.try_reduce(parts, running, PendingMoves::default, sum, add)?;
+        self.restore(running);
+        Ok(())
     }
 
     /// Splits off what [`Self::changes`] does not read, so that threads can add to it meanwhile.

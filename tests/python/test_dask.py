@@ -183,6 +183,13 @@ class TestIterativeOptions:
         fits = self.both("kmeans", init=init, metric=metric, tol=0, standardize=standardize)
         assert_same_fit(*fits, *KMEANS)
 
+    def test_kmeans_with_zero_rows(self, standardize):
+        rows = self.rows.copy()
+        rows[5::9] = 0
+        options = {"init": rows[:5], "metric": "cosine", "tol": 0, "standardize": standardize}
+        found = fcd.kmeans(da.from_array(rows, chunks=(350, 2)), 5, **options)
+        assert_same_fit(found, fc.kmeans(rows, 5, **options), *KMEANS)
+
     def test_fuzzy_cmeans(self, standardize):
         fits = self.both(
             "fuzzy_cmeans", init=self.rows[:5], m=1.4, tol=0.01, standardize=standardize

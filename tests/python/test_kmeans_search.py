@@ -88,6 +88,13 @@ def test_costly_steps_end_with_exact_labels():
     assert fit.inertia <= 1.002 * fc.kmeans(X, 500, init=fit.centers).inertia
 
 
+@pytest.mark.parametrize("kind", ["float32", "grid", "far groups"])
+def test_a_thousand_centres_label_exactly(kind):
+    X = awkward(kind, 5000, 32)
+    w = np.arange(len(X)) % 7 * 1.0
+    assert_consistent(fc.kmeans(X, 1000, sample_weight=w, tol=1), X, w)
+
+
 @pytest.mark.parametrize(("d", "k"), [(2, 9), (8, 40), (40, 12)])
 @pytest.mark.parametrize(("gap", "deviation"), [(1e6, 1), (1, 1e-9)])
 @pytest.mark.filterwarnings("ignore::fast_cluster.ConvergenceWarning")

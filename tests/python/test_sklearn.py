@@ -67,6 +67,18 @@ def test_kmeans_from_a_given_start(tol):
     assert_allclose([mine.inertia_, mine.score(X)], [theirs.inertia_, theirs.score(X)])
 
 
+@pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
+@pytest.mark.parametrize("max_iter", [2, 300])
+def test_kmeans_counts_its_iterations_as_scikit_learn_does(tol, max_iter):
+    starts = [(rows := blobs(200, 1 + seed % 3, 4, seed), rows[:4]) for seed in range(12)]
+    settled = np.array([[0.0], [2], [10], [12]])
+    starts += [(settled, [[1], [11]]), (settled, settled), (settled, settled + 0.5)]
+    for rows, init in starts:
+        options = {"n_clusters": len(init), "init": init, "tol": tol, "max_iter": max_iter}
+        mine, theirs = fit_both("KMeans", rows, **options)
+        assert mine.n_iter_ == theirs.n_iter_
+
+
 @pytest.mark.parametrize("name", ["KMeans", "KMedoids", "FuzzyCMeans", "DBSCAN"])
 def test_weights_may_be_given_by_position(name):
     weights = np.arange(len(X)) % 4 * (X[:, 0] > 0)

@@ -155,7 +155,7 @@ def kmeans(
     refine : escape local optima by moving centres. None does unless centres are given.
     max_iter : the most centre updates in the final run of Lloyd's algorithm.
     tol : stop once an update saves less than this share of the inertia; 0 waits until no label
-        changes. After the default search with n k d above 1e9, it must save 100 times this.
+        changes. After the default search with n k d above 1e9, it is max(100, k / 10) times this.
     metric : ``"euclidean"``, or ``"cosine"`` for spherical k-means.
     sample_weight : non-negative, of shape (n,). A row of weight 0 is labelled but never a seed.
     standardize : give each column unit variance first.

@@ -21,7 +21,8 @@ pub(crate) struct Pairs<'a> {
 }
 
 /// What an estimate `e` says of the true distance, in scaled units: it is at least
-/// `sqrt(e) / stretch - error bound`, and at most `sqrt((e + floor) * growth) * stretch + error bound`.
+/// `sqrt(e) / stretch - error_bound`, and at most `sqrt((e + floor) * growth) * stretch +
+/// error_bound`.
 #[derive(Clone, Copy)]
 pub(super) struct Tolerance {
     pub(super) floor: f32,

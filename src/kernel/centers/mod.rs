@@ -1,8 +1,8 @@
 //! Finding the nearest centres of a block of rows, with the rows in the lanes.
 //!
-//! Rows and centres are quantised by a [`BlockQuantizer`], [`Pairs`] bounds their distances, and a [`BlockAssignment`]
-//! finds the rows that those bounds settle. The others go to [`squared_distance`], which defines
-//! "nearest".
+//! Rows and centres are quantised by a [`BlockQuantizer`], [`Pairs`] bounds their distances, and a
+//! [`BlockAssignment`] finds the rows that those bounds settle. The others go to
+//! [`squared_distance`], which defines "nearest".
 
 mod assignment;
 mod estimates;

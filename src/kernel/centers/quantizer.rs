@@ -2,7 +2,8 @@
 //!
 //! This is the idea of [`crate::quantize`], shaped for a search that is repeated many times
 //! and usually close: 16-bit values leave almost nothing to recheck, and a block of rows shares one
-//! scale and one error bound, so that a pass reads nothing but the values.
+//! scale and one error bound, so that a pass reads nothing but the values. The rows fill the lanes,
+//! which makes the least distance an elementwise minimum, and lets any list of centres be chosen.
 
 use std::slice::from_raw_parts;
 
@@ -16,7 +17,7 @@ use crate::quantize::{LENGTH_STEPS, Quantizer, SHIFT, SHORT_DIMS, VALUE_STEPS};
 
 /// Rows longer than this, in scaled units, are left to the exact distance.
 pub(super) const LARGEST_RADIUS: f32 = 1e15;
-/// In scaled units, error bound that covers float32 underflow.
+/// In scaled units, the error bound that covers float32 underflow.
 const LEAST_ERROR: f32 = 1e-15;
 /// Up to this many columns, moving single values is faster than transposing whole vectors.
 const FEW_DIMS: usize = 2;

@@ -182,8 +182,8 @@ impl Residuals {
         }
     }
 
-    /// Writes the squared distances from the first `count` loaded residuals to the centres, a row of
-    /// whole [`PADDING`]s each. Meanwhile it fetches what lies `ahead`.
+    /// Writes the squared distances from the first `count` loaded residuals to the centres, a row
+    /// of whole [`PADDING`]s each. Meanwhile it fetches what lies `ahead`.
     pub(crate) fn distances(
         &mut self,
         count: usize,

@@ -98,3 +98,48 @@ fn slices_match_scalar_loops() {
         assert!(gaps[0] > 1.999 && gaps[0] <= 2.0);
     });
 }
+
+/// Loads vectors as they are, the first of the centres being zero, and returns all distances.
+fn residual_distances(rows: &[f32], centers: &[f32], dims: usize) -> Vec<f32> {
+    let (n_rows, k) = (rows.len() / dims, centers.len() / dims);
+    let mut residuals = residuals::Residuals::new(dims);
+    let mut panel = residuals.panel(k);
+    let copy = |from: &[f32], at: usize, out: &mut [f32]| {
+        out[..dims].copy_from_slice(&from[at * dims..][..dims]);
+    };
+    residuals.load_panel(&mut panel, k, |at, out| copy(centers, at, out));
+    residuals.load(n_rows, |at, out| copy(rows, at, out));
+    let mut distances = vec![0.0; n_rows * k.next_multiple_of(PADDING)];
+    residuals.distances(n_rows, &panel, &[], &mut distances);
+    distances
+}
+
+#[test]
+fn residuals_are_close_and_choose_the_cheapest_cluster() {
+    each_shape(|rng, n_rows, dims, is_spherical| {
+        let (k, curvature) = (37, if is_spherical { 1e-3 } else { 0.0 });
+        let mut draw = |count| (0..count).map(|_| rng.uniform() as f32 - 0.3).collect::<Vec<_>>();
+        let (rows, mut centers) = (draw(n_rows * dims), draw(k * dims));
+        centers[..dims].fill(0.0);
+        // Equal vectors make the largest products.
+        centers[dims..2 * dims].copy_from_slice(&rows[..dims]);
+        let inverse_masses: Vec<f32> = (0..k).map(|id| 1.0 / (1 + id % 5) as f32).collect();
+        let mut candidates = transfers::Candidates::default();
+        candidates.set(inverse_masses.iter().copied(), curvature);
+        let distances = residual_distances(&rows, &centers, dims);
+        for (row, found) in rows.chunks(dims).zip(distances.chunks(candidates.stride())) {
+            for (center, found) in centers.chunks(dims).zip(found) {
+                let exact: f32 = row.iter().zip(center).map(|(a, b)| (a - b) * (a - b)).sum();
+                let norms: f32 = row.iter().chain(center).map(|value| value * value).sum();
+                assert!((found - exact).abs() <= 0.015 * norms);
+            }
+            let cost = |id: usize| {
+                transfers::added_cost(found[id].max(0.0), 2.0 * inverse_masses[id], curvature)
+            };
+            let least = (1..k).map(cost).fold(f32::INFINITY, f32::min);
+            let (id, added) = dispatch!(simd => candidates.cheapest(simd, found, 2.0)).unwrap();
+            assert!(id > 0 && cost(id) <= 1.0001 * least);
+            assert!((added - least).abs() <= 1e-4 * least + 1e-30);
+        }
+    });
+}

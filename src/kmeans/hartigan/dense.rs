@@ -21,9 +21,11 @@ const PAGE: usize = 128;
 /// Choosing among distances takes as long for each as this many more columns would.
 const PAIR_OVERHEAD: usize = 64;
 
-/// The centres that a row meets in a sweep. In few columns, a cluster borders on fewer.
+/// The centres that a row meets in a sweep. Half will do in few columns, where a cluster borders
+/// on fewer, and for clusters of few rows, where preparing the centres takes most of the time.
 const CANDIDATES: usize = 64;
 const FEW_DIMS: usize = 4;
+const FEW_ROWS: usize = 16;
 
 /// [`search`] on dense rows.
 pub(in crate::kmeans) fn search_dense(
@@ -35,9 +37,9 @@ pub(in crate::kmeans) fn search_dense(
 ) -> Result<Option<Found>> {
     crate::memory::require(48.0 * k as f64 * data.dims() as f64, "holding the centres")?;
     if data.is_double() {
-        search(DenseMeans::<f64>::new(data), (data.len(), weights), k, rng, run)
+        search(DenseMeans::<f64>::new(data, k), (data.len(), weights), k, rng, run)
     } else {
-        search(DenseMeans::<f32>::new(data), (data.len(), weights), k, rng, run)
+        search(DenseMeans::<f32>::new(data, k), (data.len(), weights), k, rng, run)
     }
 }
 
@@ -74,11 +76,12 @@ struct Scratch<T> {
 
 impl<'a, T: Element> DenseMeans<'a, T> {
     /// There must be some rows.
-    fn new(data: &'a Data<'a>) -> Self {
+    fn new(data: &'a Data<'a>, k: usize) -> Self {
         let quantizer = data.quantizer();
         let origin: Vec<T> = quantizer.origin.iter().map(|&value| T::from_f64(value)).collect();
         let (scale, factors) = (T::from_f64(quantizer.scale), vec![T::from_f64(1.0)]);
-        let n_candidates = if data.dims() <= FEW_DIMS { CANDIDATES / 2 } else { CANDIDATES };
+        let needs_few = data.dims() <= FEW_DIMS || data.len() < FEW_ROWS * k;
+        let n_candidates = if needs_few { CANDIDATES / 2 } else { CANDIDATES };
         Self {
             n_candidates,
             data,

@@ -1,12 +1,12 @@
 //! The search for many centres, or among long rows: make too many clusters, and merge them.
 //!
 //! 1. Rows drawn by cost, as in k-means|| (Bahmani and others, 2012), become clusters of their own,
-//!    level by level, until there are three to five times `k`.
+//!    level by level, until there are three to eight times `k`.
 //! 2. Ward's rule merges neighbours back to `k`, in stages.
-//! 3. After each level and stage, *sweeps* move rows by Hartigan's rule (1975). A row meets only the
-//!    centres nearest to its own, and most sweeps take only the rows that were closest to moving.
+//! 3. After each level and stage, *sweeps* move rows by Hartigan's rule (1975). A row meets only
+//!    the centres nearest to its own, and most sweeps take only the rows closest to moving.
 //!
-//! A sweep costs O(n d) whatever `k` is, and there are one or two dozen. Up to two *far* sweeps
+//! A sweep costs O(n d) whatever `k` is, and there are one or two dozen. A few *far* sweeps
 //! meet every centre. Distances are approximate, so the result is only a start for Lloyd's exact
 //! steps. Ties go to the nearer neighbour.
 
@@ -27,13 +27,15 @@ use crate::{Result, memory};
 
 /// How many times `k` clusters are made: as many as leave each about so many rows, within limits.
 /// More find smaller groups, and take longer.
-const EXCESS: (f64, f64) = (3.0, 5.0);
-const ROWS_PER_SEED: f64 = 45.0;
+const EXCESS: (f64, f64) = (3.0, 8.0);
+const ROWS_PER_SEED: f64 = 30.0;
 const LEAST_SEEDS: usize = 16;
 /// The most that one level multiplies the number of clusters by.
 const FAN_OUT: f64 = 8.5;
 /// The rows in a pilot sample, for each of its clusters and in all.
 const PILOT_ROWS: (usize, usize) = (40, 1024);
+/// Clusters of more rows than this move less in a sweep, and get more of them.
+const LARGE_CLUSTER: usize = 180;
 /// The share of each cluster's rows that a sweep visits.
 const VISITED: f64 = 0.35;
 /// See [`Partition::threshold`].
@@ -182,13 +184,15 @@ impl<M: Means> Partition<'_, M> {
 
     /// Merges down to `k` clusters. The last merges matter most, so the stages get shorter.
     fn shrink(&mut self, k: usize) -> Result<()> {
+        let has_large_clusters = !M::MEETS_ALL && self.members.len() > LARGE_CLUSTER * k;
         for eighths in [9, 4, 2, 1, 0] {
             self.merge(k + (k * eighths).div_ceil(8))?;
             if eighths == 1 { self.link_rivals() } else { self.rank_neighbors() }?;
-            if eighths == 2 {
-                self.sweep_far(1.0)?;
+            if eighths == 4 || eighths == 1 || eighths == 2 && has_large_clusters {
+                self.sweep_far()?;
             }
-            for _ in 0..if eighths == 1 { 2 } else { 1 } {
+            self.sweep(VISITED)?;
+            if eighths <= 1 && has_large_clusters || eighths == 1 && M::MEETS_ALL {
                 self.sweep(VISITED)?;
             }
         }
@@ -201,7 +205,7 @@ impl<M: Means> Partition<'_, M> {
         self.sweep(VISITED)?;
         self.sweep(VISITED)?;
         self.threshold = 0.0;
-        self.sweep_far(0.5)?;
+        self.sweep_far()?;
         let least_gain = LEAST_GAIN * self.inertia();
         for _ in 0..MAX_ROUNDS {
             if self.sweep(VISITED)? <= least_gain {

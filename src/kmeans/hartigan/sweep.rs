@@ -23,11 +23,14 @@ const GROUPS_PER_BATCH: usize = 64;
 const LEAST_VISITED: usize = 12;
 /// What a row's slack is multiplied by when a sweep passes it over.
 const AGING: f32 = 0.6;
-/// A far sweep's first batch, which shows whether the rest is worthwhile, is one of this many parts.
+/// A far sweep's first batch, which shows whether the rest is worthwhile, is one of this many
+/// parts.
 const FAR_PARTS: usize = 32;
 /// The share of the inertia that a far sweep must save, at a million values of centres for each
 /// row. It grows with the square of that cost.
 const FAR_GAIN: f64 = 2e-3;
+/// Later sweeps make up most of a larger saving, so none is tried for it.
+const MAX_FAR_GAIN: f64 = 0.015;
 
 /// The rows that move in one batch.
 #[derive(Default)]
@@ -172,19 +175,19 @@ impl<M: Means> Partition<'_, M> {
         Ok(moves.gain)
     }
 
-    /// Offers every other cluster to the `share` of the rows that are farthest from their centres.
+    /// Offers every other cluster to the half of the rows that are farthest from their centres.
     /// In many dimensions a row's best is often no neighbour of its own. It stops after a small
     /// first batch if that saves too little for what the rest would cost.
-    pub(super) fn sweep_far(&mut self, share: f64) -> Result<()> {
+    pub(super) fn sweep_far(&mut self) -> Result<()> {
         let work = self.k() as f64 * self.means.pair_cost() / 1e6;
         let (least_gain, inertia) = (FAR_GAIN * work * work, self.inertia());
-        if M::MEETS_ALL || self.k() <= self.means.n_candidates() || least_gain > 0.05 {
+        if M::MEETS_ALL || self.k() <= self.means.n_candidates() || least_gain > MAX_FAR_GAIN {
             return Ok(());
         }
         let drawn = self.rng.spread(self.members.len(), 256);
         let mut distances: Vec<f32> = drawn.map(|at| self.members[at].distance).collect();
         distances.sort_by(f32::total_cmp);
-        let least = distances[((1.0 - share) * distances.len() as f64) as usize];
+        let least = distances[distances.len() / 2];
         let mut batches = [(); 1 + *BATCHES.start()].map(|()| Vec::new());
         for at in (0..self.members.len()).filter(|&at| self.members[at].distance >= least) {
             let part = self.rng.below(FAR_PARTS);

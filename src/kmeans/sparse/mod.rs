@@ -64,7 +64,7 @@ pub(super) fn fit(
     let row_size = source.rows.matrix.values().len() / source.n_rows();
     let is_costly = source.n_rows() as f64 * (k * (row_size + 128)) as f64 > super::COSTLY_STEP;
     let Solution { centers, statistics, n_iter, converged } =
-        descend(source, starts, is_costly, options, run)?;
+        descend(source, starts, k, is_costly, options, run)?;
     let labels = source.labels(&centers, run)?;
     let means = if with_means { source.rows.to_dense(&statistics.means, run)? } else { Vec::new() };
     let (centers, statistics) =
