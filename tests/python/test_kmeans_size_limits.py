@@ -95,6 +95,15 @@ def test_copies_of_one_row_fill_every_cluster() -> None:
     assert (fit.sizes.tolist(), fit.inertia) == ([1000] * 3, 0)
 
 
+def test_zero_rows_fill_room_at_cosine_distance_one() -> None:
+    X = np.r_[uneven(np.random.default_rng(0), 30, 3), np.zeros((50, 3))]
+    fit = fc.kmeans(X, 4, metric="cosine", max_size=20)
+    assert fit.sizes.tolist() == [20] * 4
+    np.testing.assert_allclose(np.linalg.norm(fit.centers, axis=1), 1)
+    costs = np.nan_to_num(cdist(X, fit.centers, "cosine"), nan=1)
+    assert fit.inertia == pytest.approx(least_cost(costs, 20, 20))
+
+
 def test_one_column() -> None:
     fit = assert_optimal(np.array([[0.0], [1], [2], [3], [4], [50]]), 2, min_size=3)
     assert sorted(fit.centers[:, 0]) == [1, 19]

@@ -70,7 +70,13 @@ pub(super) fn fit(x: Rows, k: usize, options: &KMeansOptions, run: &Run) -> Resu
     let KMeansModel { centers, metric, scaling } = free.model;
     let x = Scaling::apply_if(scaling.as_ref(), x, run)?;
     let rows = &Coordinates::new(x.borrowed(), &metric, run)?;
-    let (weights, is_spherical) = (options.sample_weight, metric == Metric::Cosine);
+    // A zero row is at cosine distance 1 from every centre, so it is placed as if it had no weight.
+    let weight = |row| weight_of(options.sample_weight, row);
+    let zero_cost: f64 = (0..n_rows).filter(|&row| !rows.has_direction(row)).map(weight).sum();
+    let directed = |row| if rows.has_direction(row) { weight(row) } else { 0.0 };
+    let weights: Option<Vec<f64>> = (zero_cost > 0.0).then(|| (0..n_rows).map(directed).collect());
+    let (weights, is_spherical) =
+        (weights.as_deref().or(options.sample_weight), metric == Metric::Cosine);
     let problem = Problem { rows, weights, is_spherical, k, min_size, max_size };
     // With fewer distinct rows than clusters, copies of a row fill several.
     let centers = centers.iter().copied().cycle().take(k * problem.dims()).collect();
@@ -99,7 +105,7 @@ pub(super) fn fit(x: Rows, k: usize, options: &KMeansOptions, run: &Run) -> Resu
         n_clusters: k,
         centers: model.unscaled_centers(),
         // Between unit vectors, the cosine distance is half the squared distance.
-        inertia: if is_spherical { 0.5 * inertia } else { inertia },
+        inertia: if is_spherical { 0.5 * inertia + zero_cost } else { inertia },
         n_iter,
         converged,
         model,

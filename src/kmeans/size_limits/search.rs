@@ -86,7 +86,11 @@ fn compete(
     for _ in 0..n_random {
         let mut rows = Vec::with_capacity(k);
         stratify(problem, &mut all(n_rows), k, rng, &mut rows, run)?;
-        trials.push(Start { centers: problem.rows.gather(&rows), prices: vec![0.0; k] });
+        let mut centers = first.centers.clone();
+        for (center, &row) in centers.chunks_exact_mut(dims).zip(&rows) {
+            move_to_row(problem, center, row);
+        }
+        trials.push(Start { centers, prices: vec![0.0; k] });
     }
     let mut ranking: Vec<(f64, Start)> = Vec::new();
     for _ in 0..=n_rounds {
@@ -101,9 +105,9 @@ fn compete(
         ranking.truncate(2);
         let variant = |_| {
             let mut start = ranking[0].1.clone();
-            let row = problem.rows.gather(&[rng.below(n_rows) as u32]);
-            let (moved, near) = (rng.below(k), nearest(&start, &row));
-            start.centers[moved * dims..][..dims].copy_from_slice(&row);
+            let row = rng.below(n_rows) as u32;
+            let (moved, near) = (rng.below(k), nearest(&start, &problem.rows.gather(&[row])));
+            move_to_row(problem, &mut start.centers[moved * dims..][..dims], row);
             start.prices[moved] = start.prices[near];
             start
         };
@@ -114,6 +118,14 @@ fn compete(
         starts[1] = first;
     }
     Ok(starts)
+}
+
+/// On the sphere, a zero row cannot be a centre.
+fn move_to_row(problem: &Problem, center: &mut [f64], row: u32) {
+    let values = problem.rows.gather(&[row]);
+    if !problem.is_spherical || values.iter().any(|&value| value != 0.0) {
+        center.copy_from_slice(&values);
+    }
 }
 
 /// The cluster that a row of weight 1 would take.
