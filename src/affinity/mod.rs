@@ -21,8 +21,8 @@ use crate::{
     Result, knn_graph, linkage, memory,
 };
 
-/// The share of the true neighbours to ask for. Clusters hardly depend on the rest.
-const RECALL: f64 = 0.9;
+/// The share of the true neighbours to ask for. Less saves little time, and cuts more true edges.
+const RECALL: f64 = 0.98;
 
 /// How [`leiden`](crate::leiden) and [`spectral`](crate::spectral) turn their input into a graph.
 #[derive(Debug, Clone)]
