@@ -10,7 +10,7 @@ use super::data::Data;
 use super::hartigan::Found;
 use super::nearest::{Assigner, Centers, is_too_coarse};
 use super::ordering::order_by_place;
-use super::relabel::relabel;
+use super::relabel::{follow_few, relabel};
 use super::source::Statistics;
 use super::sums::{Move, PendingMoves, Sums, UNSET, Weighted};
 use crate::kernel::centers::{Pairs, differing, narrow_gaps, prefetch, squared_distance};
@@ -119,23 +119,23 @@ impl Assignment {
         }
         let (data, is_unlabelled) = (&rows.data, self.labels[0] == UNSET);
         let k = centers.len() / data.dims();
-        if !self.centers.is_empty() {
-            self.arrange(data, k.max(self.centers.len() / data.dims()), run)?;
-        }
-        // A copy is of no use to a pass that may be the last, or after which rows are sorted.
-        let is_reused = !self.centers.is_empty() || is_unlabelled && !self.repays_sorting(k);
-        if is_reused && (!data.is_narrow() || self.blocks.size() <= MAX_NARROW_COPY) {
-            self.blocks.store(data, run)?;
-        }
-        self.sums.prepare(centers, data.dims());
-        let has_guesses = self.centers.is_empty() && !is_unlabelled;
-        if has_guesses && let Some(labels) = relabel(data, centers, &self.labels, run)? {
+        if let Some(labels) = self.shortcut(data, centers, run)? {
+            self.sums.prepare(centers, data.dims());
             let pairs = (0..).zip(self.labels.iter().zip(&labels)).filter(|(_, (a, b))| a != b);
             let moves: Vec<_> = pairs.map(|(row, (&from, &to))| Move { row, from, to }).collect();
             let parts = moves.chunks(rows_per_block(data.dims()));
             self.sums.apply(rows, parts.map(|moves| moves.iter().copied()), run)?;
             self.labels = labels;
         } else {
+            if !self.centers.is_empty() {
+                self.arrange(data, k.max(self.centers.len() / data.dims()), run)?;
+            }
+            // A copy is of no use to a pass that may be the last, or after which rows are sorted.
+            let is_reused = !self.centers.is_empty() || is_unlabelled && !self.repays_sorting(k);
+            if is_reused && (!data.is_narrow() || self.blocks.size() <= MAX_NARROW_COPY) {
+                self.blocks.store(data, run)?;
+            }
+            self.sums.prepare(centers, data.dims());
             self.pass(rows, centers, run)?;
         }
         self.centers.clear();
@@ -144,6 +144,18 @@ impl Assignment {
             self.add_clusters(rows, &vec![true; k], run)?;
         }
         self.restore_digits(rows, run)
+    }
+
+    /// The new labels, if the rows are still in their own order and the old labels lead to them
+    /// quicker than a pass.
+    fn shortcut(&self, data: &Data, centers: &[f64], run: &Run) -> Result<Option<Vec<u32>>> {
+        if self.gaps.is_some() || self.labels[0] == UNSET {
+            Ok(None)
+        } else if self.centers.is_empty() {
+            relabel(data, centers, &self.labels, run)
+        } else {
+            follow_few(data, [&self.centers, centers], &self.labels, run)
+        }
     }
 
     /// The clusters, measured against `centers`.

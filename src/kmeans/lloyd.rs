@@ -67,11 +67,16 @@ pub(super) fn lloyd<V: Vectors>(
             let moved = V::squared_distance(old, next.vector(id, dims));
             (gain, shift) = (gain + weight * moved, shift + moved);
         }
-        let is_futile =
-            gain < stop.tol * statistics.inertia() && !statistics.weights.contains(&0.0);
-        if stop.is_updated && is_futile {
-            converged = true;
-            break;
+        if stop.is_updated && gain < stop.tol * statistics.inertia() {
+            converged = !statistics.weights.contains(&0.0);
+            if converged {
+                break;
+            }
+            // Moving only the centres of empty clusters spares a whole pass.
+            let is_kept = |&id: &usize| is_refilled && statistics.weights[id] > 0.0;
+            for id in (0..statistics.weights.len()).filter(is_kept) {
+                next.set_vector(id, centers.vector(id, dims));
+            }
         }
         centers = next;
         statistics = source.statistics(&centers, run)?;

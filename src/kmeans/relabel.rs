@@ -4,6 +4,7 @@
 //! beyond it, at twice the rate of the 16-bit filter. The answer is that of [`super::nearest`].
 
 use super::data::Data;
+use super::nearest::nearest_to;
 use crate::kernel::centers::squared_distance;
 use crate::kernel::quantized::candidates;
 use crate::kernel::{BLOCK, dispatch};
@@ -15,6 +16,8 @@ use crate::{Points, Result, bits};
 
 /// With fewer centres, quantising the rows and measuring the candidates cost more than is saved.
 const MIN_CENTERS: usize = 900;
+/// An exact distance to one moved centre costs as much as filtering a few dozen.
+const CENTERS_PER_MOVED: usize = 128;
 
 struct Filter<'a> {
     data: &'a Data<'a>,
@@ -58,6 +61,38 @@ pub(super) fn relabel(
     let tasks = rows.chunks(BLOCK).zip(labels.chunks_mut(BLOCK));
     run.try_for_each(tasks, Scratch::default, |scratch, (rows, labels)| {
         filter.correct(rows, labels, scratch, run).map(drop)
+    })?;
+    Ok(Some(labels))
+}
+
+/// The nearest centres if only a few have moved since `labels` were exact, or else nothing.
+pub(super) fn follow_few(
+    data: &Data,
+    [old, centers]: [&[f64]; 2],
+    labels: &[u32],
+    run: &Run,
+) -> Result<Option<Vec<u32>>> {
+    let (dims, k) = (data.dims(), centers.len() / data.dims());
+    if old.len() != centers.len() || k < CENTERS_PER_MOVED {
+        return Ok(None);
+    }
+    let center = |id: usize| &centers[id * dims..][..dims];
+    let moved: Vec<usize> = (0..k).filter(|&id| *center(id) != old[id * dims..][..dims]).collect();
+    if moved.len() * CENTERS_PER_MOVED > k {
+        return Ok(None);
+    }
+    let mut labels = labels.to_vec();
+    run.for_each(labels.chunks_mut(BLOCK).enumerate(), |(block, labels)| {
+        let mut buffer = vec![0.0; dims];
+        dispatch!(_ => for (row, label) in (block * BLOCK..).zip(labels) {
+            let (row, own) = (data.row(row, &mut buffer), *label as usize);
+            let mut best = (squared_distance(row, center(own)), own);
+            for &id in &moved {
+                let other = (squared_distance(row, center(id)), id);
+                best = if other < best { other } else { best };
+            }
+            *label = if moved.contains(&own) { nearest_to(row, centers).0 } else { best.1 } as u32;
+        })
     })?;
     Ok(Some(labels))
 }

@@ -95,6 +95,18 @@ def test_a_thousand_centres_label_exactly(kind):
     assert_consistent(fc.kmeans(X, 1000, sample_weight=w, tol=1), X, w)
 
 
+@pytest.mark.filterwarnings("ignore::fast_cluster.ConvergenceWarning")
+def test_labels_follow_one_centre_of_many():
+    truth = 4.0 * np.indices((20, 20)).reshape(2, -1).T
+    X = np.concatenate([truth - 1, truth + 1])
+    init = truth.copy()
+    init[7] += 2.5
+    for max_iter in (1, 2):
+        fit = fc.kmeans(X, 400, init=init, max_iter=max_iter, tol=0)
+        np.testing.assert_array_equal(fit.labels, cdist(X, fit.centers, "sqeuclidean").argmin(1))
+        assert_consistent(fit, X)
+
+
 @pytest.mark.parametrize(("d", "k"), [(2, 9), (8, 40), (40, 12)])
 @pytest.mark.parametrize(("gap", "deviation"), [(1e6, 1), (1, 1e-9)])
 @pytest.mark.filterwarnings("ignore::fast_cluster.ConvergenceWarning")
