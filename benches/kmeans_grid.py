@@ -82,11 +82,11 @@ def draw(results: Results, path: Path) -> None:
         ax.axhline(0, color="0.8", zorder=0)
         ax.set(title=name, xscale="log", xlabel="time, as a multiple of ours")
         ax.set_yscale("symlog", linthresh=1)
-        ax.set_ylabel("inertia above ours, %")
+        ax.set(ylabel="inertia above ours, %", ylim=(min(-0.3, ax.get_ylim()[0]), 60))
         ax.xaxis.set_major_formatter("{x:g}x")
         ax.xaxis.set_minor_formatter("")
         ax.yaxis.set_major_formatter("{x:g}")
-    axes.flat[0].legend(fontsize=7)
+    axes.flat[0].legend(fontsize=7, loc="upper left")
     plt.savefig(path, dpi=100)
 
 
