@@ -9,7 +9,7 @@ const SLACK: f64 = 1e-9;
 /// Rows within some distance overlap by at least `slope` times their summed sizes, less `offset`.
 #[derive(Clone, Copy)]
 pub(crate) struct Threshold {
-    slope: f64,
+    pub(crate) slope: f64,
     offset: f64,
     partner: Partner,
 }

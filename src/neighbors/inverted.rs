@@ -24,7 +24,7 @@ use crate::{Result, SparseRows, bits, memory};
 
 /// A column is common if one point in this many stores it. Adding up more columns costs longer
 /// lists, and fewer leave looser bounds.
-const COMMON_ONE_IN: usize = 160;
+const COMMON_ONE_IN: usize = 16;
 
 pub(super) struct Inverted<'s> {
     space: &'s SparseSpace<'s>,
@@ -242,36 +242,85 @@ impl<'s> Inverted<'s> {
         self.search_by_size(row, first, goal, scratch);
     }
 
-    #[inline(never)]
+    /// Until some points are measured there is no limit, so a first try keeps only those that the
+    /// overlaps put near the top. It is repeated if the limit then shows that it dropped too many.
     fn search_rare(
         &self,
-        (terms, (rest, common)): (&[Term], (f64, u64)),
+        terms: (&[Term], (f64, u64)),
         size: f64,
         goal: &mut impl Goal,
         scratch: &mut Scratch,
     ) {
-        let (space, Scratch { overlaps, candidates, .. }) = (self.space, &mut *scratch);
-        let (overlaps, mut len) = (&mut overlaps[..], 0);
+        for n_wanted in [goal.n_wanted(), usize::MAX] {
+            let before = self.space.threshold(goal.limit_from(0));
+            let least = self.gather(terms, (size, before), n_wanted, scratch);
+            self.offer_best_first(size, goal, scratch);
+            let after = self.space.threshold(goal.limit_from(0));
+            if least <= before.overlap(size)
+                || after.slope == before.slope && least <= after.overlap(size)
+            {
+                break;
+            }
+        }
+    }
+
+    /// Lists the points of the rare columns that meet the threshold and may be among the best
+    /// `n_wanted`. Returns the *merit* that it asked of them: their overlap, less the part of the
+    /// threshold that is due to their own size.
+    #[inline(never)]
+    fn gather(
+        &self,
+        (terms, (rest, common)): (&[Term], (f64, u64)),
+        (size, threshold): (f64, Threshold),
+        n_wanted: usize,
+        Scratch { overlaps, candidates, .. }: &mut Scratch,
+    ) -> f64 {
+        const CHUNK: usize = 32;
+        let (space, overlaps) = (self.space, &mut overlaps[..]);
         for term in terms {
             let postings = self.postings.row(term.column as usize);
             space.overlaps(term.value, postings, |point, overlap| overlaps[point] += overlap);
-            len += postings.0.len();
         }
-        candidates.resize(len, (0.0, 0));
-        let (least, mut len) =
-            (space.threshold(goal.limit_from(0)).overlap(size + self.least_size()), 0);
+        let merit =
+            |&(most, point): &(f64, u32)| most - threshold.slope * space.size_of_point(point);
+        let (mut least, mut due) = (threshold.overlap(size), n_wanted.saturating_mul(2));
+        let margin = space.most_overlap(rest, rest) + 1e-6 * size;
+        let mut kept = [(0.0, 0); CHUNK];
         for span in terms.iter().map(|term| self.postings.span(term.column as usize)) {
-            let bounds = self.tails[span.clone()].iter().zip(&self.signatures[span.clone()]);
-            for (&point, (&tail, &signature)) in self.postings.columns()[span].iter().zip(bounds) {
-                let shared = u64::from(signature & common != 0).wrapping_neg() & tail.to_bits();
-                let found = std::mem::take(&mut overlaps[point as usize]);
-                let most = found + space.most_overlap(rest, f64::from_bits(shared));
-                candidates[len] = (most, point);
-                len += usize::from(most >= least);
+            for (points, first) in
+                self.postings.columns()[span.clone()].chunks(CHUNK).zip(span.step_by(CHUNK))
+            {
+                let mut len = 0;
+                let mut keep = |candidate: (f64, u32)| {
+                    kept[len % CHUNK] = candidate;
+                    len += usize::from(merit(&candidate) >= least);
+                };
+                let found =
+                    points.iter().map(|&at| (std::mem::take(&mut overlaps[at as usize]), at));
+                if rest == 0.0 {
+                    found.for_each(keep);
+                } else {
+                    let bounds = self.tails[first..].iter().zip(&self.signatures[first..]);
+                    for ((found, point), (tail, signature)) in found.zip(bounds) {
+                        let shared =
+                            u64::from(signature & common != 0).wrapping_neg() & tail.to_bits();
+                        keep((found + space.most_overlap(rest, f64::from_bits(shared)), point));
+                    }
+                }
+                if len > 0 {
+                    candidates.extend_from_slice(&kept[..len]);
+                }
+                if candidates.len() >= due {
+                    let by_merit = |a: &(f64, u32), b: &(f64, u32)| merit(b).total_cmp(&merit(a));
+                    least = least.max(
+                        merit(candidates.select_nth_unstable_by(n_wanted - 1, by_merit).1) - margin,
+                    );
+                    candidates.retain(|candidate| merit(candidate) >= least);
+                    due = 2 * candidates.len() + CHUNK / 2;
+                }
             }
         }
-        candidates.truncate(len);
-        self.offer_best_first(size, goal, scratch);
+        least
     }
 
     /// Offers the scratch's candidates a few at a time, since the best rule out most of the others.

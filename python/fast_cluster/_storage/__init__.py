@@ -42,9 +42,12 @@ def write(item: Savable, file: BinaryIO, *, with_names: bool = True) -> None:
     arrays: list[NDArray[Any]] = []
     value = _encode(item, arrays, with_names)
     schema = getattr(item, "_schema", None)
-    # A reader of version 1 would ignore a mixture's steps, and give other scores.
-    has_steps = np.any(getattr(getattr(item, "best", item), "steps", 0))
-    container.write(file, value, arrays, 2 if has_steps or (schema and schema.changes_rows) else 1)
+    # A reader of version 1 would ignore a mixture's steps and a model's sparse rows.
+    best = getattr(item, "best", item)
+    is_new = np.any(getattr(best, "steps", 0)) or "exemplar_rows_starts" in getattr(
+        best, "_state", ()
+    )
+    container.write(file, value, arrays, 2 if is_new or (schema and schema.changes_rows) else 1)
 
 
 def read(path: str | os.PathLike[str], build: Builder) -> Savable:
