@@ -15,12 +15,15 @@ EXPECTED = {
     "dendrogram_cut": (r"0 +64 +13\.6.*\n +1 +58 .*\n +2 +56 ", ["dendrogram.png"]),
     "drifting_stream": (r"24,000 rows, every centre is within 0\.[0-3] ", ["checkpoint.fc"]),
     "penguins": (r"Gentoo\n?.*segment in 2009.*Gentoo( +(0|44)){3}\n", ["segments.fc"]),
+    "topics": (r"in \d+ topics.*raise it again\? -> [^\n]*except", []),
     "towns": (r"\d towns around \w", ["towns.png"]),
 }
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
 def test_example(script, tmp_path, monkeypatch, capsys):
+    if script.stem == "topics":
+        pytest.importorskip("onnxruntime", reason="this example needs it, and downloads a model")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import fast_cluster as fc
 from fast_cluster._storage.container import VERSION
@@ -26,6 +27,10 @@ MIXED = NUMBERS.assign(
 )
 FLAGS = pd.DataFrame({"wings": _AT % 2 == 0, "diet": np.where(_AT % 4 < 3, "seeds", "fish")})
 DISTANCES = np.abs(NUMBERS[["width"]].to_numpy() - NUMBERS["width"].to_numpy())
+WORDS = sparse.csr_array(
+    (1 + np.arange(48) % 5 / 4, np.c_[_AT % 3, 10 + _AT % 6 * 900].ravel(), np.arange(0, 49, 2))
+)
+VECTORS = pd.DataFrame({"embedding": list(NUMBERS.to_numpy())})
 
 #: Each file's rows, and how it is made from them.
 CASES = {
@@ -50,12 +55,21 @@ CASES = {
     "online_kmeans": (NUMBERS, lambda X: fc.OnlineKMeans(3, init=X[:3], forget=0.1).update(X)),
     "online_kmeans-seeding": (NUMBERS, lambda X: fc.OnlineKMeans(3).update(X)),
     "birch_tree": (NUMBERS, lambda X: fc.BirchTree(max_subclusters=12, branching=3).update(X)),
+    "dbscan-sparse": (WORDS, lambda X: fc.dbscan(X, 0.1, 2, metric="cosine")),
+    "kmeans-vectors": (VECTORS, lambda X: fc.kmeans(X, 3)),
+    "gmm-rounded": (NUMBERS.round(-1), lambda X: fc.gmm(X, 1)),
+    "knn_graph": (NUMBERS, lambda X: fc.knn_graph(X, 3)),
+    "leaders": (NUMBERS, lambda X: fc.leaders(X, 0.5, standardize=True)),
+    "leiden": (NUMBERS, lambda X: fc.leiden(X, n_neighbors=5, standardize=True)),
+    "spectral": (NUMBERS, lambda X: fc.spectral(X, 3, n_neighbors=5, standardize=True)),
 }
 
 
 def answers(item, X):
     """What using a result or a stream gives. A stream is updated."""
     item = getattr(item, "best", item)
+    if hasattr(item, "indices"):
+        return item.indices.tolist()
     if hasattr(item, "cut"):
         return item.cut(k=3).labels.tolist()
     if hasattr(item, "update"):
