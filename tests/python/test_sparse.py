@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist, squareform
+from sklearn.metrics.pairwise import cosine_distances
 from support import run_python
 
 import fast_cluster as fc
@@ -94,6 +95,15 @@ def test_sums_keep_their_digits_for_nearly_equal_rows():
             fc.linkage(x, "average", metric=metric) for x in (sparse.csr_array(X), X)
         )
         np.testing.assert_allclose(found.Z[:, 2], expected.Z[:, 2], 1e-9)
+
+
+def test_neighbours_among_more_rows_than_one_tile_of_the_index():
+    rng = np.random.default_rng(0)
+    n, values = 34_000, rng.random(3 * 34_000)
+    S = sparse.csr_array((values, rng.integers(9000, size=3 * n), np.arange(0, 3 * n + 1, 3)))
+    graph, rows = fc.knn_graph(S, 4, metric="cosine"), np.arange(0, n, 1000)
+    expected = np.sort(cosine_distances(S[rows], S))[:, 1:5]
+    np.testing.assert_allclose(graph.distances[rows], expected, atol=1e-12)
 
 
 def test_standardize_and_weights():

@@ -40,7 +40,7 @@ class KMeansResult(Model, kind="kmeans"):
         >>> kmeans([12, 0, 2, 10, 31], 3).breaks
         array([ 6., 21.])
         """
-        if self.centers.shape[1] != 1:
+        if self.centers.shape[1:] != (1,):
             return None
         centers = np.sort(self.centers[:, 0])
         return (centers[:-1] + centers[1:]) / 2
