@@ -40,21 +40,18 @@ mod leiden;
 pub mod memory;
 mod metric;
 mod neighbors;
-mod points;
 #[cfg(feature = "python")]
 mod python;
 mod quantize;
 mod rng;
 mod run;
-mod scaling;
 mod scores;
 mod soft;
 mod spectral;
-mod weights;
 
 pub use affinity::{GraphModel, GraphOptions};
 pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};
-pub use data::{Input, NarrowRows, SparseRows};
+pub use data::{Input, NarrowRows, Points, Rows, Scaling, SparseRows};
 pub use dbscan::{Dbscan, DbscanModel, DbscanOptions, dbscan};
 pub use divisive::{
     Association, Branch, Diana, DianaOptions, Monothetic, MonotheticModel, MonotheticOptions,
@@ -83,9 +80,7 @@ pub use leiden::{Leiden, LeidenOptions, leiden};
 pub use metric::{ColumnType, Exemplars, Gower, Metric};
 pub use ndarray;
 pub use neighbors::PredictCache;
-pub use points::{Points, Rows};
 pub use run::{Control, Progress};
-pub use scaling::Scaling;
 pub use scores::{
     DistanceOptions, SilhouetteOptions, condensed_distances, distances, distances_between,
     silhouette, silhouette_samples,

@@ -11,10 +11,10 @@ use std::cmp::Reverse;
 
 pub use vote::GraphModel;
 
+use crate::data::dense::check_k;
 use crate::error::ensure;
 use crate::graph::{CsrGraph, UnionFind};
 use crate::metric::{Dataset, all};
-use crate::points::check_k;
 use crate::run::Run;
 use crate::{
     Exemplars, Graph, Input, KnnGraphOptions, LinkageMethod, LinkageOptions, Metric, Points,

@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use super::feature::{Limit, Mass};
 use super::nodes::{Branches, Node, Nodes};
+use crate::data::weights::weight_of;
 use crate::kernel::dispatch;
 use crate::run::{Run, blocks};
-use crate::weights::weight_of;
 use crate::{Float, Points, Result};
 
 /// What a search costs beyond its coordinates, counted in coordinates.

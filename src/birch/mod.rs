@@ -19,11 +19,11 @@ use ndarray::Array2;
 pub use state::BirchState;
 pub use tree::{BirchTree, BirchTreeOptions};
 
+use crate::data::dense::check_k;
+use crate::data::weights::check_weights;
 use crate::error::ensure;
 use crate::kmeans::{fit_checked, nearest_centers};
-use crate::points::check_k;
 use crate::run::Run;
-use crate::weights::check_weights;
 use crate::{KMeans, KMeansModel, KMeansOptions, Metric, Points, Result, Rows, Scaling, memory};
 
 /// The options of [`birch`].

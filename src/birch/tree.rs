@@ -6,10 +6,10 @@ use super::feature::{Criterion, Features, Limit, Mass};
 use super::nodes::Nodes;
 use super::rebuild::merge_neighbors;
 use super::regroup::regroup;
+use crate::data::dense::with_points;
+use crate::data::weights::{check_chunk_weights, weight_of};
 use crate::error::{ensure, ensure_row};
-use crate::points::with_points;
 use crate::run::Run;
-use crate::weights::{check_chunk_weights, weight_of};
 use crate::{Control, Points, Result, Rows, Scaling, memory};
 
 /// The share of the budget that a rebuild frees. More means fewer rebuilds but a coarser summary.

@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::dense::with_points;
+use crate::data::weights::weight_of;
 use crate::kernel::dispatch;
-use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::weights::weight_of;
 use crate::{Float, Points, Result, Rows, SparseRows, memory};
 
 /// Fewer rows in a block would not hide the cost of merging it.

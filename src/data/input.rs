@@ -5,9 +5,9 @@ use std::ops::Range;
 use ndarray::{ArrayBase, ArrayView2, Data, Ix2};
 
 use super::{NarrowRows, SparseRows};
+use crate::data::dense::{MAGNITUDES, MAX_ROWS, is_allowed, refuse_value};
 use crate::error::ensure;
 use crate::kernel::largest_magnitude;
-use crate::points::{MAGNITUDES, MAX_ROWS, is_allowed, refuse_value};
 use crate::run::Run;
 use crate::{Float, Points, Result, Rows};
 

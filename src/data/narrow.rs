@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
+use crate::data::dense::row_major;
 use crate::kernel::centers::Span;
 use crate::kernel::dispatch;
-use crate::points::row_major;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Float, Points, Result, Rows, memory};
 

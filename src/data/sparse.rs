@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::data::dense::MAX_ROWS;
 use crate::error::ensure;
-use crate::points::MAX_ROWS;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Points, Result, Rows, memory};
 

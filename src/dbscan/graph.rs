@@ -1,10 +1,10 @@
 //! DBSCAN on known distances, in three passes over the edges.
 
 use super::{Labelling, numbering};
+use crate::data::weights::Quorum;
 use crate::graph::{CsrGraph, UnionFind};
 use crate::metric::all;
 use crate::run::{Run, blocks};
-use crate::weights::Quorum;
 use crate::{NOISE, Result, SparseRows};
 
 /// Rows in a task: enough to hide the scheduling where rows have few edges.

@@ -14,13 +14,13 @@ mod tree_edges;
 use std::borrow::Cow;
 
 use self::tree_cores::Role;
+use crate::data::weights::Quorum;
 use crate::error::ensure;
 use crate::graph::Distances;
 use crate::kernel::Norm;
 use crate::metric::{Dataset, Geometry, Space};
 use crate::neighbors::{Components, Distinct, Index, KdTree, PredictCache, Workload, search_model};
 use crate::run::Run;
-use crate::weights::Quorum;
 use crate::{Exemplars, Input, Metric, NOISE, Result, memory};
 
 /// The options of [`dbscan`].

@@ -8,12 +8,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::{border, numbering};
+use crate::data::weights::Quorum;
 use crate::graph::UnionFind;
 use crate::kernel::{BLOCK, equal_to};
 use crate::metric::all;
 use crate::neighbors::{Hit, Index, STRIP, Visitor};
 use crate::run::{Run, lock};
-use crate::weights::Quorum;
 use crate::{Result, bits};
 
 /// The budget of records put aside, of 16 bytes each.

@@ -2,10 +2,10 @@
 //! once it has enough weight, and a node wholly within reach adds its weight unopened.
 
 use super::TreeSearch;
+use crate::data::weights::Quorum;
 use crate::kernel::BLOCK;
 use crate::neighbors::Packet;
 use crate::run::Run;
-use crate::weights::Quorum;
 use crate::{Result, bits};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

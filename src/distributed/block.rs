@@ -3,6 +3,8 @@
 use super::messages::{Answer, OwnedResponsibilities, Question, Request};
 use super::summary::check_block;
 use super::wire::{decode, encode, id_of};
+use crate::data::dense::with_points;
+use crate::data::weights::weight_of;
 use crate::error::ensure;
 use crate::fuzzy::iterate::FuzzySource;
 use crate::fuzzy::model::assign;
@@ -11,10 +13,8 @@ use crate::gmm::density::Outputs;
 use crate::gmm::source::{MixtureSource, MomentRequest, Responsibilities};
 use crate::kernel::sums::add;
 use crate::kmeans::{Local, Source};
-use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::soft::InMemory;
-use crate::weights::weight_of;
 use crate::{Points, Result, Rows, Scaling};
 
 /// What goes with a [`Block`]'s rows.

@@ -102,7 +102,7 @@ impl Cells {
         sample.check_shape()?;
         sample.check_values("X", run)?;
         let members = all(sample.n_rows());
-        crate::weights::check_weights(Some(multiplicities), members.len())?;
+        crate::data::weights::check_weights(Some(multiplicities), members.len())?;
         let geometry = geometry(sample, &metric, run)?;
         let mut cutter = Cutter {
             coordinates: geometry.points.gather(&members),

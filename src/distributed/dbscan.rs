@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::cells::{cell_part, check_metric};
 use super::summary::check_block;
+use crate::data::weights::Quorum;
 use crate::dbscan::{check_eps, label};
 use crate::error::ensure;
 use crate::graph::UnionFind;
 use crate::metric::measure;
 use crate::run::Run;
-use crate::weights::Quorum;
 use crate::{DbscanModel, Exemplars, Metric, NOISE, Result, Rows, memory};
 
 /// Refuses bad options before any block is read.

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::column_stats::ColumnStats;
+use crate::data::weights::{check_chunk_weights, check_weights};
 use crate::error::{ensure, invalid};
 use crate::run::Run;
-use crate::weights::{check_chunk_weights, check_weights};
 use crate::{Points, Result, Rows, Scaling};
 
 /// What a fit must know of some rows before it starts.

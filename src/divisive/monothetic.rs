@@ -8,8 +8,8 @@ use ndarray::ArrayView2;
 use super::association::Association;
 use super::bit_rows::{BitRows, check_present};
 use super::questions::grow;
+use crate::data::dense::check_k;
 use crate::error::{ensure, invalid};
-use crate::points::check_k;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Result, memory};
 

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::kernels::{add_deviations, powered_memberships};
 use super::{FuzzyOptions, check_m};
+use crate::data::dense::check_k;
 use crate::error::ensure;
 use crate::kernel::centers::squared_distance;
 use crate::kernel::strip::lines;
 use crate::kernel::sums::add;
 use crate::kmeans::Start;
-use crate::points::check_k;
 use crate::run::{Run, blocks};
 use crate::soft::{InMemory, StartSource, Strip, Tasks, check_unchanged};
 use crate::{Init, KMeansOptions, Result, Scaling, memory};

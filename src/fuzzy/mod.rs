@@ -13,11 +13,11 @@ use ndarray::Array2;
 use self::iterate::{Settled, settle};
 pub use self::model::FuzzyModel;
 use self::model::{Assigned, assign, require_memberships};
+use crate::data::dense::check_k;
+use crate::data::weights::check_weights;
 use crate::error::ensure;
-use crate::points::check_k;
 use crate::run::Run;
 use crate::soft::{InMemory, check_unchanged, matrix, rescale_means};
-use crate::weights::check_weights;
 use crate::{Init, Result, Rows, Scaling};
 
 /// The options of [`fuzzy_cmeans`].

@@ -27,11 +27,11 @@ use self::mixture::{
     Mixture, checked_covariances, checked_means, checked_weights, copy, rescale_covariances,
 };
 pub use self::model::GmmModel;
+use crate::data::dense::check_k;
+use crate::data::weights::check_weights;
 use crate::error::{ensure, ensure_row};
-use crate::points::check_k;
 use crate::run::Run;
 use crate::soft::{InMemory, check_unchanged, matrix, rescale_means};
-use crate::weights::check_weights;
 use crate::{Result, Rows, Scaling, memory};
 
 /// What the first M-step of [`gmm`] is made on.

@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayView2};
 
 use super::Edge;
 use crate::Result;
+use crate::data::dense::check_k;
 use crate::error::{ensure, ensure_unchanged};
-use crate::points::check_k;
 use crate::run::Run;
 
 /// One merge of a [`Dendrogram`] on `n` rows. Nodes below `n` are rows, and node `n + i` is what

@@ -19,12 +19,12 @@ use self::condensed::{CondensedTree, share_of_peak};
 pub use self::eps::{EpsOptions, EpsSummary, k_distances, scan_eps};
 use self::repeats::Hierarchy;
 pub use self::selection::Selection;
+use crate::data::weights::Quorum;
 use crate::error::ensure;
 use crate::graph::{Distances, Edge, attach};
 use crate::metric::{Dataset, FullRows, all};
 use crate::neighbors::{Components, Index, PredictCache, Workload, search_model};
 use crate::run::Run;
-use crate::weights::Quorum;
 use crate::{Dendrogram, Exemplars, Input, Metric, NOISE, Result, SparseRows, memory};
 
 /// The options of [`hdbscan`].

@@ -5,10 +5,10 @@
 //! equal groups at regular distances stay apart.
 
 use super::condensed::{Cluster, CondensedTree};
+use crate::data::weights::weight_of;
 use crate::metric::{Dataset, EARTH_RADIUS_KM, Finish, Formula, Transform, all};
 use crate::rng::Rng;
 use crate::run::Run;
-use crate::weights::weight_of;
 use crate::{ColumnType, Input, Result, memory};
 
 /// The fewest evenly spaced values that show a grid.

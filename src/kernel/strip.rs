@@ -5,10 +5,10 @@ use std::ops::{Deref, DerefMut, Range};
 
 use fearless_simd::prelude::*;
 
+use crate::data::dense::with_points;
 use crate::kernel::dispatch;
 use crate::kernel::exp::each;
 use crate::kernel::tile::load;
-use crate::points::with_points;
 use crate::{Float, Rows};
 
 /// Rows in a strip. More would spread each cluster's fixed costs, but overflow the nearest cache.

@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use super::data::Data;
 use super::nearest::nearest_to;
+use crate::data::dense::with_points;
 use crate::kernel::centers::{BlockQuantizer, BlockScale, Lanes, squared_distance};
 use crate::kernel::{Aligned, BLOCK, dispatch};
 use crate::metric::all;
-use crate::points::with_points;
 use crate::quantize::Quantizer;
 use crate::rng::Rng;
 use crate::run::{Run, rows_per_block};

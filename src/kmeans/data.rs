@@ -3,11 +3,11 @@
 use std::ops::{Mul, Range, Sub};
 use std::sync::Arc;
 
+use crate::data::dense::{is_allowed, with_points};
 use crate::kernel::centers::Span;
 use crate::kernel::centers::residuals::Scaled;
 use crate::kernel::largest_magnitude;
 use crate::metric::{Coordinates, SPHERE_RESOLUTION};
-use crate::points::{is_allowed, with_points};
 use crate::quantize::{Precision, Quantizer};
 use crate::run::Run;
 use crate::{Float, Input, Metric, Result, Rows};

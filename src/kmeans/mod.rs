@@ -44,11 +44,11 @@ pub(crate) use start::Start;
 use start::Starts;
 use vectors::Vectors;
 
+use crate::data::dense::check_k;
+use crate::data::weights::check_weights;
 use crate::error::ensure;
-use crate::points::check_k;
 use crate::rng::Rng;
 use crate::run::Run;
-use crate::weights::check_weights;
 use crate::{Input, Metric, Result, Scaling, memory};
 
 /// From this many products of a row's and a centre's values, one exact step costs a good part of

@@ -7,9 +7,9 @@ use super::model::check_centers;
 use super::sequence::Sequence;
 use super::sparse::{self, SparseSequence};
 use super::{Init, KMeansModel, KMeansOptions, Local, Start, solve};
+use crate::data::weights::{check_chunk_weights, check_weights, weight_of};
 use crate::error::ensure;
 use crate::run::{Run, blocks};
-use crate::weights::{check_chunk_weights, check_weights, weight_of};
 use crate::{Input, Metric, Points, Result, Rows, SparseRows, memory};
 
 /// The rows that a stream seeds itself from, at least and for each centre. More find rarer

@@ -9,10 +9,10 @@ use super::blocks::{QuantizedBlock, Window};
 use super::data::Data;
 use super::nearest::{Assigner, Centers, MIN_FILTERED_ROWS, nearest_to};
 use crate::Result;
+use crate::data::weights::weight_of;
 use crate::kernel::centers::{BlockQuantizer, squared_distance};
 use crate::kernel::{BLOCK, dispatch};
 use crate::run::Run;
-use crate::weights::weight_of;
 
 /// The drift, as a share of a row's distance, at which a centre is quantised again. Less does so
 /// more often, and rechecks fewer rows.

@@ -8,10 +8,10 @@ use std::borrow::Cow;
 use super::data::Data;
 use super::source::{Statistics, hash};
 use crate::Result;
+use crate::data::weights::weight_of;
 use crate::kernel::centers::add_offset;
 use crate::kernel::dispatch;
 use crate::run::Run;
-use crate::weights::weight_of;
 
 /// The label of a row that is in no cluster yet.
 pub(super) const UNSET: u32 = u32::MAX;

@@ -18,12 +18,12 @@ use problem::Problem;
 use pruned::PrunedScreen;
 use search::Search;
 
+use crate::data::dense::check_k;
+use crate::data::weights::weight_of;
 use crate::error::{ensure, ensure_unchanged, invalid};
 use crate::metric::{Dataset, Matrix, Space, all, rectangle};
-use crate::points::check_k;
 use crate::rng::Rng;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::weights::weight_of;
 use crate::{Error, Exemplars, Input, Metric, Points, Result, Rows, memory};
 
 /// Where [`kmedoids`] starts.

@@ -1,9 +1,9 @@
 //! The rows that count, and exact distances among them.
 
+use crate::data::weights::weight_of;
 use crate::error::ensure_unchanged;
 use crate::metric::{Packed, Space};
 use crate::run::{Run, blocks};
-use crate::weights::weight_of;
 use crate::{Result, Rows};
 
 /// The rows of positive weight, numbered from 0.

@@ -8,9 +8,9 @@ use fearless_simd::prelude::*;
 
 use super::assignment::{Assignment, LEAST_SAVING, MedoidDistances};
 use super::problem::BATCH;
+use crate::data::dense::with_points;
 use crate::kernel::dispatch;
 use crate::kernel::tile::load;
-use crate::points::with_points;
 use crate::{Float, Result};
 
 /// The share of a removal's cost that rounding may add to a loss.

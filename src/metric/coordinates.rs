@@ -10,9 +10,9 @@ use super::directions::Normalizer;
 use super::formula::{Finish, Formula, Transform};
 use super::products::Products;
 use super::{Metric, Packed, Space};
+use crate::data::dense::with_points;
 use crate::error::{ensure, ensure_row, invalid};
 use crate::kernel::{BLOCK, Norm, Panel, dispatch, put_all};
-use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Float, Input, Points, Result, Rows, memory};
 

@@ -7,9 +7,9 @@ use super::matrix_checks::resembles_distances;
 use super::mismatch::Mismatches;
 use super::precomputed::{Matrix, check_distances, radius_in};
 use super::{Exemplars, ForSums, Geometry, Metric, Space, SparseSpace, square};
+use crate::data::weights::check_weights;
 use crate::error::{ensure, invalid};
 use crate::run::Run;
-use crate::weights::check_weights;
 use crate::{Input, Points, Result, Scaling, SparseRows, memory};
 
 /// Training input with its kind and metric settled, standardised if that was asked for.

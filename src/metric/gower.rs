@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::{Coordinates, Packed, Space};
+use crate::data::dense::with_points;
+use crate::data::weights::weight_of;
 use crate::error::{ensure, ensure_row, invalid};
 use crate::kernel::Panel;
 use crate::kernel::metrics::gower::{self, Term};
-use crate::points::with_points;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::weights::weight_of;
 use crate::{Error, Float, Input, Result, Rows, memory};
 
 /// How [`Gower`] compares the two values of a column.

@@ -3,10 +3,10 @@
 
 use std::ops::Range;
 
+use crate::data::dense::{is_allowed, refuse_value, with_points};
 use crate::error::{ensure, ensure_row, invalid};
 use crate::kernel::Aligned;
 use crate::kernel::metrics::mirror::{self, LANES, Tolerance};
-use crate::points::{is_allowed, refuse_value, with_points};
 use crate::rng::Rng;
 use crate::run::{Run, blocks};
 use crate::{Error, Float, Input, Points, Result, Rows};

@@ -4,9 +4,9 @@
 //! has. It is labelled, but must not stand for a cluster, make one dense, or join two.
 
 use super::{Dataset, Metric, Space, all};
+use crate::data::weights::weight_of;
 use crate::kernel::first_least;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::weights::weight_of;
 use crate::{Input, Result};
 
 /// A dataset without its nearly empty rows.

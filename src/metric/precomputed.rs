@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::matrix_checks::{check_distance, check_entries, check_square, rounding, typical_entry};
 use super::{Packed, Space};
+use crate::data::dense::with_points;
 use crate::error::ensure;
 use crate::kernel::dispatch;
-use crate::points::with_points;
 use crate::run::Run;
 use crate::{Error, Float, Input, Result, Rows, SparseRows};
 

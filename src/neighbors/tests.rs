@@ -5,13 +5,13 @@ use proptest::prelude::*;
 use super::index::Strategy;
 use super::plan::{FORCED, Forced};
 use super::{Index, Workload, knn_lists, kth_distances};
+use crate::data::weights::Quorum;
 use crate::graph::reachability_tree;
 use crate::kernel::at_every_level;
 use crate::metric::{Dataset, Space, all};
 use crate::quantize::at_every_precision;
 use crate::rng::Rng;
 use crate::run::Run;
-use crate::weights::Quorum;
 use crate::{Input, Metric, Points, SparseRows};
 
 const METRICS: [Metric; 6] = [

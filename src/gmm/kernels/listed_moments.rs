@@ -3,11 +3,11 @@
 
 use fearless_simd::prelude::*;
 
+use crate::data::dense::with_points;
 use crate::kernel::exp::each;
 use crate::kernel::strip::{ListedRow, widened};
 use crate::kernel::tile::load;
 use crate::kernel::{Aligned, dispatch};
-use crate::points::with_points;
 use crate::{Float, Rows};
 
 /// Working space for adding listed rows to moments.

@@ -20,9 +20,9 @@ pub(super) use dense::search_dense;
 pub(crate) use means::{Blend, Change, Means, Member, Rival};
 use partition::Partition;
 
+use crate::data::weights::weight_of;
 use crate::rng::Rng;
 use crate::run::Run;
-use crate::weights::weight_of;
 use crate::{Result, memory};
 
 /// How many times `k` clusters are made: as many as leave each about so many rows, within limits.

@@ -12,8 +12,8 @@ use ndarray::Array2;
 use penalized::{Moments, best_cuts};
 
 use super::{Init, KMeans, KMeansModel, KMeansOptions};
+use crate::data::weights::weight_of;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::weights::weight_of;
 use crate::{Metric, Result, Rows, Scaling, memory};
 
 /// How many values make one of the coarser copy, and the fewest of those for each cluster.

@@ -13,13 +13,13 @@ use transport::Assignment;
 
 use super::lloyd::normalize;
 use super::{Init, KMeans, KMeansModel, KMeansOptions, fit_checked};
+use crate::data::dense::check_k;
+use crate::data::weights::weight_of;
 use crate::error::ensure;
 use crate::kernel::centers::squared_distance;
 use crate::kernel::{BLOCK, dispatch};
 use crate::metric::Coordinates;
-use crate::points::check_k;
 use crate::run::Run;
-use crate::weights::weight_of;
 use crate::{Metric, Result, Rows, Scaling, memory};
 
 /// Rows to split into `k` clusters of `min_size` to `max_size` rows.

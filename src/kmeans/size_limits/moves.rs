@@ -8,10 +8,10 @@ use std::collections::BinaryHeap;
 
 use super::Problem;
 use crate::Result;
+use crate::data::weights::weight_of;
 use crate::kernel::centers::squared_distance;
 use crate::kernel::{BLOCK, Norm, Panel, dispatch, extent};
 use crate::run::Run;
-use crate::weights::weight_of;
 
 /// A row, and what moving it adds to the inertia. The cheapest is the greatest, for the heap.
 #[derive(Clone, Copy, PartialEq)]

@@ -12,9 +12,9 @@ use std::collections::BinaryHeap;
 use super::Problem;
 use super::moves::{Cluster, Edges, Move};
 use crate::Result;
+use crate::data::weights::weight_of;
 use crate::kernel::{Norm, Panel, dispatch, extent};
 use crate::run::Run;
-use crate::weights::weight_of;
 
 /// Edges listed beyond those in use. More slow every search, and fewer force more scans.
 const SPARE_EDGES: usize = 6;

@@ -4,9 +4,9 @@
 //! times a vector (Bottou, 2012), with the vector's squared length. Ties go to the lowest centre.
 
 use super::centers::Squares;
+use crate::data::weights::weight_of;
 use crate::kmeans::sequence::{Sequence, forgetting_rate};
 use crate::run::Run;
-use crate::weights::weight_of;
 use crate::{Result, SparseRows};
 
 /// A smaller scale is multiplied into the vector, whose squares could otherwise overflow.

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use super::centers::{Centers, Entry};
 use super::nearest::{Index, Pairs};
 use super::rows::Compact;
+use crate::data::weights::weight_of;
 use crate::kernel::centers::{Span, prefetch};
 use crate::kmeans::source::{Draw, Drawn, Pick, Source, Statistics, hash};
 use crate::kmeans::vectors::Vectors;
 use crate::run::Run;
-use crate::weights::weight_of;
 use crate::{Result, bits, memory};
 
 pub(super) struct SparseSource<'a> {
