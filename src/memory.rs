@@ -17,6 +17,8 @@ const ASK_SYSTEM_ABOVE: f64 = 64e6;
 const RESERVE_ABOVE: f64 = 1e6;
 /// Room for small allocations. For those of a thread, glibc takes address space 64 MiB at a time.
 const MARGIN: f64 = 72e6;
+/// Each further thread takes as much, until so little is left that it must do without.
+const ARENA: f64 = 68e6;
 /// The unannounced bytes that a call may take for each row, and for each column on each thread.
 const HEADROOM_PER_ROW: f64 = 32.0;
 const HEADROOM_PER_COLUMN: f64 = 1024.0;
@@ -84,7 +86,7 @@ impl Headroom {
         if bytes < RESERVE_ABOVE {
             return Ok(());
         }
-        let bytes = bytes.min(1e12) as u64;
+        let bytes = (bytes + ARENA * (n_busy.min(8) - 1) as f64).min(1e12) as u64;
         CLAIMED.fetch_add(bytes.saturating_sub(self.0.fetch_max(bytes, Relaxed)), Relaxed);
         require_addresses(0.0, &format!("working on {n_rows} rows of {n_columns} columns"))
     }

@@ -9,6 +9,7 @@ use super::problem::Columns;
 use super::pruned::PrunedScreen;
 use super::{screen, start};
 use crate::Result;
+use crate::error::ensure_unchanged;
 use crate::rng::Rng;
 
 /// About how many candidates could be screened in the time of one exact trial and its swap.
@@ -73,6 +74,8 @@ pub(super) struct Search<'a> {
     settled: Vec<u64>,
     proof: Proof,
     n_swaps: u64,
+    /// The rounds whose swaps left the total no lower, which rounding explains only now and then.
+    n_idle_rounds: usize,
     /// The effort so far, in candidates screened.
     work: usize,
     rng: Rng,
@@ -96,6 +99,7 @@ impl<'a> Search<'a> {
             settled: Vec::new(),
             proof: Proof::default(),
             n_swaps: 0,
+            n_idle_rounds: 0,
             work: 0,
             rng,
         }
@@ -195,9 +199,14 @@ impl<'a> Search<'a> {
             return Ok(false);
         }
         self.work += candidates.len() + 2 * TRIAL_WORK;
+        let cost = self.assignment.cost();
         loop {
             let promising = self.screen(list, &members, &mut candidates)?;
             if let Some(has_swapped) = self.try_in_order(&promising)? {
+                // Distances that another thread rewrites can make swaps go round in a circle.
+                let has_fallen = !has_swapped || self.assignment.cost() < cost;
+                self.n_idle_rounds += usize::from(!has_fallen);
+                ensure_unchanged(self.n_idle_rounds <= 1000 + self.promise.len())?;
                 return Ok(has_swapped);
             }
             candidates.retain(|&row| self.promise[row as usize] < 0.0);

@@ -208,9 +208,11 @@ def test_standardize():
     X = blobs(3000, 3, 4) * [1, 1e4, 1e-4]
     fit = fc.birch(X, 4, max_subclusters=100, standardize=True)
     scaled = fc.birch(X / X.std(0), 4, max_subclusters=100)
-    np.testing.assert_array_equal(fit.labels, scaled.labels)
+    # The scales differ in the last digit, which can pick another of the equally good trials.
+    twins = cdist(fit.centers / X.std(0), scaled.centers).argmin(1)
+    np.testing.assert_array_equal(twins[fit.labels], scaled.labels)
     np.testing.assert_array_equal(fit.predict(X), fit.labels)
-    np.testing.assert_allclose(fit.centers, scaled.centers * X.std(0))
+    np.testing.assert_allclose(fit.centers, scaled.centers[twins] * X.std(0))
     np.testing.assert_allclose(fit.tree.update(X).linear_sums.sum(0), 2 * X.sum(0))
     np.testing.assert_array_equal(fit.tree.cluster(4).predict(X), fit.labels)
     with pytest.raises(ValueError, match="standardized"):

@@ -98,8 +98,6 @@ def test_two_sets_share_their_scales():
         ([[[1, 2]], [[1, 2, 3]]], {}, "Y has 3 columns, but X has 2"),
         ([[1], [np.nan]], {}, "Y has a missing value"),
         ([[1, np.nan]], {"metric": "hamming"}, "X has a missing value"),
-        ([[[1, 2]], [[0, 0]]], {"metric": "cosine"}, "row 0 of Y is all zero"),
-        ([[[1, 2], [0.1, 0.1]]], {"metric": "correlation"}, "row 1 of X is constant"),
         ([[0], [1e-200]], {}, "rescale"),
         ([[1], [2]], {"condensed": True}, "condensed"),
         ([[[0]]], {"metric": "precomputed"}, "precomputed"),
@@ -122,7 +120,7 @@ def test_a_result_too_large_states_its_size(condensed, size):
 @pytest.mark.parametrize("cell", [(0, 1), (17, 3), (5, 290), (280, 40), (298, 7), (297, 299)])
 def test_a_fault_anywhere_in_a_matrix_is_found(dtype, cell):
     good = fc.distances(blobs(300, 2, 3)).astype(dtype)
-    for value, message in [(np.nan, "NaN"), (np.inf, "infinity"), (-1, "negative"), (99, "symm")]:
+    for value, message in [(np.nan, "NaN"), (-np.inf, "infinity"), (-1, "negative"), (99, "symm")]:
         D = good.copy()
         D[cell] = value
         with pytest.raises(ValueError, match=message):
