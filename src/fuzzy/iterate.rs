@@ -125,7 +125,8 @@ pub(crate) fn settle(
     let are_apart = |fit: &Settled| fit.n_distinct * d == fit.centers.len();
     let first = iterate(source, start.clone(), m, options, run)?;
     let started_apart = || count_distinct(&start, &vec![0.0; start.len() / d], run);
-    if lower_m && !are_apart(&first) && started_apart()? * d == start.len() {
+    let may_lower = lower_m && m == FuzzyOptions::default().m;
+    if may_lower && !are_apart(&first) && started_apart()? * d == start.len() {
         let lower = (1..=MOST_HALVINGS).map(|times| 1.0 + (m - 1.0) / 2f64.powi(times));
         for m in lower.filter(|&m| m > 1.0) {
             let fit = iterate(source, start.clone(), m, options, run)?;

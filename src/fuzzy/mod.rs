@@ -25,8 +25,8 @@ use crate::{Init, Result, Rows, Scaling};
 pub struct FuzzyOptions<'a> {
     /// The fuzziness, above 1. Near 1 the fit is k-means; the default is 2.
     pub m: f64,
-    /// If centres merge, as they do in many columns, halves `m - 1` until they stay apart. The
-    /// model has the `m` that was used. The default is true.
+    /// If centres merge, as they do in many columns, halves `m - 1` until they stay apart. It
+    /// applies only to the default `m`, 2. The model has the one that was used. The default is true.
     pub lower_m: bool,
     /// The first centres, or how the k-means fit that finds them is seeded.
     pub init: Init<'a>,

@@ -67,6 +67,9 @@ def read_any(
 
 def read_later(schema: Schema, X: Data, name: str = "X", *, narrow: bool = False) -> AnyMatrix:
     """As :meth:`Schema.read`, for a model that takes what :func:`read_any` gives."""
+    # The commonest case, on which one row takes only microseconds.
+    if type(X) is np.ndarray and X.itemsize > 2:
+        return schema.read(X, name)
     if hasattr(X, "_as_sparse") and schema.metric == "precomputed":
         return cast(Sparse, X._as_sparse())
     is_coded = any(encoding.unit != "numbers" for encoding in schema.encodings or ())

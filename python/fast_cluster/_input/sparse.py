@@ -30,7 +30,7 @@ class Sparse:
 
 
 def is_sparse(X: Data) -> bool:
-    return hasattr(type(X), "nnz") and hasattr(X, "tocoo")
+    return type(X) is not np.ndarray and hasattr(type(X), "nnz") and hasattr(X, "tocoo")
 
 
 def as_sparse(name: str, X: Data) -> Sparse:
