@@ -88,6 +88,7 @@ impl<'a> Affinities<'a> {
         ensure!(metric.is_none(), "a matrix of affinities takes no metric");
         ensure!(!standardize, "standardize has no meaning with the affinity metric");
         x.check_shape()?;
+        x.claim_headroom(run)?;
         let (n_rows, n_columns) = (x.n_rows(), x.n_columns());
         ensure!(
             n_rows == n_columns,
@@ -119,6 +120,7 @@ impl<'a> Affinities<'a> {
         let is_features = !x.is_distances() && !metric.as_ref().is_some_and(Metric::is_precomputed);
         let x = if is_features { x.into_features(run)? } else { x };
         x.check_shape()?;
+        x.claim_headroom(run)?;
         let mut hashes = if is_features { fingerprint::of_features(&x, run)? } else { Vec::new() };
         let dataset = Dataset::new(x, metric.as_ref(), standardize, None, run)?;
         let n_rows = dataset.len();
