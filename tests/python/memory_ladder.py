@@ -40,6 +40,8 @@ CALLS = {
     "k_distances": lambda X: fc.k_distances(X, 2),
     "knn_graph": lambda X: fc.knn_graph(X, 2),
     "leaders": lambda X: fc.leaders(X, 0.001),
+    "leiden": lambda X: fc.leiden(X, n_neighbors=2),
+    "spectral": lambda X: fc.spectral(X, 2, n_neighbors=2),
     "diana": fc.diana,
     "monothetic": lambda X: fc.monothetic(X > 0.5),
     "distances": fc.distances,
