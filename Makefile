@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export VIRTUAL_ENV := $(VENV)
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: build demo test lint bench sweep endurance clean
+.PHONY: build demo test lint bench sweep scaling endurance clean
 .PRECIOUS: $(VENV)/.%
 
 build: $(VENV)/.build
@@ -21,7 +21,7 @@ test: build $(VENV)/.test
 lint: build $(VENV)/.test $(VENV)/.lint
 	cargo fmt --check
 	cargo clippy --quiet --all-targets -- -D warnings
-	cargo clippy --quiet --all-targets --features python -- -D warnings
+	cargo clippy --quiet --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --quiet --no-deps
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
@@ -34,6 +34,11 @@ bench: build $(VENV)/.peers
 
 sweep: build $(VENV)/.peers
 	PYTHONPATH=benches $(BIN)/python -m sweep $(ROWS)
+
+# This leaves the module with its measuring mode, until the next target builds it again.
+scaling: $(VENV)/.build $(VENV)/.peers
+	$(BIN)/maturin develop --release --quiet --features python,measure
+	PYTHONPATH=benches $(BIN)/python -m scaling $(ROWS)
 
 endurance: build
 	PYTHONPATH=benches $(BIN)/python benches/endurance.py

@@ -20,8 +20,8 @@ def main() -> int:
     rows = [
         row
         for row in all_rows()
-        if (not args.patterns or _matches(row.name, args.patterns))
-        and not _matches(row.name, args.skip)
+        if (not args.patterns or matches(row.name, args.patterns))
+        and not matches(row.name, args.skip)
     ]
     if not rows:
         parser.error("no row matches; see --list")
@@ -49,7 +49,7 @@ def main() -> int:
     return int(len(standings) < len(rows) or any(standing.failed for standing in standings))
 
 
-def _matches(name: str, patterns: list[str]) -> bool:
+def matches(name: str, patterns: list[str]) -> bool:
     return any(pattern in name or fnmatchcase(name, pattern) for pattern in patterns)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -11,12 +12,25 @@ from race.rows import all_rows
 
 DOCS = Path(__file__).parents[2] / "docs"
 HEADINGS = "row", "ours, s", "against", "its s", "ratio", "target", "our MB", "its MB", "verdict"
+#: The columns that hold no numbers.
+WORDS = "row", "against", "verdict"
+
+
+def markdown(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    rules = ["---" if heading in WORDS else "---:" for heading in headings]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rules, *lines))
 
 
 def table(standings: list[Standing]) -> str:
-    lines = [HEADINGS, ("---", "---:", "---", *["---:"] * 5, "---")]
-    lines += [(standing.row.name, *standing.cells()) for standing in standings]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(HEADINGS, [(standing.row.name, *standing.cells()) for standing in standings])
+
+
+def rewrite_sections(path: Path, **sections: str) -> None:
+    page = path.read_text("utf-8")
+    for name, text in sections.items():
+        start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+        page = re.sub(f"{start}.*{end}", f"{start}\n{text}\n{end}", page, flags=re.DOTALL)
+    path.write_text(page, "utf-8")
 
 
 def draw(standings: list[Standing], path: Path) -> None:
@@ -40,15 +54,11 @@ def main(results: Path) -> None:
     standings = [Standing(row, outcomes[row.name]) for row in all_rows() if row.name in outcomes]
     raced = [s for s in standings if s.row.peers and s.ratio]
     mean = geometric_mean(s.ratio for s in raced)
-    sections = {
-        "race": f"The geometric mean of the ratios is {mean:.1f}x.\n\n{table(raced)}",
-        "checks": table([s for s in standings if s not in raced]),
-    }
-    page = (DOCS / "performance.md").read_text("utf-8")
-    for name, text in sections.items():
-        start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
-        page = re.sub(f"{start}.*{end}", f"{start}\n{text}\n{end}", page, flags=re.DOTALL)
-    (DOCS / "performance.md").write_text(page, "utf-8")
+    rewrite_sections(
+        DOCS / "performance.md",
+        race=f"The geometric mean of the ratios is {mean:.1f}x.\n\n{table(raced)}",
+        checks=table([s for s in standings if s not in raced]),
+    )
     draw(raced, DOCS / "images" / "race.png")
 
 

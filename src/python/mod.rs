@@ -19,6 +19,8 @@ mod kmeans;
 mod kmedoids;
 mod knn_graph;
 mod leaders;
+#[cfg(feature = "measure")]
+mod measure;
 mod metric;
 mod runner;
 mod scores;
@@ -60,6 +62,8 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(available_memory, module)?)?;
     runner::register(module)?;
+    #[cfg(feature = "measure")]
+    measure::register(module)?;
     dbscan::register(module)?;
     birch::register(module)?;
     distributed::register(module)?;

@@ -119,6 +119,8 @@ impl<'py> Runner<'py> {
             state: Mutex::new((Instant::now(), None)),
         });
         let n_threads = if work < TINY_WORK { 1 } else { self.n_threads()? };
+        #[cfg(feature = "measure")]
+        let n_threads = if crate::run::measure::plan_for(n_threads) { 1 } else { n_threads };
         if n_threads == 1 {
             let watcher = Arc::clone(&watcher);
             let control = Control::inline(move |control| watcher.tick(control));

@@ -5,14 +5,16 @@
 //! at any thread count as long as block sizes do not depend on it.
 
 mod control;
+pub(crate) mod measure;
+mod sort;
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use control::{Control, Progress};
-use rayon::slice::ParallelSliceMut;
+use measure::Event;
 
 use crate::memory::Headroom;
 use crate::{Error, Result};
@@ -48,6 +50,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Run {
     control: Option<Control>,
     n_threads: usize,
+    /// Whether every task stays on this thread. Only a measured call has more threads and does.
+    is_serial: bool,
     headroom: Headroom,
 }
 
@@ -56,7 +60,9 @@ impl Run {
         let control = Control::current();
         let is_inline = control.as_ref().is_some_and(Control::is_inline);
         let n_threads = if is_inline { 1 } else { rayon::current_num_threads() };
-        Self { control, n_threads, headroom: Headroom::default() }
+        let is_serial = n_threads == 1;
+        let n_threads = measure::planned_threads().unwrap_or(n_threads);
+        Self { control, n_threads, is_serial, headroom: Headroom::default() }
     }
 
     /// Keeps room until the call ends for a few values a row, and a few dense rows a thread.
@@ -85,6 +91,7 @@ impl Run {
 
     /// Starts a phase of at most `total` steps (0 if unknown) on the progress bar.
     pub(crate) fn phase(&self, name: &'static str, total: usize) {
+        measure::log(Event::Phase(name));
         if let Some(control) = &self.control {
             control.start_phase(name, total as u64);
         }
@@ -97,37 +104,48 @@ impl Run {
     }
 
     /// Runs both jobs, side by side if `worthwhile` and a thread is free.
+    #[track_caller]
     pub(crate) fn join<A: Send, B: Send>(
         &self,
         worthwhile: bool,
         a: impl FnOnce() -> Result<A> + Send,
         b: impl FnOnce() -> Result<B> + Send,
     ) -> Result<(A, B)> {
-        if worthwhile {
-            self.check()?;
+        if !worthwhile {
+            let (a, b) = (a(), b());
+            return Ok((a?, b?));
         }
-        let (a, b) = if worthwhile && self.n_threads > 1 { fork(a, b) } else { (a(), b()) };
+        self.check()?;
+        measure::log(Event::Fork(Location::caller()));
+        let (a, b) = if self.is_serial { (as_task(a), as_task(b)) } else { fork(a, b) };
+        measure::log(Event::Join);
         Ok((a?, b?))
     }
 
     /// Hands out the items in order to whichever thread is free, each thread with its own
     /// `scratch`. After an error no item is started, and the earliest item's error is returned.
+    #[track_caller]
     pub(crate) fn try_for_each<I: ExactSizeIterator + Send, S>(
         &self,
         items: I,
         scratch: impl Fn() -> S + Sync,
         body: impl Fn(&mut S, I::Item) -> Result<()> + Sync,
     ) -> Result<()> {
-        let n_workers = self.n_threads.min(items.len());
+        let n_workers = if self.is_serial { 1 } else { self.n_threads.min(items.len()) };
         let queue = Mutex::new((items.enumerate(), None::<(usize, Error)>));
         let next = || match &mut *lock(&queue) {
             (items, None) => items.next(),
             _ => None,
         };
+        measure::log(Event::Fork(Location::caller()));
         on_threads(n_workers, &|| {
             let mut own = None;
             while let Some((index, item)) = next() {
-                let own = own.get_or_insert_with(&scratch);
+                let own = own.get_or_insert_with(|| {
+                    measure::log(Event::Setup);
+                    scratch()
+                });
+                measure::log(Event::Task);
                 if let Err(error) = self.check().and_then(|()| body(own, item)) {
                     let failure = &mut lock(&queue).1;
                     if failure.as_ref().is_none_or(|(earliest, _)| index < *earliest) {
@@ -136,11 +154,13 @@ impl Run {
                 }
             }
         });
+        measure::log(Event::Join);
         let failure = lock(&queue).1.take();
         failure.map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// [`Self::try_for_each`] for a body that needs no scratch and cannot fail.
+    #[track_caller]
     pub(crate) fn for_each<I: ExactSizeIterator + Send>(
         &self,
         items: I,
@@ -158,6 +178,7 @@ impl Run {
 
     /// Adds each item's outcome to `total` in the items' order, holding only those that finish
     /// early.
+    #[track_caller]
     pub(crate) fn try_reduce<I: ExactSizeIterator + Send, S, T: Send, A: Send>(
         &self,
         items: I,
@@ -169,6 +190,7 @@ impl Run {
         let state = Mutex::new((total, 0, BTreeMap::new()));
         self.try_for_each(items.enumerate(), scratch, |scratch, (index, item)| {
             let outcome = body(scratch, item)?;
+            measure::log(Event::Ordered);
             let (total, due, early) = &mut *lock(&state);
             if index != *due {
                 early.insert(index, outcome);
@@ -186,6 +208,7 @@ impl Run {
     }
 
     /// [`Self::try_reduce`] for a body that needs no scratch and cannot fail.
+    #[track_caller]
     pub(crate) fn reduce<I: ExactSizeIterator + Send, T: Send, A: Send>(
         &self,
         items: I,
@@ -197,6 +220,7 @@ impl Run {
     }
 
     /// Each item's outcome, in order.
+    #[track_caller]
     pub(crate) fn map<I: ExactSizeIterator + Send, T: Send>(
         &self,
         items: I,
@@ -205,20 +229,11 @@ impl Run {
         let outcomes = Vec::with_capacity(items.len());
         self.reduce(items, outcomes, body, Vec::push)
     }
+}
 
-    /// Sorts by an order that must leave no ties between distinguishable values.
-    pub(crate) fn sort_by<T: Send>(
-        &self,
-        values: &mut [T],
-        order: impl Fn(&T, &T) -> Ordering + Sync,
-    ) -> Result<()> {
-        if self.n_threads > 1 {
-            Control::with_current(None, || values.par_sort_unstable_by(order));
-        } else {
-            values.sort_unstable_by(order);
-        }
-        self.check()
-    }
+fn as_task<A>(job: impl FnOnce() -> A) -> A {
+    measure::log(Event::Task);
+    job()
 }
 
 /// A thread that waits for the other half runs strangers' jobs, which must not find its control.

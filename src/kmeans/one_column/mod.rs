@@ -98,7 +98,7 @@ impl Sorted {
             // Integers sort faster than floats do.
             let flip = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
             let mut keys: Vec<i64> = values.into_iter().map(|v| flip(v.to_bits() as i64)).collect();
-            sort(&mut keys, run)?;
+            run.sort_by(&mut keys, i64::cmp)?;
             return Ok(Self::merging(
                 keys.iter().map(|&key| (f64::from_bits(flip(key) as u64), 1.0)),
             ));
@@ -212,16 +212,6 @@ impl Sorted {
         let again = self.penalized(2.0 * found.cost, run)?;
         if again.len() == found.len() { self.sharpened(again, run) } else { Ok(found) }
     }
-}
-
-/// Splitting at medians for the standard library's sort is faster than rayon's own.
-fn sort(keys: &mut [i64], run: &Run) -> Result<()> {
-    if keys.len() <= 1 << 18 {
-        keys.sort_unstable();
-        return Ok(());
-    }
-    let (low, _, high) = keys.select_nth_unstable(keys.len() / 2);
-    run.join(true, || sort(low, run), || sort(high, run)).map(drop)
 }
 
 /// `k` runs from two partitions with fewer and more that are optimal under one penalty. Where a
