@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::data::dense::with_points;
+use crate::data::gaps::Reader;
 use crate::data::weights::weight_of;
 use crate::kernel::dispatch;
 use crate::run::{Run, blocks, rows_per_block};
@@ -100,6 +101,43 @@ impl ColumnStats {
             column
         };
         Ok(Self { weight, columns: columns.into_iter().map(with_zeros).collect() })
+    }
+
+    /// Each column's statistics and weight, over the cells that are not NaN.
+    pub(crate) fn each_observed(
+        read: Reader,
+        (n_rows, width): (usize, usize),
+        weights: Option<&[f64]>,
+        run: &Run,
+    ) -> Result<Vec<(Column, f64)>> {
+        let parts = blocks(n_rows, rows_per_block(width).max(LEAST_BLOCK));
+        let n_held = (parts.len().min(run.n_threads()) + 1) as f64;
+        let bytes = n_held * (64 + 8 * LEAST_BLOCK.min(n_rows)) as f64 * width as f64;
+        memory::require(bytes, "the statistics of X's columns")?;
+        let of_part = |[values, cells, shares]: &mut [Vec<f64>; 3], rows: Range<usize>| {
+            values.resize(rows.len() * width, 0.0);
+            cells.resize(rows.len(), 0.0);
+            shares.resize(rows.len(), 0.0);
+            read(rows.clone(), values);
+            let of_column = |column: usize| {
+                let mut count = 0;
+                for (row, values) in rows.clone().zip(values.chunks_exact(width)) {
+                    (cells[count], shares[count]) = (values[column], weight_of(weights, row));
+                    count += usize::from(!values[column].is_nan());
+                }
+                let cells = Points::new(&cells[..count], count, 1);
+                let own = Self::of_block(&cells, weights.map(|_| &shares[..]), 0..count);
+                (own.columns.first().copied().unwrap_or_default(), own.weight)
+            };
+            Ok((0..width).map(of_column).collect::<Vec<_>>())
+        };
+        let empty = vec![(Column::default(), 0.0); width];
+        run.try_reduce(parts, empty, Default::default, of_part, |total, part| {
+            for ((own, weight), (other, other_weight)) in total.iter_mut().zip(part) {
+                own.merge(*weight, &other, other_weight);
+                *weight += other_weight;
+            }
+        })
     }
 
     fn of_block<T: Float>(x: &Points<T>, weights: Option<&[f64]>, rows: Range<usize>) -> Self {

@@ -15,6 +15,9 @@ pub(crate) const MAX_ROWS: usize = i32::MAX as usize;
 /// Weighted sums of squares of values within these magnitudes neither overflow nor vanish.
 pub(crate) const MAGNITUDES: Range<f64> = 1e-100..1e100;
 
+const GAP_RULE: &str = "must be finite: drop or fill it first, or fit kmeans or gmm with \
+                        allow_missing, whose impute also fills gaps";
+
 /// Whether input may hold a value.
 pub(crate) fn is_allowed(value: f64) -> bool {
     value.abs() <= MAGNITUDES.end
@@ -117,7 +120,8 @@ impl<'a, T: Float> Points<'a, T> {
 /// The error for a value that input may not hold.
 pub(crate) fn refuse_value(name: &str, value: f64, (row, column): (usize, usize)) -> Error {
     let (found, rule) = if value.is_nan() {
-        ("a missing value (NaN)".into(), "must be finite: drop or fill it first")
+        let rule = if name == "X" { GAP_RULE } else { "must be finite: drop or fill it first" };
+        ("a missing value (NaN)".into(), rule)
     } else if value.is_infinite() {
         ("infinity".into(), "must be finite")
     } else {

@@ -2,6 +2,7 @@
 
 pub(crate) mod column_stats;
 pub(crate) mod dense;
+pub(crate) mod gaps;
 mod input;
 mod narrow;
 mod scaling;

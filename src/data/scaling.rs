@@ -53,7 +53,7 @@ impl Scaling {
         Ok(scaled)
     }
 
-    fn divide<'a>(&self, x: Input<'a>, run: &Run) -> Result<Input<'a>> {
+    pub(super) fn divide<'a>(&self, x: Input<'a>, run: &Run) -> Result<Input<'a>> {
         let scales = &self.scales;
         let (n_rows, width) = (x.n_rows(), x.n_columns());
         ensure!(

@@ -37,6 +37,7 @@ def read_any(
     standardize: bool = False,
     allow_one_feature: bool = True,
     narrow: bool = False,
+    allow_missing: bool = False,
 ) -> AnyInput:
     """As :func:`read`. With ``narrow``, an array of 8- or 16-bit numbers is left as it is."""
     matrix: AnyMatrix
@@ -50,7 +51,13 @@ def read_any(
         matrix = as_matrix(np.asarray(X))
     else:
         return AnyInput(
-            *read(X, metric, standardize=standardize, allow_one_feature=allow_one_feature)
+            *read(
+                X,
+                metric,
+                standardize=standardize,
+                allow_one_feature=allow_one_feature,
+                allow_missing=allow_missing,
+            )
         )
     n_columns = matrix.shape[1]
     spec = _spec(metric, n_columns)

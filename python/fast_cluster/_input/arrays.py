@@ -13,7 +13,11 @@ from .frames import Frame, Widths, as_frame, feature_names, is_lazy, widths_of
 from .layout import first_non_finite, float_type, is_real, join
 from .vectors import Vectors
 
-GOWER_HINT = 'use metric="gower" (Gower\'s distance) with kmedoids, linkage, dbscan or hdbscan'
+GOWER_HINT = (
+    'use metric="gower" (Gower\'s distance) with kmedoids, linkage, dbscan or hdbscan, or use '
+    "kprototypes"
+)
+_GAP_HINT = ", or fit kmeans or gmm with allow_missing=True, whose impute also fills gaps"
 
 
 def as_floats(name: str, values: Data) -> NDArray[Any]:
@@ -41,18 +45,20 @@ def read_weights(sample_weight: Data) -> Floats | None:
     return np.require(weights, np.float64, ["C", "A"])
 
 
-def frame_as_matrix(name: str, frame: Frame, positions: Sequence[int]) -> tuple[Matrix, Widths]:
+def frame_as_matrix(
+    name: str, frame: Frame, positions: Sequence[int], allow_missing: bool = False
+) -> tuple[Matrix, Widths]:
     """Some columns of a table as the native module takes them."""
     floats, widths = _frame_as_floats(name, frame, positions)
     matrix = as_matrix(floats)
     # Rust would find a bad cell too, but knows only its column's number.
-    if fault := first_non_finite(matrix):
+    if fault := first_non_finite(matrix, allow_missing):
         row, at = fault
         column = feature_names([*map(frame.name_of, positions)], widths)[at]
         place = f"at row {{row}}, column {column!r}"
         if np.isinf(matrix[row, at]):
             raise row_error(f"{name} has infinity {place}, but values must be finite", row, at)
-        advice = "" if name == "init" else f", or {GOWER_HINT}"
+        advice = "" if name == "init" else f"{_GAP_HINT}, or {GOWER_HINT}"
         raise row_error(
             f"{name} has a missing value (NaN) {place}, but values must be finite: drop or fill "
             f"it first{advice}",

@@ -65,11 +65,12 @@ def _fill(matrix: Matrix, columns: Sequence[NDArray[Any]]) -> None:
                 out[:] = tile.T
 
 
-def first_non_finite(matrix: Matrix) -> tuple[int, int] | None:
-    """The row and the column of the first NaN or infinity in a C-ordered matrix."""
+def first_non_finite(matrix: Matrix, allow_missing: bool = False) -> tuple[int, int] | None:
+    """The row and the column of the first infinity in a C-ordered matrix, or NaN unless allowed."""
     cells = matrix.reshape(-1)
     for start in range(0, cells.size, _TILE_CELLS):
-        is_finite = np.isfinite(cells[start : start + _TILE_CELLS])
-        if not is_finite.all():
-            return divmod(start + int(is_finite.argmin()), int(matrix.shape[1]))
+        tile = cells[start : start + _TILE_CELLS]
+        is_allowed = ~np.isinf(tile) if allow_missing else np.isfinite(tile)
+        if not is_allowed.all():
+            return divmod(start + int(is_allowed.argmin()), int(matrix.shape[1]))
     return None

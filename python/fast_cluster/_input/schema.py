@@ -42,6 +42,8 @@ class Schema:
     gower_weights: tuple[float, ...] | None = None
     standardize: bool = False
     row_order: RowOrder | None = field(default=None, repr=False, compare=False)
+    #: Whether a table of numbers may have gaps. It is not saved, since the model's state says so.
+    allow_missing: bool = field(default=False, compare=False)
 
     @property
     def n_given(self) -> int:
@@ -56,6 +58,10 @@ class Schema:
     def without_rows(self) -> "Schema":
         """The schema for a model whose labels are not those of the rows that were read."""
         return replace(self, row_order=None)
+
+    def with_gaps(self) -> "Schema":
+        """The schema that reads a missing cell as NaN."""
+        return self if self.allow_missing else replace(self, allow_missing=True)
 
     def read(self, X: Data, name: str = "X") -> Matrix:
         """New rows as a matrix with the training columns."""
@@ -145,7 +151,7 @@ class Schema:
         return True
 
     def _read_frame(self, name: str, frame: Frame) -> Matrix:
-        matrix, widths = frame_as_matrix(name, frame, self._locate(name, frame))
+        matrix, widths = frame_as_matrix(name, frame, self._locate(name, frame), self.allow_missing)
         if self.widths and len(matrix) == 0:
             return matrix.reshape(0, self.n_columns)
         self._check_widths(name, frame, widths, matrix.shape[1])

@@ -5,6 +5,8 @@ from dataclasses import replace
 from types import EllipsisType
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from .. import _arguments
 from .._types import Data, Matrix
 from . import gower, large_integers
@@ -23,6 +25,8 @@ MetricSpec: TypeAlias = str | GowerSpec | None
 
 #: The metrics that see only differences, so that a column may be counted from any origin.
 _OF_DIFFERENCES = ("euclidean", "manhattan", "chebyshev")
+#: Enough rows to show that most columns have a value.
+_FIRST_ROWS = 64
 
 
 class Input(NamedTuple):
@@ -37,6 +41,7 @@ def read(
     *,
     standardize: bool = False,
     allow_one_feature: bool = True,
+    allow_missing: bool = False,
 ) -> Input:
     """Reads training input.
 
@@ -52,7 +57,7 @@ def read(
     if spec == "precomputed":
         return _read_distances(X, frame)
     if frame:
-        matrix, widths = frame_as_matrix("X", frame, range(frame.n_columns))
+        matrix, widths = frame_as_matrix("X", frame, range(frame.n_columns), allow_missing)
         _check_dimensions(frame.is_series and widths is None, allow_one_feature)
         X, names, index = frame, frame.plain_names, frame.index
     else:
@@ -66,7 +71,10 @@ def read(
         metric=None if metric is ... else spec or "euclidean",
         standardize=_arguments.flag("standardize", standardize),
         row_order=RowOrder.of(matrix, index),
+        allow_missing=allow_missing,
     )
+    if allow_missing and names and len(matrix):
+        _refuse_blank_columns(matrix, schema)
     if spec == "hamming":
         _check_codes(matrix, schema)
     elif spec == "haversine_km" and schema.n_columns == 2:
@@ -74,6 +82,15 @@ def read(
     elif spec != "jaccard" and large_integers.may_be_rounded(X, matrix):
         schema = _with_origins(X, schema)
     return Input(schema.convert(matrix, X), schema, spec)
+
+
+def _refuse_blank_columns(matrix: Matrix, schema: Schema) -> None:
+    """Rust would find one too, but knows only its number."""
+    for at in np.flatnonzero(np.isnan(matrix[:_FIRST_ROWS]).all(axis=0)):
+        if schema.features and np.isnan(matrix[:, at]).all():
+            raise ValueError(
+                f"column {schema.features[at]!r} of X is missing in every row: leave it out"
+            )
 
 
 def _with_origins(X: Data, schema: Schema) -> Schema:

@@ -72,7 +72,8 @@ class Result:
                 state[name] = value = value if value.flags.aligned else value.copy()
                 value.setflags(write=False)
         object.__setattr__(self, "_state", state)
-        object.__setattr__(self, "_schema", schema)
+        allows_gaps = state.get("allow_missing") is True
+        object.__setattr__(self, "_schema", schema.with_gaps() if allows_gaps else schema)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"{type(self).__name__} is frozen: cannot set {name}")
