@@ -7,6 +7,7 @@ array([ 0,  0,  1,  1, -1], dtype=int32)
 
 from ._fast_cluster import __version__, instruction_set
 from ._input.gower import Gower
+from ._input.metrics import Dtw, Minkowski
 from ._load import load
 from ._methods.birch import BirchResult, BirchTree, birch
 from ._methods.choose import Choice, choose_k
@@ -41,6 +42,7 @@ __all__ = [
     "DbscanResult",
     "Dendrogram",
     "DianaResult",
+    "Dtw",
     "FuzzyResult",
     "GmmResult",
     "Gower",
@@ -50,6 +52,7 @@ __all__ = [
     "KMedoidsResult",
     "LeadersResult",
     "LeidenResult",
+    "Minkowski",
     "Model",
     "MonotheticResult",
     "OnlineKMeans",

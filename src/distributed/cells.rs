@@ -11,7 +11,7 @@ use super::summary::check_block;
 use crate::dbscan::check_eps;
 use crate::error::{ensure, invalid};
 use crate::kernel::Norm;
-use crate::metric::{Geometry, all};
+use crate::metric::{Formula, Geometry, all};
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Metric, Result, Rows};
 
@@ -65,12 +65,11 @@ pub struct CellCopies {
 }
 
 pub(super) fn check_metric(metric: &Metric) -> Result<()> {
-    use Metric::{Chebyshev, Correlation, Cosine, Euclidean, HaversineKm, Manhattan};
     ensure!(
-        [Euclidean, Manhattan, Chebyshev, Cosine, Correlation, HaversineKm].contains(metric),
-        "over blocks, metric must be euclidean, manhattan, chebyshev, cosine, correlation or \
-         haversine_km, but is {:?}",
-        metric.name()
+        matches!(metric.formula(), Ok(Formula::Geometric(..))),
+        "over blocks, metric must be euclidean, sqeuclidean, manhattan, chebyshev, cosine, \
+         correlation, spearman or haversine_km, but is {:?}",
+        metric.to_string()
     );
     Ok(())
 }

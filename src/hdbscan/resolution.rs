@@ -6,7 +6,7 @@
 
 use super::condensed::{Cluster, CondensedTree};
 use crate::data::weights::weight_of;
-use crate::metric::{Dataset, EARTH_RADIUS_KM, Finish, Formula, Transform, all};
+use crate::metric::{Dataset, EARTH_RADIUS_KM, Finish, Formula, Pairwise, Transform, all};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::{ColumnType, Input, Result, memory};
@@ -62,9 +62,8 @@ fn of_copies(plain: &CondensedTree, lowest: f64) -> f64 {
 /// such thing.
 fn slopes<'d>(dataset: &'d Dataset) -> Option<Box<dyn Fn(usize) -> f64 + 'd>> {
     match dataset.metric.formula().ok()? {
-        Formula::Geometric(Transform::Identity, _, Finish::Keep | Finish::Root) => {
-            Some(Box::new(|_| 1.0))
-        }
+        Formula::Geometric(Transform::Identity, _, Finish::Keep | Finish::Root)
+        | Formula::Pairwise(Pairwise::Minkowski(_)) => Some(Box::new(|_| 1.0)),
         Formula::Geometric(Transform::Globe, ..) => {
             Some(Box::new(|_| EARTH_RADIUS_KM.to_radians()))
         }
@@ -78,7 +77,11 @@ fn slopes<'d>(dataset: &'d Dataset) -> Option<Box<dyn Fn(usize) -> f64 + 'd>> {
                 _ => 0.0,
             }))
         }
-        Formula::Geometric(..) | Formula::Hamming | Formula::Jaccard => None,
+        Formula::Geometric(..)
+        | Formula::Hamming
+        | Formula::Jaccard
+        | Formula::Dice
+        | Formula::Pairwise(_) => None,
     }
 }
 

@@ -15,7 +15,7 @@ use super::kernels::{Probe, split_key};
 use super::members::{Gathered, Members};
 use super::schedule::Near;
 use crate::kernel::Norm;
-use crate::metric::{Finish, Geometry};
+use crate::metric::Geometry;
 use crate::run::{Run, rows_per_block};
 use crate::{Result, memory};
 
@@ -62,8 +62,7 @@ impl Search {
 
 /// Whether scores only bound the distances, so that clusters must keep their rows.
 pub(super) fn needs_members(geometry: &Geometry, method: LinkageMethod) -> bool {
-    let is_half_key = geometry.finish == Finish::Halve;
-    method == LinkageMethod::Complete || !(method.is_euclidean() || is_half_key)
+    method == LinkageMethod::Complete || !(method.is_euclidean() || geometry.is_quadratic())
 }
 
 impl<'g> Summaries<'g> {

@@ -73,6 +73,7 @@ impl PrunedScreen {
         let unit = quantizer.scale;
         let (curve, scale) = match geometry.finish {
             Finish::Halve => (Curve::Square, 2.0 * unit * unit),
+            Finish::Square => (Curve::Square, unit * unit),
             Finish::Arc => (Curve::Arc((0.5 / unit) as f32), unit / EARTH_RADIUS_KM),
             Finish::Keep | Finish::Root => (Curve::Straight, unit),
         };

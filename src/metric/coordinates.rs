@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::directions::Normalizer;
 use super::formula::{Finish, Formula, Transform};
 use super::products::Products;
-use super::{Metric, Packed, Space};
+use super::{Metric, Packed, Space, ranks};
 use crate::data::dense::with_points;
 use crate::error::{ensure, ensure_row, invalid};
 use crate::kernel::{BLOCK, Norm, Panel, dispatch, put_all};
@@ -25,7 +25,12 @@ pub(crate) struct Coordinates<'a> {
 impl<'a> Coordinates<'a> {
     /// The rows as they are.
     pub(crate) fn plain(rows: Rows<'a>) -> Self {
-        Self { rows: rows.into(), normalizers: None }
+        Self::of_features(rows.into())
+    }
+
+    /// Checked rows of any kind, as they are.
+    pub(super) fn of_features(rows: Input<'a>) -> Self {
+        Self { rows, normalizers: None }
     }
 
     /// Transforms checked rows for a metric that has coordinates.
@@ -35,9 +40,13 @@ impl<'a> Coordinates<'a> {
 
     fn named(rows: Input<'a>, name: &str, transform: Transform, run: &Run) -> Result<Self> {
         Ok(match transform {
-            Transform::Identity => Self { rows, normalizers: None },
+            Transform::Identity => Self::of_features(rows),
             Transform::Direction { centered } => {
                 Self { normalizers: Some(Normalizer::of_rows(&rows, centered, run)?), rows }
+            }
+            Transform::Ranks => {
+                let ranks = ranks::of_dense(&rows, run)?;
+                Self::named(ranks, name, Transform::Direction { centered: true }, run)?
             }
             Transform::Globe => Self::plain(on_unit_sphere(rows, name, run)?),
         })
@@ -145,9 +154,11 @@ impl crate::quantize::RowSource for Coordinates<'_> {
 fn geometric(metric: &Metric) -> Result<(Transform, Norm, Finish)> {
     match metric.formula()? {
         Formula::Geometric(transform, norm, finish) => Ok((transform, norm, finish)),
-        Formula::Hamming | Formula::Jaccard | Formula::Gower(_) => {
-            Err(invalid!("the {} metric has no coordinates", metric.name()))
-        }
+        Formula::Hamming
+        | Formula::Jaccard
+        | Formula::Dice
+        | Formula::Gower(_)
+        | Formula::Pairwise(_) => Err(invalid!("the {} metric has no coordinates", metric.name())),
     }
 }
 
@@ -282,7 +293,7 @@ impl<'a> Geometry<'a> {
 
     /// Whether distance is proportional to a sum of squares, whose means have a closed form.
     pub(crate) fn is_quadratic(&self) -> bool {
-        matches!(self.finish, Finish::Halve)
+        matches!(self.finish, Finish::Halve | Finish::Square)
     }
 
     /// Converts keys in place.
@@ -294,7 +305,7 @@ impl<'a> Geometry<'a> {
             }
         }
         match self.finish {
-            Finish::Keep => {}
+            Finish::Keep | Finish::Square => {}
             Finish::Root => dispatch!(_ => convert(keys, Finish::Root)),
             Finish::Halve => dispatch!(_ => convert(keys, Finish::Halve)),
             Finish::Arc => dispatch!(_ => convert(keys, Finish::Arc)),
@@ -333,6 +344,10 @@ impl Space for Geometry<'_> {
 
     fn pack_for_sums<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
         Products::new(self).map_or_else(|| self.pack(points, run), |fast| fast.pack(points, run))
+    }
+
+    fn cost(&self) -> usize {
+        self.rows.dims()
     }
 
     fn geometry(&self) -> Option<&Geometry<'_>> {

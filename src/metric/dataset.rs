@@ -1,10 +1,11 @@
 //! Input under a metric, checked for a fit.
 
 use super::directions::WithZeroRows;
-use super::formula::{Formula, Transform};
+use super::formula::Formula;
 use super::gower::GowerSpace;
 use super::matrix_checks::resembles_distances;
 use super::mismatch::Mismatches;
+use super::pairwise::PairwiseSpace;
 use super::precomputed::{Matrix, check_distances, radius_in};
 use super::{Exemplars, ForSums, Geometry, Metric, Space, SparseSpace, square};
 use crate::data::weights::check_weights;
@@ -85,10 +86,9 @@ impl<'a> Dataset<'a> {
 
     /// The time of one distance, counted in columns of a Euclidean one.
     pub(crate) fn cost(&self) -> usize {
-        match (&self.input, self.metric.formula()) {
-            (Input::Sparse(x), _) => 40 + x.values().len() / x.n_rows(),
-            (input, Ok(formula)) => formula.cost(input.n_columns()),
-            (_, Err(_)) => 16,
+        match &self.input {
+            Input::Sparse(x) => 40 + x.values().len() / x.n_rows(),
+            input => self.metric.cost(input.n_columns()),
         }
     }
 
@@ -198,15 +198,17 @@ pub(crate) fn measure<'a>(
     run: &Run,
 ) -> Result<Box<dyn Space + 'a>> {
     let formula = metric.formula()?;
+    formula.check_width(rows.n_columns())?;
     let is_sparse = |x: &Input| matches!(x, Input::Sparse(_));
-    let is_globe = matches!(formula, Formula::Geometric(Transform::Globe, ..));
-    if !is_globe && (is_sparse(&rows) || points.as_ref().is_some_and(is_sparse)) {
+    if !formula.reads_whole_rows() && (is_sparse(&rows) || points.as_ref().is_some_and(is_sparse)) {
         let points = points.map(|points| points.into_sparse(run)).transpose()?;
         return Ok(Box::new(SparseSpace::new(rows.into_sparse(run)?, points, formula, run)?));
     }
     Ok(match formula {
         Formula::Hamming => Box::new(Mismatches::hamming(&rows, points.as_ref(), run)?),
         Formula::Jaccard => Box::new(Mismatches::jaccard(&rows, points.as_ref(), run)?),
+        Formula::Dice => Box::new(Mismatches::dice(&rows, points.as_ref(), run)?),
+        Formula::Pairwise(formula) => Box::new(PairwiseSpace::new(rows, points, formula)),
         Formula::Gower(gower) => {
             let points = points.map(|points| points.into_dense(run)).transpose()?;
             Box::new(GowerSpace::new(rows.into_dense(run)?, points, gower)?)

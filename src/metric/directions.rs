@@ -165,6 +165,10 @@ impl Space for WithZeroRows<'_> {
         Ok(self.patch(self.0.pack_for_sums(points, run)?, points))
     }
 
+    fn cost(&self) -> usize {
+        self.0.cost()
+    }
+
     fn with_zero_rows(&self) -> Option<&Geometry<'_>> {
         Some(&self.0)
     }

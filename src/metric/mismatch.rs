@@ -1,4 +1,4 @@
-//! The Hamming and Jaccard distances, which both follow from the number of columns that differ.
+//! The Hamming, Jaccard and Dice distances, which all follow from the number of columns that differ.
 //!
 //! Rows are packed into words with as few bits a column as their values need: one for binary data,
 //! a few for small codes, and all 64 otherwise.
@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::{Packed, Space};
 use crate::kernel::metrics::fields::Fields;
+use crate::kernel::metrics::ratios::share;
 use crate::kernel::{Panel, dispatch};
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Input, Result, memory};
@@ -20,9 +21,19 @@ enum Coding {
     Bits,
 }
 
+/// What the number of differing columns is a share of.
+#[derive(Clone, Copy)]
+enum Whole {
+    Columns(f64),
+    /// The columns that are not zero in either row.
+    Union,
+    /// The values that are not zero.
+    Sizes,
+}
+
 struct Words {
     words: Vec<u64>,
-    /// For Jaccard, each row's number of non-zero columns.
+    /// For Jaccard and Dice, each row's number of non-zero columns.
     sizes: Vec<f64>,
 }
 
@@ -32,8 +43,7 @@ pub(super) struct Mismatches {
     points: Option<Words>,
     fields: Fields,
     n_words: usize,
-    /// What Hamming divides by. Jaccard divides by the size of the union instead.
-    n_columns: Option<f64>,
+    whole: Whole,
 }
 
 impl Mismatches {
@@ -55,18 +65,28 @@ impl Mismatches {
         } else {
             (Coding::Bits, 64)
         };
-        Self::new(rows, points, coding, Fields::new(width), run)
+        Self::new(
+            rows,
+            points,
+            (coding, Fields::new(width)),
+            Whole::Columns(rows.n_columns() as f64),
+            run,
+        )
     }
 
     pub(super) fn jaccard(rows: &Input, points: Option<&Input>, run: &Run) -> Result<Self> {
-        Self::new(rows, points, Coding::NonZero, Fields::new(1), run)
+        Self::new(rows, points, (Coding::NonZero, Fields::new(1)), Whole::Union, run)
+    }
+
+    pub(super) fn dice(rows: &Input, points: Option<&Input>, run: &Run) -> Result<Self> {
+        Self::new(rows, points, (Coding::NonZero, Fields::new(1)), Whole::Sizes, run)
     }
 
     fn new(
         rows: &Input,
         points: Option<&Input>,
-        coding: Coding,
-        fields: Fields,
+        (coding, fields): (Coding, Fields),
+        whole: Whole,
         run: &Run,
     ) -> Result<Self> {
         Ok(Self {
@@ -74,7 +94,7 @@ impl Mismatches {
             points: points.map(|points| Words::new(points, coding, fields, run)).transpose()?,
             fields,
             n_words: rows.n_columns().div_ceil(fields.per_word()),
-            n_columns: (!matches!(coding, Coding::NonZero)).then_some(rows.n_columns() as f64),
+            whole,
         })
     }
 
@@ -141,8 +161,7 @@ fn encode(values: &[f64], coding: Coding, fields: Fields, out: &mut [u64]) {
 /// Two empty sets are at no distance.
 #[inline(always)]
 pub(super) fn jaccard(differing: f64, sizes: f64) -> f64 {
-    let union = 0.5 * (sizes + differing);
-    differing / if union > 0.0 { union } else { 1.0 }
+    share(differing, 0.5 * (sizes + differing))
 }
 
 impl Space for Mismatches {
@@ -157,9 +176,10 @@ impl Space for Mismatches {
     fn distance(&self, row: usize, point: usize) -> f64 {
         let (rows, points) = (&self.rows, self.points());
         let differing = self.fields.count(self.words(rows, row), self.words(points, point));
-        match self.n_columns {
-            Some(n_columns) => differing / n_columns,
-            None => jaccard(differing, rows.sizes[row] + points.sizes[point]),
+        match self.whole {
+            Whole::Columns(n_columns) => differing / n_columns,
+            Whole::Union => jaccard(differing, rows.sizes[row] + points.sizes[point]),
+            Whole::Sizes => share(differing, rows.sizes[row] + points.sizes[point]),
         }
     }
 
@@ -193,13 +213,15 @@ impl Packed for PackedWords<'_> {
             space.fields.fill(&words, block, &mut out[offset..], points.len());
         }
         dispatch!(_ => {
-            if let Some(n_columns) = space.n_columns {
+            if let Whole::Columns(n_columns) = space.whole {
                 return out.iter_mut().for_each(|count| *count /= n_columns);
             }
+            let is_union = matches!(space.whole, Whole::Union);
             for (out, &row) in out.chunks_exact_mut(points.len()).zip(rows) {
                 let own = space.rows.sizes[row as usize];
                 for (count, size) in out.iter_mut().zip(&self.sizes[points.clone()]) {
-                    *count = jaccard(*count, own + size);
+                    let sizes = own + size;
+                    *count = if is_union { jaccard(*count, sizes) } else { share(*count, sizes) };
                 }
             }
         })

@@ -11,9 +11,12 @@ mod formula;
 mod gower;
 mod matrix_checks;
 mod mismatch;
+mod names;
 mod nearly_empty;
+mod pairwise;
 mod precomputed;
 mod products;
+mod ranks;
 mod sparse;
 mod sparse_bounds;
 mod subset;
@@ -25,7 +28,9 @@ pub(crate) use coordinates::{Coordinates, Geometry};
 pub(crate) use dataset::{Dataset, measure, space_between};
 pub(crate) use directions::unit_rows;
 pub use exemplars::Exemplars;
-pub(crate) use formula::{EARTH_RADIUS_KM, Finish, Formula, SPHERE_RESOLUTION, Transform};
+pub(crate) use formula::{
+    EARTH_RADIUS_KM, Finish, Formula, Pairwise, SPHERE_RESOLUTION, Transform,
+};
 pub use gower::{ColumnType, Gower};
 pub(crate) use nearly_empty::FullRows;
 pub(crate) use precomputed::Matrix;
@@ -34,9 +39,8 @@ pub(crate) use sparse_bounds::Threshold;
 pub(crate) use subset::Subset;
 pub(crate) use tabulate::{condensed, rectangle, square};
 
-use crate::error::invalid;
+use crate::Result;
 use crate::run::Run;
-use crate::{Error, Result};
 
 /// How far apart two rows are.
 #[derive(Debug, Clone, PartialEq)]
@@ -65,57 +69,29 @@ pub enum Metric {
     Precomputed,
     /// Reads one column as an [`Input::Condensed`](crate::Input::Condensed).
     Condensed,
+    /// The summed squared differences.
+    SquaredEuclidean,
+    /// The `p`-th root of the summed `p`-th powers of the absolute differences, for a positive `p`.
+    Minkowski(f64),
+    /// The sum of `|a - b| / (|a| + |b|)` over the columns that are not zero in both rows.
+    Canberra,
+    /// The sum of `|a - b|` over the sum of `|a + b|`. Two zero rows are at 0.
+    BrayCurtis,
+    /// The number of columns that are zero in just one row, over the number of non-zero values.
+    Dice,
+    /// One minus Spearman's rank correlation of the rows. A constant row is at 1 from all others.
+    Spearman,
+    /// Dynamic time warping. Each row is a series, and the distance is the root of the least summed
+    /// squared differences along a warping path.
+    Dtw {
+        /// The most by which matched positions may differ. `None` sets no limit.
+        window: Option<usize>,
+    },
 }
 
 impl Metric {
-    const NAMED: [Self; 10] = [
-        Self::Euclidean,
-        Self::Manhattan,
-        Self::Chebyshev,
-        Self::Cosine,
-        Self::Correlation,
-        Self::Hamming,
-        Self::Jaccard,
-        Self::HaversineKm,
-        Self::Gower(Gower { types: None, weights: None, ranges: None }),
-        Self::Precomputed,
-    ];
-
-    /// The name that parses to this metric.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Euclidean => "euclidean",
-            Self::Manhattan => "manhattan",
-            Self::Chebyshev => "chebyshev",
-            Self::Cosine => "cosine",
-            Self::Correlation => "correlation",
-            Self::Hamming => "hamming",
-            Self::Jaccard => "jaccard",
-            Self::Gower(_) => "gower",
-            Self::HaversineKm => "haversine_km",
-            Self::Precomputed | Self::Condensed => "precomputed",
-        }
-    }
-
     pub(crate) fn is_precomputed(&self) -> bool {
         matches!(self, Self::Precomputed | Self::Condensed)
-    }
-}
-
-impl std::str::FromStr for Metric {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        if name == "haversine" {
-            return Err(invalid!(
-                "metric \"haversine\" leaves the units open (other libraries use radians): use \
-                 \"haversine_km\", with latitude and longitude in degrees and distances in km"
-            ));
-        }
-        Self::NAMED.into_iter().find(|metric| metric.name() == name).ok_or_else(|| {
-            let names = Self::NAMED.map(|metric| metric.name()).join(", ");
-            invalid!("metric must be one of {names}, but is {name:?}")
-        })
     }
 }
 
@@ -135,6 +111,11 @@ pub(crate) trait Space: Sync {
     /// Like [`Self::pack`], but right only to about twelve digits where that is faster.
     fn pack_for_sums<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
         self.pack(points, run)
+    }
+
+    /// The [time of one distance](Metric::cost) if that can be long, and otherwise 1.
+    fn cost(&self) -> usize {
+        1
     }
 
     /// Coordinates for trees and filters, if the metric has them.
@@ -171,6 +152,10 @@ impl Space for ForSums<'_> {
 
     fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
         self.0.pack_for_sums(points, run)
+    }
+
+    fn cost(&self) -> usize {
+        self.0.cost()
     }
 }
 

@@ -9,12 +9,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::directions::Normalizer;
-use super::formula::{Finish, Formula, Transform};
+use super::formula::{Finish, Formula, Pairwise, Transform};
 use super::mismatch::jaccard;
-use super::{Packed, Space};
+use super::{Packed, Space, ranks};
 use crate::error::invalid;
 use crate::kernel::Norm;
 use crate::kernel::metrics::gower::Term;
+use crate::kernel::metrics::ratios::{Exponent, bray_curtis, canberra_term, share};
 use crate::run::Run;
 use crate::{Result, SparseRows, memory};
 
@@ -28,6 +29,10 @@ pub(super) enum Sum {
     Largest,
     Hamming,
     Jaccard,
+    Dice,
+    Canberra,
+    BrayCurtis,
+    Minkowski(Exponent),
     /// Each used column's term, and the weight of all columns that count where both rows are zero.
     Gower(Vec<Term>, f64),
 }
@@ -50,6 +55,8 @@ pub(crate) struct SparseSpace<'a> {
     pub(super) dims: f64,
     /// Whether sizes and overlaps are whole numbers, so that no sum of them rounds.
     pub(super) is_whole: bool,
+    /// Under Bray-Curtis, whether no value is negative, so that a pair's sizes are its denominator.
+    is_positive: bool,
 }
 
 impl<'a> SparseSpace<'a> {
@@ -63,8 +70,8 @@ impl<'a> SparseSpace<'a> {
         let dims = rows.n_columns();
         let used = used_columns(&rows, points.as_ref(), run)?;
         let (sum, transform) = match formula {
-            Formula::Geometric(Transform::Globe, ..) => {
-                return Err(invalid!("haversine_km needs 2 columns, but X has {dims}"));
+            Formula::Geometric(Transform::Globe, ..) | Formula::Pairwise(Pairwise::Dtw { .. }) => {
+                return Err(invalid!("this metric reads whole rows, and has no sparse form"));
             }
             Formula::Geometric(transform, Norm::Squared, finish) => {
                 (Sum::Squares(finish), transform)
@@ -73,6 +80,10 @@ impl<'a> SparseSpace<'a> {
             Formula::Geometric(transform, Norm::Largest, _) => (Sum::Largest, transform),
             Formula::Hamming => (Sum::Hamming, Transform::Identity),
             Formula::Jaccard => (Sum::Jaccard, Transform::Identity),
+            Formula::Dice => (Sum::Dice, Transform::Identity),
+            Formula::Pairwise(Pairwise::Canberra) => (Sum::Canberra, Transform::Identity),
+            Formula::Pairwise(Pairwise::BrayCurtis) => (Sum::BrayCurtis, Transform::Identity),
+            Formula::Pairwise(Pairwise::Minkowski(p)) => (Sum::Minkowski(p), Transform::Identity),
             Formula::Gower(gower) => {
                 let all = gower.terms()?;
                 let weight =
@@ -89,7 +100,10 @@ impl<'a> SparseSpace<'a> {
                 && side.sizes.iter().all(|&size| size < 1e15)
         };
         let is_whole = transform == Transform::Identity && is_whole(&rows) && is_whole(&points);
-        Ok(Self { rows, points, sum, dims: dims as f64, is_whole })
+        let is_positive = |side: &Side| side.matrix.values().iter().all(|&value| value >= 0.0);
+        let is_positive =
+            matches!(sum, Sum::BrayCurtis) && is_positive(&rows) && is_positive(&points);
+        Ok(Self { rows, points, sum, dims: dims as f64, is_whole, is_positive })
     }
 
     pub(super) fn is_centered(&self) -> bool {
@@ -126,9 +140,14 @@ impl<'a> SparseSpace<'a> {
         }
         match self.sum {
             Sum::Squares(_) => each!(|other| 2.0 * value * other),
-            Sum::Magnitudes => each!(|other| value.abs() + other.abs() - (value - other).abs()),
+            Sum::Magnitudes | Sum::BrayCurtis => {
+                each!(|other| value.abs() + other.abs() - (value - other).abs())
+            }
             Sum::Hamming => each!(|other| if value == other { 2.0 } else { 1.0 }),
-            Sum::Jaccard | Sum::Largest | Sum::Gower(..) => each!(|_| 2.0),
+            Sum::Canberra => each!(|other| 2.0 - canberra_term(value, other)),
+            Sum::Jaccard | Sum::Dice | Sum::Largest | Sum::Minkowski(_) | Sum::Gower(..) => {
+                each!(|_| 2.0)
+            }
         }
     }
 
@@ -141,6 +160,11 @@ impl<'a> SparseSpace<'a> {
         match self.sum {
             Sum::Hamming => return key / self.dims,
             Sum::Jaccard => return jaccard(key, a + b),
+            Sum::Dice => return share(key, a + b),
+            Sum::Canberra if overlap == 0.0 || !exact && key > CANCELLED * (a + b) => return key,
+            Sum::BrayCurtis if self.is_positive && is_sound(key, a + b) => {
+                return share(key, a + b);
+            }
             Sum::Largest if overlap == 0.0 => return a.max(b),
             Sum::Magnitudes if is_sound(key, a + b) => return key,
             Sum::Squares(Finish::Halve) if !self.is_centered() && overlap == 0.0 => {
@@ -154,6 +178,7 @@ impl<'a> SparseSpace<'a> {
                 }
             }
             Sum::Largest | Sum::Magnitudes | Sum::Gower(..) => {}
+            Sum::Canberra | Sum::BrayCurtis | Sum::Minkowski(_) => {}
         }
         self.distance(row, point)
     }
@@ -214,15 +239,21 @@ impl<'a> Side<'a> {
         sum: &Sum,
         run: &Run,
     ) -> Result<Self> {
+        if transform == Transform::Ranks {
+            let direction = Transform::Direction { centered: true };
+            return Self::new(ranks::of_sparse(&matrix, run)?, used, direction, sum, run);
+        }
         let (n_rows, dims) = matrix.shape();
         let size = |row| {
             let values = matrix.row(row).1.iter().copied();
             match sum {
                 Sum::Squares(Finish::Halve) => 1.0,
                 Sum::Squares(_) => Norm::Squared.of(values),
-                Sum::Magnitudes => Norm::Sum.of(values),
-                Sum::Largest => Norm::Largest.of(values),
-                Sum::Hamming | Sum::Jaccard | Sum::Gower(..) => values.len() as f64,
+                Sum::Magnitudes | Sum::BrayCurtis => Norm::Sum.of(values),
+                Sum::Largest | Sum::Minkowski(_) => Norm::Largest.of(values),
+                Sum::Hamming | Sum::Jaccard | Sum::Dice | Sum::Canberra | Sum::Gower(..) => {
+                    values.len() as f64
+                }
             }
         };
         let (sizes, mut backgrounds) = ((0..n_rows).map(size).collect(), Vec::new());
@@ -273,6 +304,9 @@ impl Space for SparseSpace<'_> {
         let count = |differ: fn(f64, f64) -> bool| {
             self.merge(row, point, 0, |count, _, a, b| count + u32::from(differ(a, b))).into()
         };
+        let largest = || self.merge(row, point, 0.0, |key: f64, _, a, b| key.max((a - b).abs()));
+        let one_sided = || count(|a, b| (a == 0.0) != (b == 0.0));
+        let sizes = || self.rows.sizes[row] + self.points.sizes[point];
         match &self.sum {
             Sum::Squares(finish) => {
                 let add =
@@ -287,11 +321,24 @@ impl Space for SparseSpace<'_> {
                 finish.apply(key + (self.dims - n_merged as f64) * (u - v) * (u - v))
             }
             Sum::Magnitudes => self.merge(row, point, 0.0, |key, _, a, b| key + (a - b).abs()),
-            Sum::Largest => self.merge(row, point, 0.0, |key: f64, _, a, b| key.max((a - b).abs())),
+            Sum::Largest => largest(),
             Sum::Hamming => count(|a, b| a != b) / self.dims,
-            Sum::Jaccard => {
-                let sizes = self.rows.sizes[row] + self.points.sizes[point];
-                jaccard(count(|a, b| (a == 0.0) != (b == 0.0)), sizes)
+            Sum::Jaccard => jaccard(one_sided(), sizes()),
+            Sum::Dice => share(one_sided(), sizes()),
+            Sum::Canberra => self.merge(row, point, 0.0, |sum, _, a, b| sum + canberra_term(a, b)),
+            Sum::BrayCurtis => {
+                let add = |(apart, joint), _, a: f64, b: f64| {
+                    (apart + (a - b).abs(), joint + (a + b).abs())
+                };
+                let (differences, sums) = self.merge(row, point, (0.0, 0.0), add);
+                bray_curtis(differences, sums)
+            }
+            Sum::Minkowski(p) => {
+                let largest = largest();
+                p.distance(
+                    self.merge(row, point, 0.0, |sum, _, a, b| sum + p.term(a - b, largest)),
+                    largest,
+                )
             }
             Sum::Gower(terms, weight) => {
                 let add = |(sum, usable): (f64, f64), column: u32, a: f64, b: f64| {

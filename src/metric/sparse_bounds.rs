@@ -6,6 +6,13 @@ use super::sparse::{SparseSpace, Sum};
 /// Room for the rounding of sums over columns, relative to the rows' sizes.
 const SLACK: f64 = 1e-9;
 
+/// The sums that do not follow from sizes and overlaps.
+macro_rules! unbounded {
+    () => {
+        Sum::Largest | Sum::Canberra | Sum::BrayCurtis | Sum::Minkowski(_) | Sum::Gower(..)
+    };
+}
+
 /// Rows within some distance overlap by at least `slope` times their summed sizes, less `offset`.
 #[derive(Clone, Copy)]
 pub(crate) struct Threshold {
@@ -46,8 +53,8 @@ impl SparseSpace<'_> {
     pub(crate) fn has_bounds(&self) -> bool {
         match self.sum {
             Sum::Squares(_) => !self.is_centered(),
-            Sum::Magnitudes | Sum::Hamming | Sum::Jaccard => true,
-            Sum::Largest | Sum::Gower(..) => false,
+            Sum::Magnitudes | Sum::Hamming | Sum::Jaccard | Sum::Dice => true,
+            unbounded!() => false,
         }
     }
 
@@ -57,10 +64,13 @@ impl SparseSpace<'_> {
         let (slope, key, partner) = match self.sum {
             _ if distance < 0.0 => (1.0, f64::NEG_INFINITY, plain),
             Sum::Squares(Finish::Halve) => (1.0, 2.0 * distance, Partner::Unit),
+            Sum::Squares(Finish::Square) => (1.0, distance, Partner::Part { squared: true }),
             Sum::Squares(_) => (1.0, distance * distance, Partner::Part { squared: true }),
             Sum::Hamming => (1.0, distance * self.dims, plain),
             Sum::Jaccard => (2.0 - 2.0 / (2.0 - distance.min(1.0)), 0.0, plain),
-            Sum::Magnitudes | Sum::Largest | Sum::Gower(..) => (1.0, distance, plain),
+            Sum::Dice => (1.0 - distance.min(1.0), 0.0, plain),
+            Sum::Magnitudes => (1.0, distance, plain),
+            unbounded!() => (0.0, f64::INFINITY, plain),
         };
         Threshold { slope: slope - SLACK, offset: key * (1.0 + SLACK) + 1e-300, partner }
     }
@@ -80,8 +90,8 @@ impl SparseSpace<'_> {
     pub(crate) fn size_of(&self, value: f64) -> f64 {
         match self.sum {
             Sum::Squares(_) => value * value,
-            Sum::Magnitudes | Sum::Largest => value.abs(),
-            Sum::Hamming | Sum::Jaccard | Sum::Gower(..) => 1.0,
+            Sum::Magnitudes => value.abs(),
+            Sum::Hamming | Sum::Jaccard | Sum::Dice | unbounded!() => 1.0,
         }
     }
 
@@ -115,7 +125,7 @@ impl SparseSpace<'_> {
 
     /// At most the size, and equal for points that are equally far from a row that they do not meet.
     pub(crate) fn size_class(&self, size: f64) -> f64 {
-        if matches!(self.sum, Sum::Jaccard) { size.min(1.0) } else { size }
+        if matches!(self.sum, Sum::Jaccard | Sum::Dice) { size.min(1.0) } else { size }
     }
 
     /// A lower bound on the distance of two rows that share no column. It is exact where such
@@ -127,8 +137,9 @@ impl SparseSpace<'_> {
             Sum::Squares(Finish::Halve) => 1.0,
             Sum::Squares(finish) => finish.apply(key),
             Sum::Hamming => sizes / self.dims,
-            Sum::Jaccard => sizes.min(1.0),
-            Sum::Magnitudes | Sum::Largest | Sum::Gower(..) => key,
+            Sum::Jaccard | Sum::Dice => sizes.min(1.0),
+            Sum::Magnitudes => key,
+            unbounded!() => 0.0,
         }
     }
 }

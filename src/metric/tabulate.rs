@@ -72,13 +72,25 @@ impl Part {
     }
 }
 
+/// The rows of a tile, and of a task.
+fn plan(n_rows: usize, n_points: usize, cost: usize) -> (usize, usize) {
+    /// A thread takes several megabytes, since two that first touch one huge page both clear it.
+    const TASK_ENTRIES: usize = 1 << 20;
+    /// Unless that is more than a few milliseconds, in Euclidean columns.
+    const TASK_COST: usize = 1 << 25;
+    /// From this cost on, many tasks matter more than reusing each point for a whole strip.
+    const THIN_FROM: usize = 1 << 11;
+    let most = (TASK_ENTRIES.min(TASK_COST / cost.max(1)) / n_points).min(n_rows / 16);
+    let least = if cost < THIN_FROM { STRIP } else { (n_rows / 256 / 4 * 4).clamp(4, STRIP) };
+    let height = (STRIP * SPAN / SPAN.min(n_points)).min(most).max(least);
+    (height, most.max(1).next_multiple_of(height))
+}
+
 fn fill(space: &dyn Space, mut values: &mut [f64], part: Part, run: &Run) -> Result<()> {
     let (rows, n_points) = (all(space.n_rows()), space.n_points());
     let packed = space.pack(&all(n_points), run)?;
     let span = SPAN.min(n_points);
-    let height = (STRIP * SPAN / span).min(rows.len() / 8).max(STRIP);
-    // A thread takes several megabytes, since two that first touch one huge page both clear it.
-    let task_rows = ((1 << 20) / n_points).min(rows.len() / 16).max(1).next_multiple_of(height);
+    let (height, task_rows) = plan(rows.len(), n_points, space.cost());
     run.phase("distances", values.len());
     run.try_for_each(
         rows.chunks(task_rows).map(|rows| (rows, part.take(&mut values, rows, n_points))),
@@ -96,7 +108,8 @@ fn fill(space: &dyn Space, mut values: &mut [f64], part: Part, run: &Run) -> Res
             }
             Ok(())
         },
-    )
+    )?;
+    run.confirm()
 }
 
 fn fill_by_tiles(

@@ -11,7 +11,7 @@ use super::scan::Scan;
 use super::{KdTree, STRIP, Workload, plan};
 use crate::Result;
 use crate::kernel::Norm;
-use crate::metric::{SPHERE_RESOLUTION, Space};
+use crate::metric::{Finish, SPHERE_RESOLUTION, Space};
 use crate::run::Run;
 
 pub(crate) struct Index<'s> {
@@ -105,7 +105,7 @@ impl<'s> Index<'s> {
     #[inline]
     pub(super) fn past_ties(&self, key: f64) -> f64 {
         let Some(geometry) = self.space.geometry() else { return key.next_up() };
-        let least = if geometry.is_quadratic() { SPHERE_RESOLUTION } else { 0.0 };
+        let least = if geometry.finish == Finish::Halve { SPHERE_RESOLUTION } else { 0.0 };
         (key * (1.0 + 1e-12)).max(least).next_up()
     }
 

@@ -26,6 +26,12 @@ impl<'py> FromPyObject<'_, 'py> for MetricSpec {
     }
 }
 
+/// The spelling that results record, for a name that may be a synonym.
+#[pyfunction]
+pub(super) fn metric_name(name: &str) -> PyResult<String> {
+    Ok(name.parse::<Metric>()?.to_string())
+}
+
 fn parse_types(names: Option<Vec<String>>) -> Result<Option<Vec<ColumnType>>> {
     names.map(|names| names.iter().map(|name| name.parse()).collect()).transpose()
 }
@@ -53,7 +59,7 @@ impl HeldExemplars<'_> {
 
 impl<'py> State<'py> {
     pub(super) fn set_exemplars(&self, exemplars: Exemplars) -> PyResult<()> {
-        self.set("metric", exemplars.metric.name())?;
+        self.set("metric", exemplars.metric.to_string())?;
         if let Metric::Gower(Gower { types, weights, ranges }) = exemplars.metric {
             if let Some(types) = types {
                 let names: Vec<_> = types.into_iter().map(ColumnType::name).collect();

@@ -61,6 +61,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(available_memory, module)?)?;
+    module.add_function(wrap_pyfunction!(metric::metric_name, module)?)?;
     runner::register(module)?;
     #[cfg(feature = "measure")]
     measure::register(module)?;

@@ -21,6 +21,7 @@ fn distances<'py>(
 ) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
     let options = DistanceOptions { metric: metric.0.unwrap_or(Metric::Euclidean), standardize };
     let ((n, d), (m, _)) = (x.size(), y.as_ref().unwrap_or(&x).size());
+    let d = d.max(options.metric.cost(d as usize) as f64);
     let (x, y) = (x.input(), y.as_ref().map(Data::input));
     let found = runner.run((n + 4.0) * (m + 4.0) * (d + 8.0) / 2.0, || {
         Ok(match y {

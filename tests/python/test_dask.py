@@ -391,7 +391,7 @@ def test_dbscan_equals_the_fit_in_memory(case):
     np.testing.assert_array_equal(found.predict(new), expected.predict(new))
 
 
-@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "spearman", "sqeuclidean"])
 @pytest.mark.parametrize("eps", [0.002, 0.6, 1.0])
 def test_dbscan_with_rows_that_have_no_direction(metric, eps):
     rows = X[:600] * (np.arange(600) % 7 > 0)[:, None]

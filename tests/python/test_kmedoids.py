@@ -81,6 +81,9 @@ def rows_for(metric, n, rng):
         "hamming",
         "jaccard",
         "gower",
+        "sqeuclidean",
+        "braycurtis",
+        "dtw:2",
     ],
 )
 def test_no_swap_lowers_the_cost(metric, init):
@@ -115,9 +118,10 @@ def test_no_swap_lowers_the_cost(metric, init):
     ],
 )
 @pytest.mark.parametrize(("n", "d"), [(1100, 2), (500, 64), (1000, 20)])
-def test_rounding_hides_no_swap(make, n, d):
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_rounding_hides_no_swap(make, n, d, metric):
     X = make(blobs(n, d, 5))
-    assert_local_optimum(fc.kmedoids(X, 6, init="random"), cdist(X, X))
+    assert_local_optimum(fc.kmedoids(X, 6, metric=metric, init="random"), cdist(X, X, metric))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])

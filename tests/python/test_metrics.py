@@ -102,7 +102,7 @@ def test_two_sets_share_their_scales():
         ([[1], [2]], {"condensed": True}, "condensed"),
         ([[[0]]], {"metric": "precomputed"}, "precomputed"),
         ([[[0, 0]]], {"metric": "haversine"}, "haversine_km"),
-        ([[0]], {"metric": "minkowski"}, "gower"),
+        ([[0]], {"metric": "nearest"}, "gower"),
     ],
 )
 def test_bad_input(arguments, options, message):

@@ -81,7 +81,7 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "min_pts": (float, "how many rows within reach, itself included, make a row dense"),
     "min_cluster_size": (int, "the fewest rows in a cluster"),
     "method": (str, "which method"),
-    "metric": (str, "the distance, such as euclidean, cosine, haversine_km or gower"),
+    "metric": (str, "the distance, such as euclidean, cosine, gower, minkowski:3 or dtw:12"),
     "selection": (str, "eom for the most stable clusters, leaf for the finest"),
     "selection_eps": (float, "do not split clusters below this distance"),
     "allow_single_cluster": (None, "allow one cluster of all dense rows"),

@@ -10,8 +10,10 @@ from .. import _arguments
 from .._types import Data
 from . import gower
 from .arrays import as_matrix
+from .callback import is_function
 from .columns import from_array
 from .gower import Gower
+from .metrics import name_of
 from .row_order import RowOrder
 from .schema import Schema
 from .sparse import Sparse, as_sparse, is_sparse
@@ -74,6 +76,8 @@ def read_any(
 
 def read_later(schema: Schema, X: Data, name: str = "X", *, narrow: bool = False) -> AnyMatrix:
     """As :meth:`Schema.read`, for a model that takes what :func:`read_any` gives."""
+    if schema.metric == "callable":
+        return schema.fitted_callback().from_rows(schema.read(X, name))
     # The commonest case, on which one row takes only microseconds.
     if type(X) is np.ndarray and X.itemsize > 2:
         return schema.read(X, name)
@@ -98,8 +102,10 @@ def _is_narrow(X: Data) -> bool:
 def _spec(metric: Metric | EllipsisType, n_columns: int) -> MetricSpec:
     if metric is None or metric is ...:
         return None
+    if is_function(metric):
+        raise TypeError("a callable metric needs dense rows, but X is sparse")
     if not isinstance(metric, Gower):
-        return _arguments.text("metric", metric)
+        return name_of(metric)
     if metric.types is None and metric.weights is None:
         return "gower"
     return gower.plan(metric, [from_array(at, np.empty(0), None) for at in range(n_columns)])[1]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._types import Data, Matrix, State
 from . import gower, large_integers
 from .arrays import as_cells, as_floats, as_matrix, frame_as_matrix, split_columns
+from .callback import Callback
 from .columns import Column
 from .frames import Frame, Widths, as_frame, feature_names, is_pandas_series
 from .geography import find_longitude
@@ -44,6 +45,8 @@ class Schema:
     row_order: RowOrder | None = field(default=None, repr=False, compare=False)
     #: Whether a table of numbers may have gaps. It is not saved, since the model's state says so.
     allow_missing: bool = field(default=False, compare=False)
+    #: If the metric is "callable", the function and its rows. No file holds them.
+    callback: Callback | None = field(default=None, repr=False, compare=False)
 
     @property
     def n_given(self) -> int:
@@ -62,6 +65,13 @@ class Schema:
     def with_gaps(self) -> "Schema":
         """The schema that reads a missing cell as NaN."""
         return self if self.allow_missing else replace(self, allow_missing=True)
+
+    def fitted_callback(self) -> Callback:
+        if self.callback is None:
+            raise ValueError(
+                "the fit's metric was a function, which a saved file cannot hold: pass it as metric"
+            )
+        return self.callback
 
     def read(self, X: Data, name: str = "X") -> Matrix:
         """New rows as a matrix with the training columns."""

@@ -11,20 +11,22 @@ from .. import _arguments
 from .._types import Data, Matrix
 from . import gower, large_integers
 from .arrays import as_cells, as_floats, as_matrix, frame_as_matrix
+from .callback import Callback, Function, is_function
 from .columns import LARGEST_EXACT
 from .frames import Frame, as_frame
 from .geography import find_longitude
 from .gower import Gower, GowerSpec
+from .metrics import Dtw, Minkowski, name_of
 from .row_order import RowOrder
 from .schema import Schema, read_columns
 
 #: A metric as users give it.
-Metric: TypeAlias = str | Gower | None
+Metric: TypeAlias = str | Gower | Minkowski | Dtw | Function | None
 #: A metric as the native module takes it.
 MetricSpec: TypeAlias = str | GowerSpec | None
 
 #: The metrics that see only differences, so that a column may be counted from any origin.
-_OF_DIFFERENCES = ("euclidean", "manhattan", "chebyshev")
+_OF_DIFFERENCES = ("euclidean", "manhattan", "chebyshev", "sqeuclidean", "minkowski")
 #: Enough rows to show that most columns have a value.
 _FIRST_ROWS = 64
 
@@ -53,7 +55,9 @@ def read(
     if isinstance(metric, Gower) or (isinstance(metric, str) and metric == "gower"):
         settings = metric if isinstance(metric, Gower) else Gower()
         return _read_mixed(X, frame, settings, allow_one_feature)
-    spec = None if metric is None or metric is ... else _arguments.text("metric", metric)
+    if is_function(metric):
+        return _read_for_function(frame or X, metric, standardize)
+    spec = None if metric is None or metric is ... else name_of(metric)
     if spec == "precomputed":
         return _read_distances(X, frame)
     if frame:
@@ -79,7 +83,7 @@ def read(
         _check_codes(matrix, schema)
     elif spec == "haversine_km" and schema.n_columns == 2:
         schema = replace(schema, longitude=0 if find_longitude(names) == 0 else 1)
-    elif spec != "jaccard" and large_integers.may_be_rounded(X, matrix):
+    elif spec not in ("jaccard", "dice") and large_integers.may_be_rounded(X, matrix):
         schema = _with_origins(X, schema)
     return Input(schema.convert(matrix, X), schema, spec)
 
@@ -95,7 +99,7 @@ def _refuse_blank_columns(matrix: Matrix, schema: Schema) -> None:
 
 def _with_origins(X: Data, schema: Schema) -> Schema:
     columns = schema.read_columns(X)
-    if schema.metric not in _OF_DIFFERENCES:
+    if (schema.metric or "").partition(":")[0] not in _OF_DIFFERENCES:
         large_integers.check(columns, None, "most gaps")
         return schema
     origins = tuple(map(large_integers.choose_origin, columns))
@@ -141,6 +145,17 @@ def _read_mixed(X: Data, frame: Frame | None, settings: Gower, allow_one_feature
         row_order=RowOrder.of(matrix, frame and frame.index),
     )
     return Input(matrix, schema, spec)
+
+
+def _read_for_function(X: Data, function: Function, standardize: bool) -> Input:
+    if standardize:
+        raise ValueError("standardize cannot be used with a callable metric: scale X first")
+    matrix, schema, _ = read(X)
+    if matrix.size == 0:
+        raise ValueError(f"X must have rows and columns, but has shape {matrix.shape}")
+    callback = Callback.of(function, matrix)
+    distances = callback.among_rows() if len(matrix) > 1 else np.zeros((1, 1))
+    return Input(distances, replace(schema, metric="callable", callback=callback), "precomputed")
 
 
 def _read_distances(X: Data, frame: Frame | None) -> Input:

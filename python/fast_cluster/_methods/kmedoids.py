@@ -1,6 +1,7 @@
 """k-medoids."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -100,6 +101,8 @@ def kmedoids(
         )
     warn_if_unconverged("kmedoids", state)
     warn_if_fewer("kmedoids", state, k)
+    if schema.callback:
+        schema = replace(schema, callback=schema.callback.only(state["medoids"]))
     return KMedoidsResult(state, schema)
 
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
 from .._input.arrays import as_cells, split_columns
+from .._input.callback import Callback, Function, is_function
 from .._input.frames import Frame, as_frame, rereadable
 from .._input.sparse_columns import divided
 from .._results.base import Clustering
 from .._runner import Runner
 from .._types import Data, Floats, Labels
 
-_SCALABLE = (None, "euclidean", "manhattan", "chebyshev", "cosine", "correlation")
+_UNSCALABLE = ("hamming", "jaccard", "dice", "dtw", "haversine_km", "gower", "precomputed")
 
 
 def distances(
@@ -35,7 +36,8 @@ def distances(
     X : array or table of shape (n, d)
     Y : array or table of shape (m, d). Two tables' columns are matched by name. Gower's ranges
         and the scales of ``standardize`` come from ``X`` and ``Y`` together.
-    metric : the name of any metric but ``"precomputed"``, or a ``Gower``.
+    metric : any metric but ``"precomputed"``: a name, a ``Gower``, ``Minkowski`` or ``Dtw``, or a
+        function of two rows.
     condensed : return only the upper triangle, as SciPy's ``pdist`` does. Not with ``Y``.
     standardize : give each column unit variance first.
     n_threads : the most threads to use. None means all usable cores.
@@ -55,6 +57,8 @@ def distances(
     """
     if _arguments.flag("condensed", condensed) and Y is not None:
         raise ValueError("condensed=True is for the distances among the rows of X: leave out Y")
+    if is_function(metric):
+        return _by_function(X, Y, metric, condensed, standardize)
     matrix, schema, metric_spec = _input.read_any(X, metric)
     others = None if Y is None else _input.read_later(schema, Y, "Y")
     standardize = _arguments.flag("standardize", standardize)
@@ -62,6 +66,23 @@ def distances(
         return _fast_cluster.distances(
             matrix, others, metric_spec, bool(condensed), standardize, runner
         )
+
+
+def _by_function(
+    X: Data, Y: Data, function: Function, condensed: bool, standardize: bool
+) -> Floats:
+    if standardize:
+        raise ValueError("standardize cannot be used with a callable metric: scale X first")
+    rows, schema, _ = _input.read(X)
+    if Y is not None:
+        return Callback.of(function, schema.read(Y, "Y")).from_rows(rows)
+    upper = Callback.of(function, rows).among_rows()
+    if condensed:
+        return upper
+    square = np.zeros((len(rows), len(rows)))
+    is_upper = ~np.tri(len(rows), dtype=bool)
+    square[is_upper] = square.T[is_upper] = upper
+    return square
 
 
 def silhouette(
@@ -138,7 +159,10 @@ def _read_as_fitted(
     state, schema = fit._state, fit._schema
     fitted = state.get("metric", schema.metric)
     is_scaled = standardize is None and (schema.standardize or "scales" in state)
-    if metric is None and fitted != "precomputed" and schema.is_found_in(X):
+    if metric is None and schema.metric == "callable":
+        rows = schema.read(X) if schema.is_found_in(X) else X
+        matrix, _, spec = _input.read_any(rows, schema.fitted_callback().function)
+    elif metric is None and fitted != "precomputed" and schema.is_found_in(X):
         matrix, spec = _input.read_later(schema, X), fitted or "euclidean"
         if isinstance(types := state.get("gower_types"), list) or schema.encodings is not None:
             weights: Any = state.get("gower_weights", schema.gower_weights)
@@ -150,7 +174,8 @@ def _read_as_fitted(
         if metric is None and (fitted != "precomputed" or _has_shape_of_distances(X, len(fit))):
             metric = fitted
         matrix, _, spec = _input.read_any(X, metric)
-    return matrix, spec, bool(standardize) or (is_scaled and spec in _SCALABLE)
+    is_scalable = not isinstance(spec, tuple) and (spec or "").partition(":")[0] not in _UNSCALABLE
+    return matrix, spec, bool(standardize) or (is_scaled and is_scalable)
 
 
 def _has_shape_of_distances(X: Data, n: int) -> bool:

@@ -96,6 +96,11 @@ class Result:
         """
         from .. import _storage
 
+        if self._schema.callback and isinstance(self, Model):
+            raise TypeError(
+                "this model needs its callable metric to predict, and a saved file holds no code: "
+                'pickle the model, or fit on fc.distances(X, metric=f) with metric="precomputed"'
+            )
         _storage.save(self, path)
 
     def _describe(self) -> dict[str, object]:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from .. import _arguments, _fast_cluster
 from .._input.gower import Gower
+from .._input.metrics import name_of
 from .._methods import dbscan as in_memory
 from .._results.base import Clustering, Model
 from .._runner import Runner
@@ -192,7 +193,8 @@ def dbscan(
 
     Space is cut into cells about the size of a block, each with a halo of its neighbours' rows. So
     it scales where ``eps`` is small beside the data's extent, which in practice means few columns.
-    ``metric`` is euclidean, manhattan, chebyshev, cosine, correlation or haversine_km.
+    ``metric`` is euclidean, sqeuclidean, manhattan, chebyshev, cosine, correlation, spearman or
+    haversine_km.
 
     Examples
     --------
@@ -202,7 +204,7 @@ def dbscan(
     (array([ 0,  1,  0,  1, -1], dtype=int32), array([1], dtype=int32))
     """
     name = "gower" if isinstance(metric, Gower) else metric
-    name = "euclidean" if name is None else _arguments.text("metric", name)
+    name = "euclidean" if name is None else name_of(name)
     eps, min_pts = _arguments.real("eps", eps), _arguments.real("min_pts", min_pts)
     whole = _fast_cluster.single_cell(
         name, eps, min_pts, _arguments.flag("standardize", standardize)
