@@ -37,9 +37,11 @@ mod knn_graph;
 mod labels;
 mod leaders;
 mod leiden;
+mod mean_shift;
 pub mod memory;
 mod metric;
 mod neighbors;
+mod optics;
 #[cfg(feature = "python")]
 mod python;
 mod quantize;
@@ -77,9 +79,11 @@ pub use knn_graph::{Graph, KnnGraphOptions, knn_graph};
 pub use labels::NOISE;
 pub use leaders::{LeaderOrder, Leaders, LeadersOptions, leaders};
 pub use leiden::{Leiden, LeidenOptions, leiden};
+pub use mean_shift::{MeanShift, MeanShiftModel, MeanShiftOptions, Seeds, mean_shift};
 pub use metric::{ColumnType, Exemplars, Gower, Metric};
 pub use ndarray;
 pub use neighbors::PredictCache;
+pub use optics::{Optics, OpticsOptions, optics};
 pub use run::{Control, Progress};
 pub use scores::{
     DistanceOptions, SilhouetteOptions, condensed_distances, distances, distances_between,

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from race.job import Job
+from race.data import Source
+from race.job import Array, Job
 from race.machine import allowed_threads
 from race.row import OURS, Call, Contender, contender
 from race.rows import (
@@ -17,6 +18,8 @@ from race.rows import (
     hierarchy,
     kmeans,
     kmedoids,
+    mean_shift,
+    optics,
     scores,
 )
 from sweep.jobs import Method, density_job, labels_job, plain_job, start_job
@@ -144,6 +147,12 @@ def _monothetic_peers(job: Job) -> list[Contender]:
     return [divisive.r_mona] * bool(np.ptp(job.X.astype(int), axis=0).all())
 
 
+def _bandwidth_job(source: Source, X: Array, _: int) -> Job:
+    from sklearn.cluster import estimate_bandwidth
+
+    return Job(X=X, bandwidth=float(estimate_bandwidth(source.sample(X, 500), quantile=0.1)))
+
+
 EVERY = "k frames weights huge many scales"
 
 FUNCTIONS = [
@@ -162,6 +171,15 @@ FUNCTIONS = [
     ),
     Method("hdbscan euclidean", 10_000, plain_job(), hdbscan.ours, _hdbscan_peers),
     Method("hdbscan cosine", 5000, plain_job("cosine"), hdbscan.ours, _hdbscan_peers, only=FEW),
+    Method("optics", 1500, plain_job(), optics.ours, lambda _: [optics.sklearn_optics], only=FEW),
+    Method(
+        "mean_shift",
+        10_000,
+        _bandwidth_job,
+        mean_shift.ours,
+        lambda _: [mean_shift.sklearn_binned],
+        only=["usual", "n=100", "n=1000", "d=2"],
+    ),
     Method("lloyd", 100_000, start_job, kmeans.our_lloyd, lloyd_peers, EVERY),
     Method(
         "kmeans",

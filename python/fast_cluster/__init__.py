@@ -22,6 +22,8 @@ from ._methods.kmeans import KMeansResult, OnlineKMeans, kmeans
 from ._methods.kmedoids import KMedoidsResult, kmedoids
 from ._methods.knn_graph import knn_graph
 from ._methods.leaders import LeadersResult, leaders
+from ._methods.mean_shift import MeanShiftResult, mean_shift
+from ._methods.optics import OpticsResult, optics
 from ._methods.scores import distances, silhouette, silhouette_samples
 from ._pickles import register_old_modules
 from ._results.base import Clustering, ConvergenceWarning, Model, Result
@@ -52,10 +54,12 @@ __all__ = [
     "KMedoidsResult",
     "LeadersResult",
     "LeidenResult",
+    "MeanShiftResult",
     "Minkowski",
     "Model",
     "MonotheticResult",
     "OnlineKMeans",
+    "OpticsResult",
     "Result",
     "SpectralResult",
     "Table",
@@ -77,7 +81,9 @@ __all__ = [
     "leiden",
     "linkage",
     "load",
+    "mean_shift",
     "monothetic",
+    "optics",
     "scan_eps",
     "silhouette",
     "silhouette_samples",

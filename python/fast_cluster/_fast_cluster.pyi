@@ -196,6 +196,33 @@ def knn_graph(
     seed: int,
     runner: Runner,
 ) -> State: ...
+def optics(
+    x: AnyMatrix,
+    min_pts: float,
+    max_eps: float,
+    xi: float,
+    min_cluster_size: int | None,
+    metric: MetricSpec,
+    predecessor_correction: bool,
+    literal_repeats: bool,
+    sample_weight: Floats | None,
+    standardize: bool,
+    runner: Runner,
+) -> State: ...
+def optics_cut(state: State, eps: float) -> State: ...
+def mean_shift(
+    x: Matrix,
+    bandwidth: float | None,
+    quantile: float | None,
+    seeds: str | Floats,
+    min_bin_size: int,
+    cluster_all: bool,
+    max_iter: int,
+    sample_weight: Floats | None,
+    standardize: bool,
+    runner: Runner,
+) -> State: ...
+def mean_shift_predict(state: State, x: Matrix, runner: Runner) -> Labels: ...
 def k_distances(
     x: AnyMatrix, min_pts: float, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> Floats: ...

@@ -73,6 +73,41 @@ impl Quorum {
         Ok(Self { shares, ..Self::new(min_pts, None)? })
     }
 
+    /// The quorum of a row and `k` others, without weights.
+    pub(crate) fn of_neighbors(k: usize) -> Self {
+        Self { shares: None, needed: k as u64 + 1 }
+    }
+
+    /// Whether a sum of weights reaches `needed`, up to rounding.
+    pub(crate) fn is_reached(needed: f64, weight: f64) -> bool {
+        weight >= needed * (1.0 - Self::ALLOWANCE)
+    }
+
+    /// How many other rows make the quorum with a row. With weights, rows of the median weight
+    /// are meant, and it is 0 only if every row makes the quorum alone.
+    pub(crate) fn usual_neighbors(&self) -> usize {
+        let others = |share: u64| self.needed.div_ceil(share.max(1)).saturating_sub(1) as usize;
+        let Some(shares) = &self.shares else { return others(1) };
+        let mut sample: Vec<u64> = shares.iter().copied().step_by(shares.len() / 256 + 1).collect();
+        sample.sort_unstable();
+        let is_short = shares.iter().any(|&share| share < self.needed);
+        others(sample[sample.len() / 2]).min(shares.len()).max(is_short.into())
+    }
+
+    /// The distance at which a row and some others, nearest first, make the quorum, if they do.
+    pub(crate) fn radius(
+        &self,
+        row: usize,
+        others: impl Iterator<Item = (u32, f64)>,
+    ) -> Option<f64> {
+        let mut total = 0_u64;
+        let reaches = |&(row, _): &(u32, f64)| {
+            total = total.saturating_add(self.share(row as usize));
+            total >= self.needed
+        };
+        [(row as u32, 0.0)].into_iter().chain(others).find(reaches).map(|last| last.1)
+    }
+
     /// Zero only for a weightless row.
     #[inline(always)]
     pub(crate) fn share(&self, row: usize) -> u64 {

@@ -9,10 +9,11 @@
 use std::hint::select_unpredictable;
 
 use super::Edge;
+use crate::data::weights::Quorum;
 use crate::error::ensure_unchanged;
 use crate::kernel::nearest::PLACES;
 use crate::metric::all;
-use crate::neighbors::{Cores, Index, Neighbor, Pass, Query, Ties};
+use crate::neighbors::{Cores, Index, Neighbor, Pass, Query};
 use crate::run::{Run, blocks};
 use crate::{Result, memory};
 
@@ -65,46 +66,98 @@ impl<const N: usize> Known<N> {
 /// A component's lightest known edge, between positions.
 const NO_EDGE: Edge = Edge { a: 0, b: 0, length: f64::INFINITY };
 
-/// The tree's edges in no particular order, with weights for lengths, and each position's core:
-/// the weight of its `k`th nearest other row. If `k` is 0 there are no cores.
-pub(super) fn edges(index: &Index, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
-    if index.is_cheap() { grow::<1>(index, k, run) } else { grow::<MEMORY>(index, k, run) }
+/// The tree's edges in no particular order, with weights for lengths, and each position's core key.
+/// If each row makes the quorum alone, there are no cores.
+pub(super) fn edges(index: &Index, quorum: &Quorum, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    fn with_memory<const N: usize>(
+        index: &Index,
+        quorum: &Quorum,
+        run: &Run,
+    ) -> Result<(Vec<Edge>, Vec<f64>)> {
+        let len = require_memory::<N>(index)?;
+        if quorum.usual_neighbors() == 0 {
+            return Ok((grow(index, None, vec![Known::<N>::default(); len], run)?, Vec::new()));
+        }
+        let (known, cores) = start_from_neighbors::<N>(index, quorum, run)?;
+        Ok((grow(index, Some(&cores), known, run)?, cores.of_point))
+    }
+    (if index.is_cheap() { with_memory::<1> } else { with_memory::<MEMORY> })(index, quorum, run)
 }
 
-fn grow<const N: usize>(index: &Index, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+/// Each position's nearest rows, and a key that no other row is below.
+type Lists<'a, 'f> = &'f (dyn Fn(usize) -> (&'a [Neighbor], f64) + Sync);
+
+/// [`edges`] where the cores and the nearest rows are known.
+pub(super) fn edges_from_lists(
+    index: &Index,
+    cores: &Cores,
+    lists: Lists,
+    run: &Run,
+) -> Result<Vec<Edge>> {
+    fn with_memory<const N: usize>(
+        index: &Index,
+        cores: &Cores,
+        lists: Lists,
+        run: &Run,
+    ) -> Result<Vec<Edge>> {
+        let mut known = vec![Known::<N>::default(); require_memory::<N>(index)?];
+        let tasks = blocks(known.len(), STEP).zip(known.chunks_mut(STEP));
+        run.try_for_each(tasks, Vec::new, |edges, (part, known)| {
+            for (at, known) in part.zip(known) {
+                let ((nearest, rest), own) = (lists(at), cores.of_point[at]);
+                edges.clear();
+                edges.extend(nearest.iter().map(|&Neighbor { weight, point }| Neighbor {
+                    weight: weight.max(own).max(cores.of_point[point as usize]),
+                    point,
+                }));
+                let next = (N < edges.len()).then(|| Neighbor::select(edges, N).weight);
+                edges.truncate(N);
+                edges.sort_unstable_by_key(Neighbor::order);
+                *known = Known::new(edges, next.map_or(rest, |next| next.min(rest)));
+            }
+            Ok(())
+        })?;
+        grow(index, Some(cores), known, run)
+    }
+    let with_memory = if index.is_cheap() { with_memory::<1> } else { with_memory::<MEMORY> };
+    with_memory(index, cores, lists, run)
+}
+
+/// Returns the number of rows.
+fn require_memory<const N: usize>(index: &Index) -> Result<usize> {
     let len = index.row_ids().len();
     memory::require((2 * size_of::<Known<N>>() + 64) as f64 * len as f64, "a spanning tree of X")?;
-    let (known, cores) = match k {
-        0 => (vec![Known::<N>::default(); len], None),
-        _ => start_from_neighbors(index, k, run).map(|(known, cores)| (known, Some(cores)))?,
-    };
-    let edges = Vec::with_capacity(len - 1);
+    Ok(len)
+}
+
+fn grow<const N: usize>(
+    index: &Index,
+    cores: Option<&Cores>,
+    known: Vec<Known<N>>,
+    run: &Run,
+) -> Result<Vec<Edge>> {
+    let (len, edges) = (known.len(), Vec::with_capacity(known.len() - 1));
     let mut forest =
         Forest { index, cores, known, components: all(len), sizes: vec![1; len], edges };
     while forest.sizes.len() > 1 {
         forest.round(run)?;
     }
-    Ok((forest.edges, forest.cores.map_or(Vec::new(), |cores| cores.of_point)))
+    Ok(forest.edges)
 }
 
 /// Finds the cores, and keeps the neighbours met on the way as each row's first edges.
 fn start_from_neighbors<const N: usize>(
     index: &Index,
-    k: usize,
+    quorum: &Quorum,
     run: &Run,
 ) -> Result<(Vec<Known<N>>, Cores)> {
-    let len = index.row_ids().len();
-    let keep = |_, edges: &mut [Neighbor], heaviest: f64| {
-        if k < N {
-            return (edges[k - 1].weight, Known::new(edges, heaviest));
-        }
+    let keep = |edges: &mut [Neighbor], core: f64, rest: f64| {
         if edges.len() > PLACES {
             Neighbor::select(edges, N - 1);
         }
-        (heaviest, Known::new(edges, heaviest))
+        Known::new(edges, if edges.len() <= N { rest } else { core })
     };
-    let found: Vec<(f64, Known<N>)> =
-        index.knn(k.max(N).min(len - 1), Ties::FirstFound, keep, run)?;
+    let found = index.neighborhoods(quorum, N, keep, run)?;
     let cores = index.cores(found.iter().map(|found| found.0).collect(), run)?;
     let mut known: Vec<Known<N>> = found.into_iter().map(|found| found.1).collect();
     run.for_each(known.chunks_mut(STEP).zip(cores.of_point.chunks(STEP)), |(known, own)| {
@@ -122,7 +175,7 @@ fn start_from_neighbors<const N: usize>(
 
 struct Forest<'a, const N: usize> {
     index: &'a Index<'a>,
-    cores: Option<Cores>,
+    cores: Option<&'a Cores>,
     known: Vec<Known<N>>,
     /// Each position's component. Components are numbered by their first position.
     components: Vec<u32>,
@@ -186,7 +239,7 @@ impl<const N: usize> Forest<'_, N> {
     /// Searches until every component's edge is its lightest, except that the largest component, whose
     /// search would cost most, takes none.
     fn improve(&mut self, best: &mut [Edge], run: &Run) -> Result<()> {
-        let (index, components, cores) = (self.index, &self.components, self.cores.as_ref());
+        let (index, components, cores) = (self.index, &self.components, self.cores);
         let largest = (0..best.len()).max_by_key(|&component| self.sizes[component]).unwrap_or(0);
         let on_index = index.components(&components[..], run)?;
         let mut pass = Pass::new(N, &on_index);

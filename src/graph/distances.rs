@@ -2,8 +2,9 @@
 
 use super::spanning::{reachability_tree, sorted, spanning_tree};
 use super::{CsrGraph, Edge, UnionFind};
+use crate::data::weights::Quorum;
 use crate::metric::{Dataset, FullRows, Space};
-use crate::neighbors::kth_distances;
+use crate::neighbors::core_distances;
 use crate::run::{Run, blocks};
 use crate::{Result, memory};
 
@@ -27,23 +28,27 @@ impl<'a> Distances<'a> {
         if let Self::All(space) = self { Some(&**space) } else { None }
     }
 
-    /// Each row's distance to its `k`th nearest other row, of which there must be that many.
-    pub(crate) fn core_distances(&self, k: usize, run: &Run) -> Result<Vec<f64>> {
+    /// Each row's smallest radius that holds a quorum, which all rows together must make.
+    pub(crate) fn core_distances(&self, quorum: &Quorum, run: &Run) -> Result<Vec<f64>> {
         let graph = match self {
-            Self::All(space) => return kth_distances(&**space, k, run),
+            Self::All(space) => return core_distances(&**space, quorum, run),
             Self::Known(graph) => graph,
         };
         let mut cores = vec![0.0; graph.n_rows()];
-        let Some(rank) = k.checked_sub(1) else { return Ok(cores) };
+        let Some(rank) = quorum.usual_neighbors().checked_sub(1) else { return Ok(cores) };
         let tasks = cores.chunks_mut(TASK).zip(blocks(graph.n_rows(), TASK));
-        run.try_for_each(tasks, Vec::new, |lengths, (cores, rows)| {
+        run.try_for_each(tasks, Vec::new, |edges, (cores, rows)| {
+            let order = |edge: &(u32, f64)| edge.1.abs().to_bits();
             for (core, row) in cores.iter_mut().zip(rows) {
-                graph.row(row).1.clone_into(lengths);
-                *core = if rank < lengths.len() {
-                    *lengths.select_nth_unstable_by_key(rank, |length| length.to_bits()).1
+                edges.clear();
+                edges.extend(graph.edges(row));
+                let found = if quorum.shares.is_some() {
+                    edges.sort_unstable_by_key(order);
+                    quorum.radius(row, edges.iter().copied())
                 } else {
-                    f64::INFINITY
+                    (rank < edges.len()).then(|| edges.select_nth_unstable_by_key(rank, order).1.1)
                 };
+                *core = found.unwrap_or(f64::INFINITY);
             }
             Ok(())
         })?;
@@ -54,16 +59,20 @@ impl<'a> Distances<'a> {
     pub(crate) fn spanning_tree(&self, run: &Run) -> Result<Vec<Edge>> {
         match self {
             Self::All(space) => spanning_tree(&**space, run),
-            Self::Known(_) => Ok(self.reachability_tree(0, run)?.0),
+            Self::Known(_) => Ok(self.reachability_tree(&Quorum::of_neighbors(0), run)?.0),
         }
     }
 
     /// [`Self::spanning_tree`] under mutual reachability, and the [`Self::core_distances`].
-    pub(crate) fn reachability_tree(&self, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    pub(crate) fn reachability_tree(
+        &self,
+        quorum: &Quorum,
+        run: &Run,
+    ) -> Result<(Vec<Edge>, Vec<f64>)> {
         match self {
-            Self::All(space) => reachability_tree(&**space, k, run),
+            Self::All(space) => reachability_tree(&**space, quorum, run),
             Self::Known(graph) => {
-                let cores = self.core_distances(k, run)?;
+                let cores = self.core_distances(quorum, run)?;
                 Ok((of_graph(graph, &cores, run)?, cores))
             }
         }

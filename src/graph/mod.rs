@@ -11,7 +11,7 @@ mod union_find;
 pub(crate) use csr::CsrGraph;
 pub use dendrogram::{Cut, Dendrogram, Merge};
 pub(crate) use distances::{Distances, attach, minimum_tree};
-pub(crate) use spanning::Edge;
 #[cfg(test)]
 pub(crate) use spanning::reachability_tree;
+pub(crate) use spanning::{Edge, spanning_edges_from_lists};
 pub(crate) use union_find::UnionFind;

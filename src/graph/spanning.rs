@@ -5,10 +5,13 @@
 
 use super::{boruvka, prim};
 use crate::Result;
+use crate::data::weights::Quorum;
 use crate::graph::UnionFind;
 use crate::metric::{Geometry, Space};
 use crate::neighbors::plan::{inverts, is_small};
-use crate::neighbors::{Distinct, Index, Workload, admit_zero_cores, kth_distances};
+use crate::neighbors::{
+    Cores, Distinct, Index, Neighbor, Workload, admit_zero_cores, core_distances,
+};
 use crate::rng::Rng;
 use crate::run::{Run, split_by_lengths};
 
@@ -22,39 +25,39 @@ pub(crate) struct Edge {
 
 /// A minimum spanning tree of the rows, shortest edge first.
 pub(super) fn spanning_tree(space: &dyn Space, run: &Run) -> Result<Vec<Edge>> {
-    let geometry = space.geometry();
+    let (geometry, alone) = (space.geometry(), &Quorum::of_neighbors(0));
     let Some((geometry, distinct)) = geometry.zip(Distinct::if_repetitive(space, run)?) else {
-        return Ok(reachability_tree(space, 0, run)?.0);
+        return Ok(reachability_tree(space, alone, run)?.0);
     };
     let mut edges: Vec<Edge> =
         distinct.copies.iter().map(|&(a, b)| Edge { a, b, length: 0.0 }).collect();
-    let (others, _) = reachability_tree(&geometry.among(&distinct.rows, run)?, 0, run)?;
+    let (others, _) = reachability_tree(&geometry.among(&distinct.rows, run)?, alone, run)?;
     let row = |at: u32| distinct.rows[at as usize];
     edges.extend(others.into_iter().map(|edge| Edge { a: row(edge.a), b: row(edge.b), ..edge }));
     Ok(edges)
 }
 
 /// A minimum spanning tree under mutual reachability, shortest edge first, and the rows' core
-/// distances: those to their `k`th nearest other row, of which there must be that many.
+/// distances. All rows together must make the quorum.
 pub(crate) fn reachability_tree(
     space: &dyn Space,
-    k: usize,
+    quorum: &Quorum,
     run: &Run,
 ) -> Result<(Vec<Edge>, Vec<f64>)> {
     if let Some(geometry) = space.with_zero_rows() {
-        let (edges, mut cores) = reachability_tree(geometry, k, run)?;
+        let (edges, mut cores) = reachability_tree(geometry, quorum, run)?;
         if admit_zero_cores(geometry, &mut cores) {
             return Ok((through_zero_row(geometry, edges), cores));
         }
     }
-    if inverts(space, Workload::Nearest(k)).is_some() && space.n_rows() > 1 {
-        return by_search(space, k, run);
+    if inverts(space, Workload::Nearest(1)).is_some() && space.n_rows() > 1 {
+        return by_search(space, quorum, run);
     }
-    let Some(geometry) = space.geometry() else { return by_prim(space, k, run) };
+    let Some(geometry) = space.geometry() else { return by_prim(space, quorum, run) };
     if !is_small(geometry) {
-        return by_search(space, k, run);
+        return by_search(space, quorum, run);
     }
-    let (mut edges, mut cores) = by_prim(&geometry.in_keys(), k, run)?;
+    let (mut edges, mut cores) = by_prim(&geometry.in_keys(), quorum, run)?;
     edges.iter_mut().for_each(|edge| edge.length = geometry.key_to_distance(edge.length));
     geometry.keys_to_distances(&mut cores);
     Ok((edges, cores))
@@ -72,14 +75,15 @@ fn through_zero_row(geometry: &Geometry, mut edges: Vec<Edge>) -> Vec<Edge> {
     edges
 }
 
-fn by_prim(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
-    let cores = kth_distances(space, k, run)?;
+fn by_prim(space: &dyn Space, quorum: &Quorum, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    let cores = core_distances(space, quorum, run)?;
     Ok((sorted(prim::edges(space, &cores, run)?, run)?, cores))
 }
 
-fn by_search(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+fn by_search(space: &dyn Space, quorum: &Quorum, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
+    let k = quorum.usual_neighbors();
     let index = Index::among(space, Workload::Nearest(k.max(boruvka::MEMORY)), run)?;
-    let (mut edges, core_keys) = boruvka::edges(&index, k, run)?;
+    let (mut edges, core_keys) = boruvka::edges(&index, quorum, run)?;
     run.for_each(edges.chunks_mut(1 << 15), |edges| {
         edges.iter_mut().for_each(|edge| edge.length = index.distance(edge.length));
     })?;
@@ -87,6 +91,17 @@ fn by_search(space: &dyn Space, k: usize, run: &Run) -> Result<(Vec<Edge>, Vec<f
     drop((index, core_keys));
     let edges = sorted(edges, run)?;
     Ok((edges, cores))
+}
+
+/// A minimum spanning tree under mutual reachability, shortest edge first and with keys for lengths.
+/// `lists` gives a position's nearest rows, and a key that no other row is below.
+pub(crate) fn spanning_edges_from_lists<'a>(
+    index: &Index,
+    cores: &Cores,
+    lists: impl Fn(usize) -> (&'a [Neighbor], f64) + Sync,
+    run: &Run,
+) -> Result<Vec<Edge>> {
+    sorted(boruvka::edges_from_lists(index, cores, &lists, run)?, run)
 }
 
 /// Sorts by length: into buckets of like lengths, and then each bucket on its own. Ties end in an

@@ -5,6 +5,7 @@
 //! nearest rows settles its border rule at every radius.
 
 use super::{neighbors_needed, neighbors_within};
+use crate::data::weights::Quorum;
 use crate::dbscan::label_dataset;
 use crate::error::ensure;
 use crate::graph::{CsrGraph, Distances, UnionFind};
@@ -63,12 +64,12 @@ fn core_distances(x: Input, min_pts: f64, options: &EpsOptions) -> Result<Vec<f6
     let k = neighbors_within(dataset.len(), min_pts)?;
     memory::require(24.0 * dataset.len() as f64, "k_distances")?;
     let Some(full) = dataset.full_rows(run)? else {
-        return Distances::of(&dataset, run)?.core_distances(k, run);
+        return Distances::of(&dataset, run)?.core_distances(&Quorum::of_neighbors(k), run);
     };
     if k >= full.rows.len() {
         return Ok(vec![f64::INFINITY; dataset.len()]);
     }
-    let cores = Distances::of(&full.dataset, run)?.core_distances(k, run)?;
+    let cores = Distances::of(&full.dataset, run)?.core_distances(&Quorum::of_neighbors(k), run)?;
     Ok(full.spread(&cores, std::iter::repeat(f64::INFINITY)))
 }
 
@@ -159,7 +160,7 @@ fn scan_ascending(
     k: usize,
     run: &Run,
 ) -> Result<Vec<EpsSummary>> {
-    let (edges, cores) = distances.reachability_tree(k, run)?;
+    let (edges, cores) = distances.reachability_tree(&Quorum::of_neighbors(k), run)?;
     let n_rows = cores.len();
     let core_from: Vec<u32> = cores.into_iter().map(|core| first_step(radii, core)).collect();
     let mut fringes = match distances {

@@ -10,6 +10,7 @@ mod condensed;
 mod eps;
 mod repeats;
 mod resolution;
+mod sample;
 mod selection;
 
 use std::borrow::Cow;
@@ -18,6 +19,8 @@ use std::collections::HashMap;
 use self::condensed::{CondensedTree, share_of_peak};
 pub use self::eps::{EpsOptions, EpsSummary, k_distances, scan_eps};
 use self::repeats::Hierarchy;
+pub(crate) use self::repeats::first_copies;
+pub(crate) use self::sample::Sample;
 pub use self::selection::Selection;
 use crate::data::weights::Quorum;
 use crate::error::ensure;
@@ -175,7 +178,7 @@ impl HdbscanModel<'_> {
 }
 
 /// The label of a row's nearest training row if that is within its cluster's reach, up to rounding.
-fn label_within(reaches: &[f64], distance: f64, label: i32) -> i32 {
+pub(crate) fn label_within(reaches: &[f64], distance: f64, label: i32) -> i32 {
     let is_near = reaches.get(label as usize).is_some_and(|reach| distance <= reach * (1.0 + 1e-9));
     if is_near { label } else { NOISE }
 }
@@ -234,7 +237,7 @@ fn fit_dataset(
         None => min_cluster_size.min(n_rows) - 1,
     };
     let distances = Distances::of(dataset, run)?;
-    let (edges, cores) = distances.reachability_tree(k, run)?;
+    let (edges, cores) = distances.reachability_tree(&Quorum::of_neighbors(k), run)?;
     run.phase("selecting clusters", 0);
     let tree = Dendrogram::from_edges(n_rows, &edges, run)?;
     let mut condensed = CondensedTree::new(&tree, min_cluster_size, None, run)?;

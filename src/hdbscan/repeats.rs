@@ -93,7 +93,7 @@ fn is_one_rounded_group(
 }
 
 /// For each row, the first that is at distance 0 from it.
-fn first_copies(distances: &Distances, cores: &[f64], run: &Run) -> Result<Vec<u32>> {
+pub(crate) fn first_copies(distances: &Distances, cores: &[f64], run: &Run) -> Result<Vec<u32>> {
     let mut firsts = all(cores.len());
     let space = match distances {
         Distances::All(space) => space,

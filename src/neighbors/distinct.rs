@@ -1,6 +1,7 @@
 //! Finding equal rows, so that a search need not meet crowds of ties at distance 0.
 
 use crate::Result;
+use crate::data::weights::Quorum;
 use crate::metric::{Coordinates, Space, all};
 use crate::rng::Rng;
 use crate::run::{Run, blocks, rows_per_block};
@@ -76,6 +77,15 @@ impl Distinct {
     /// How many rows equal the first of a set, or 0 for a later one.
     pub(crate) fn count(&self, row: u32) -> f64 {
         self.counts[row as usize].into()
+    }
+
+    /// The quorum among the distinct rows, each with the shares of its copies.
+    pub(crate) fn quorum(&self, of_all: &Quorum) -> Quorum {
+        let mut shares: Vec<u64> = (0..self.counts.len()).map(|row| of_all.share(row)).collect();
+        for &(first, row) in &self.copies {
+            shares[first as usize] = shares[first as usize].saturating_add(shares[row as usize]);
+        }
+        Quorum { shares: Some(shares), needed: of_all.needed }.reordered(&self.rows)
     }
 
     /// A value for every row, from one for each distinct row.

@@ -103,7 +103,7 @@ impl<'s> Index<'s> {
 
     /// A key just above all that round to the same distance as this one.
     #[inline]
-    pub(super) fn past_ties(&self, key: f64) -> f64 {
+    pub(crate) fn past_ties(&self, key: f64) -> f64 {
         let Some(geometry) = self.space.geometry() else { return key.next_up() };
         let least = if geometry.finish == Finish::Halve { SPHERE_RESOLUTION } else { 0.0 };
         (key * (1.0 + 1e-12)).max(least).next_up()

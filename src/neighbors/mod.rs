@@ -3,6 +3,7 @@
 
 mod approximate;
 mod cache;
+mod cores;
 mod distinct;
 mod index;
 mod inverted;
@@ -24,6 +25,7 @@ mod tree_search;
 pub(crate) use approximate::approximate_lists;
 pub use cache::PredictCache;
 pub(crate) use cache::search_model;
+pub(crate) use cores::core_distances;
 pub(crate) use distinct::Distinct;
 pub(crate) use index::Index;
 pub(crate) use kd_tree::{KdTree, Packet};

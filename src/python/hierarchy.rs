@@ -19,7 +19,7 @@ impl<'py> State<'py> {
         Ok(Dendrogram::from_matrix(self.get::<PyReadonlyArray2<f64>>("Z")?.as_array())?)
     }
 
-    fn of_cut(py: Python<'py>, cut: Cut) -> PyResult<Self> {
+    pub(super) fn of_cut(py: Python<'py>, cut: Cut) -> PyResult<Self> {
         let state = Self::new(py);
         state.set_array("labels", cut.labels)?;
         state.set("n_clusters", cut.n_clusters)?;

@@ -19,9 +19,11 @@ mod kmeans;
 mod kmedoids;
 mod knn_graph;
 mod leaders;
+mod mean_shift;
 #[cfg(feature = "measure")]
 mod measure;
 mod metric;
+mod optics;
 mod runner;
 mod scores;
 
@@ -79,6 +81,8 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     knn_graph::register(module)?;
     module.add_class::<cache::PredictCache>()?;
     leaders::register(module)?;
+    mean_shift::register(module)?;
+    optics::register(module)?;
     scores::register(module)?;
     // Nothing imports all of a private module, and the stub need not list every name twice.
     module.delattr("__all__")

@@ -37,6 +37,8 @@ CALLS = {
     "dbscan": lambda X: fc.dbscan(X, 0.001, 2).predict(X),
     "dbscan-manhattan": lambda X: fc.dbscan(X, 0.001, 2, metric="manhattan"),
     "hdbscan": lambda X: fc.hdbscan(X, 2).predict(X),
+    "optics": lambda X: fc.optics(X, 2).cut(0.001),
+    "mean_shift": lambda X: fc.mean_shift(X, 0.2).predict(X),
     "k_distances": lambda X: fc.k_distances(X, 2),
     "knn_graph": lambda X: fc.knn_graph(X, 2),
     "leaders": lambda X: fc.leaders(X, 0.001),

@@ -37,6 +37,8 @@ CALLS = {
     "dbscan --eps 0.8 --min-pts 5": lambda: fc.dbscan(X, 0.8, 5),
     "hdbscan --min-cluster-size 4 --selection leaf": lambda: fc.hdbscan(X, 4, selection="leaf"),
     "linkage --method average --height 2": lambda: fc.linkage(X, "average").cut(height=2),
+    "optics --min-pts 9 --xi 0.2 --max-eps 5": lambda: fc.optics(X, 9, xi=0.2, max_eps=5),
+    "mean-shift --bandwidth 3 --seeds bins": lambda: fc.mean_shift(X, 3, seeds="bins"),
     "leaders --radius 3 --order density": lambda: fc.leaders(X, 3, order="density"),
     "leiden --resolution 0.5": lambda: fc.leiden(X, resolution=0.5),
     "spectral -k 3 --n-neighbors 8": lambda: fc.spectral(X, 3, n_neighbors=8),

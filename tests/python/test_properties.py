@@ -22,6 +22,8 @@ METHODS = "single", "complete", "average", "weighted", "centroid", "median", "wa
 FAMILIES = {
     "dbscan": (fc.dbscan, {"eps": 1.25, "min_pts": 4}),
     "hdbscan": (fc.hdbscan, {"min_cluster_size": 15}),
+    "optics": (fc.optics, {"min_pts": 15}),
+    "mean_shift": (fc.mean_shift, {}),
     "kmeans": (fc.kmeans, {"k": 4}),
     "fuzzy_cmeans": (fc.fuzzy_cmeans, {"k": 4}),
     "gmm": (fc.gmm, {"k": 4}),

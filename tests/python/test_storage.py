@@ -216,7 +216,7 @@ def with_array(dtype, shape, payload=b""):
         (sealed(b"{}", size=2**40), "longer than the file"),
         (sealed(b"[" * 100_000), "is damaged"),
         (sealed(b'{"value": 1, "arrays": []}'), "holds no result"),
-        (sealed(b'{"value": {"result": {"kind": "optics"}}, "arrays": []}'), "'optics'.*newer"),
+        (sealed(b'{"value": {"result": {"kind": "denclue"}}, "arrays": []}'), "'denclue'.*newer"),
         (with_array("float64", [10, 2**27]), "do not fill"),
         (with_array("float64", [2**30, 0]), "has shape"),
         (with_array("float64", [-1, -1], bytes(8)), "has shape"),

@@ -49,6 +49,7 @@ fn pairwise_methods(x: ArrayView2<f64>) {
     let eps = 0.2 * (x.ncols() as f64).sqrt();
     assert_stops("dbscan", &|| dbscan(x, eps, 5, &Default::default()).map(drop));
     assert_stops("hdbscan", &|| hdbscan(x, 5, &Default::default()).map(drop));
+    assert_stops("optics", &|| optics(x, 5, &Default::default()).map(drop));
     assert_stops("k_distances", &|| k_distances(x, 5, &Default::default()).map(drop));
     assert_stops("knn_graph", &|| knn_graph(x, 5, &Default::default()).map(drop));
     assert_stops("leiden", &|| leiden(x, &Default::default()).map(drop));
@@ -111,6 +112,7 @@ fn methods_that_take_k() {
     assert_stops("kmeans", &|| kmeans(x, 2, &Default::default()).map(drop));
     assert_stops("fuzzy_cmeans", &|| fuzzy_cmeans(few, 3, &Default::default()).map(drop));
     assert_stops("gmm", &|| gmm(few, 3, &Default::default()).map(drop));
+    assert_stops("mean_shift", &|| mean_shift(x, Some(1.0), &Default::default()).map(drop));
     assert_stops("birch", &|| birch(few, Some(3), &Default::default()).map(drop));
     let bits = rows(500, 9).mapv(|value| value > 2.5);
     assert_stops("monothetic", &|| monothetic(bits.view(), None, &Default::default()).map(drop));

@@ -65,7 +65,7 @@ def run(options: Namespace) -> None:
         if picture:
             if options.command in HIERARCHIES:
                 result.plot(labels=clustering, ax=axes)
-            elif options.command == "choose-k":
+            elif options.command in ("choose-k", "optics"):
                 result.plot(ax=axes)
             else:
                 clustering.plot(features.X, ax=axes)

@@ -67,7 +67,9 @@ class KMeansResult(Model, kind="kmeans"):
         return super()._describe() | {"inertia": self.inertia, "n_iter": self.n_iter}
 
 
-def read_init(init: str | Data, schema: _input.Schema | None = None) -> str | Floats:
+def read_init(
+    init: str | Data, schema: _input.Schema | None = None, name: str = "init"
+) -> str | Floats:
     """A name as it is, or centres as a float64 matrix. A table's columns are matched by name."""
     if isinstance(init, str):
         return init
@@ -78,10 +80,10 @@ def read_init(init: str | Data, schema: _input.Schema | None = None) -> str | Fl
         and schema.columns
         and (hasattr(init, "columns") or isinstance(init, dict))
     ):
-        init = schema.read(init, "init")
-    centers = _input.as_floats("init", init)
+        init = schema.read(init, name)
+    centers = _input.as_floats(name, init)
     if centers.ndim not in (1, 2):
-        raise ValueError(f"init must be centres by columns, but has shape {centers.shape}")
+        raise ValueError(f"{name} must be centres by columns, but has shape {centers.shape}")
     return np.require(centers[:, None] if centers.ndim == 1 else centers, np.float64, ["C", "A"])
 
 

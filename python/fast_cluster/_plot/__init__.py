@@ -10,5 +10,6 @@ from .curve import choice
 from .graph import graph
 from .points import clusters
 from .tree import dendrogram
+from .valleys import reachability
 
-__all__ = ["choice", "clusters", "dendrogram", "detached_axes", "graph", "write"]
+__all__ = ["choice", "clusters", "dendrogram", "detached_axes", "graph", "reachability", "write"]

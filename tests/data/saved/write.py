@@ -60,6 +60,8 @@ CASES = {
     "gmm-rounded": (NUMBERS.round(-1), lambda X: fc.gmm(X, 1)),
     "knn_graph": (NUMBERS, lambda X: fc.knn_graph(X, 3)),
     "leaders": (NUMBERS, lambda X: fc.leaders(X, 0.5, standardize=True)),
+    "optics": (NUMBERS, lambda X: fc.optics(X, 4, standardize=True)),
+    "mean_shift": (NUMBERS, lambda X: fc.mean_shift(X, 0.8, standardize=True)),
     "leiden": (NUMBERS, lambda X: fc.leiden(X, n_neighbors=5, standardize=True)),
     "spectral": (NUMBERS, lambda X: fc.spectral(X, 3, n_neighbors=5, standardize=True)),
 }
@@ -70,7 +72,7 @@ def answers(item, X):
     item = getattr(item, "best", item)
     if hasattr(item, "indices"):
         return item.indices.tolist()
-    if hasattr(item, "cut"):
+    if isinstance(item, fc.Dendrogram):
         return item.cut(k=3).labels.tolist()
     if hasattr(item, "update"):
         item.update(X[::2])
