@@ -86,7 +86,8 @@ pub use neighbors::PredictCache;
 pub use optics::{Optics, OpticsOptions, optics};
 pub use run::{Control, Progress};
 pub use scores::{
-    DistanceOptions, SilhouetteOptions, condensed_distances, distances, distances_between,
-    silhouette, silhouette_samples,
+    Comparison, Contingency, DistanceOptions, EvaluateOptions, Evaluation, Overlap,
+    SilhouetteOptions, Stability, StabilityOptions, compare, condensed_distances, distances,
+    distances_between, evaluate, silhouette, silhouette_samples, stability,
 };
 pub use spectral::{Spectral, SpectralOptions, spectral};

@@ -9,6 +9,7 @@ mod cache;
 mod dbscan;
 mod distributed;
 mod divisive;
+mod evaluation;
 mod fuzzy;
 mod gmm;
 mod graph_methods;
@@ -71,6 +72,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     birch::register(module)?;
     distributed::register(module)?;
     divisive::register(module)?;
+    evaluation::register(module)?;
     fuzzy::register(module)?;
     gmm::register(module)?;
     graph_methods::register(module)?;

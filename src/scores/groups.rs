@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::compare::label_range;
+use crate::error::ensure;
 use crate::run::Run;
-use crate::{NOISE, Result};
+use crate::{NOISE, Result, memory};
 
 pub(super) struct Groups {
     /// The row at each position. Noise has none.
@@ -14,16 +16,42 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub(super) fn new(labels: &[i32], run: &Run) -> Result<Self> {
-        let labelled = labels.iter().copied().zip(0u32..).filter(|&(label, _)| label != NOISE);
-        let mut pairs: Vec<_> = labelled.collect();
-        run.sort_by(&mut pairs, Ord::cmp)?;
-        let (mut starts, mut clusters) = (vec![0], Vec::with_capacity(pairs.len()));
-        for (members, cluster) in pairs.chunk_by(|a, b| a.0 == b.0).zip(0..) {
-            clusters.resize(clusters.len() + members.len(), cluster);
+    /// Checks that the labels suit `score`: one for each row, and at least two clusters.
+    pub(super) fn to_score(labels: &[i32], n_rows: usize, score: &str, run: &Run) -> Result<Self> {
+        let found = labels.len();
+        ensure!(found == n_rows, "labels has {found} values, but X has {n_rows} rows");
+        memory::require(64.0 * n_rows as f64, score)?;
+        // A copy cannot change between the passes that count and place the rows.
+        let labels = labels.to_vec();
+        let (rows, sizes) = match label_range(&labels) {
+            (low, span) if span <= n_rows as u64 => by_counting(&labels, low, span as usize),
+            _ => by_sorting(&labels, run)?,
+        };
+        let (mut starts, mut clusters) = (vec![0], Vec::with_capacity(rows.len()));
+        for (size, cluster) in sizes.into_iter().filter(|&size| size > 0).zip(0..) {
+            clusters.resize(clusters.len() + size, cluster);
             starts.push(clusters.len());
         }
-        Ok(Self { rows: pairs.into_iter().map(|(_, row)| row).collect(), clusters, starts })
+        let n_clusters = starts.len() - 1;
+        ensure!(
+            n_clusters >= 2,
+            "{score} needs at least 2 clusters besides noise, but labels has {n_clusters}"
+        );
+        Ok(Self { rows, clusters, starts })
+    }
+
+    /// The same positions as one cluster.
+    pub(super) fn merged(&self) -> Self {
+        let len = self.rows.len();
+        Self { rows: self.rows.clone(), clusters: vec![0; len], starts: vec![0, len] }
+    }
+
+    /// All positions, in ranges of at most `height` that each lie within one cluster.
+    pub(super) fn strips(&self, height: usize) -> Vec<Range<usize>> {
+        (0..self.n_clusters())
+            .map(|cluster| self.members(cluster))
+            .flat_map(|all| all.clone().step_by(height).map(move |at| at..all.end.min(at + height)))
+            .collect()
     }
 
     pub(super) fn n_clusters(&self) -> usize {
@@ -41,6 +69,36 @@ impl Groups {
     pub(super) fn around(&self, position: usize) -> Range<usize> {
         self.members(self.clusters[position] as usize)
     }
+}
+
+fn without_noise(labels: &[i32]) -> impl Iterator<Item = (i32, u32)> {
+    labels.iter().copied().zip(0..).filter(|&(label, _)| label != NOISE)
+}
+
+/// The rows in the order of their labels, and the number with each label from `low` on.
+fn by_counting(labels: &[i32], low: i32, span: usize) -> (Vec<u32>, Vec<usize>) {
+    let mut sizes = vec![0; span];
+    without_noise(labels).for_each(|(label, _)| sizes[label.abs_diff(low) as usize] += 1);
+    let mut len = 0;
+    let start_of = |size: &usize| {
+        len += size;
+        len - size
+    };
+    let mut next: Vec<usize> = sizes.iter().map(start_of).collect();
+    let mut rows = vec![0; len];
+    without_noise(labels).for_each(|(label, row)| {
+        let at = &mut next[label.abs_diff(low) as usize];
+        rows[*at] = row;
+        *at += 1;
+    });
+    (rows, sizes)
+}
+
+fn by_sorting(labels: &[i32], run: &Run) -> Result<(Vec<u32>, Vec<usize>)> {
+    let mut pairs: Vec<_> = without_noise(labels).collect();
+    run.sort_by(&mut pairs, Ord::cmp)?;
+    let sizes = pairs.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).collect();
+    Ok((pairs.into_iter().map(|(_, row)| row).collect(), sizes))
 }
 
 /// What the silhouette needs of each position.

@@ -55,10 +55,7 @@ pub(super) fn sweep(
     let len = groups.rows.len();
     // A strip measures its own pairs twice, which counts if there are few strips.
     let height = (len / 16).next_multiple_of(STRIP / 4).clamp(STRIP / 4, STRIP);
-    let strips: Vec<Range<usize>> = (0..groups.n_clusters())
-        .map(|cluster| groups.members(cluster))
-        .flat_map(|all| all.clone().step_by(height).map(move |at| at..all.end.min(at + height)))
-        .collect();
+    let strips = groups.strips(height);
     let end_of = |strip: &Range<usize>| match reach {
         Reach::OwnCluster => groups.around(strip.start).end,
         Reach::Everywhere => len,

@@ -8,10 +8,9 @@
 use super::centroids::Centroids;
 use super::groups::{Groups, Means};
 use super::pair_sums::{Reach, Tiling, sweep};
-use crate::error::ensure;
 use crate::metric::Dataset;
 use crate::run::Run;
-use crate::{Input, Metric, Result, memory};
+use crate::{Input, Metric, Result};
 
 /// With fewer rows, computing all pairs directly costs less than preparing any shortcut.
 const SHORTCUTS_FROM: usize = 400;
@@ -41,9 +40,12 @@ pub fn silhouette<'a>(
     labels: &[i32],
     options: &SilhouetteOptions,
 ) -> Result<f64> {
-    let mut scores = score_rows(x.into(), labels, options)?;
+    check_and_score(x.into(), labels, options).map(mean)
+}
+
+pub(super) fn mean(mut scores: Vec<f64>) -> f64 {
     scores.retain(|score| !score.is_nan());
-    Ok(scores.iter().sum::<f64>() / scores.len() as f64)
+    scores.iter().sum::<f64>() / scores.len() as f64
 }
 
 /// How much nearer each row is to its own cluster than to the next, from -1 to 1.
@@ -63,23 +65,18 @@ pub fn silhouette_samples<'a>(
     labels: &[i32],
     options: &SilhouetteOptions,
 ) -> Result<Vec<f64>> {
-    score_rows(x.into(), labels, options)
+    check_and_score(x.into(), labels, options)
 }
 
-fn score_rows(x: Input, labels: &[i32], options: &SilhouetteOptions) -> Result<Vec<f64>> {
+fn check_and_score(x: Input, labels: &[i32], options: &SilhouetteOptions) -> Result<Vec<f64>> {
     let run = &Run::current();
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
-    let (n_rows, found) = (dataset.len(), labels.len());
-    ensure!(found == n_rows, "labels has {found} values, but X has {n_rows} rows");
-    memory::require(64.0 * n_rows as f64, "the silhouette")?;
-    let groups = Groups::new(labels, run)?;
-    let n_clusters = groups.n_clusters();
-    ensure!(
-        n_clusters >= 2,
-        "the silhouette needs at least 2 clusters besides noise, but labels has {n_clusters}"
-    );
-    let Means { own_sums, nearest } = mean_distances(&dataset, &groups, run)?;
-    let mut scores = vec![f64::NAN; n_rows];
+    score_rows(&dataset, &Groups::to_score(labels, dataset.len(), "the silhouette", run)?, run)
+}
+
+pub(super) fn score_rows(dataset: &Dataset, groups: &Groups, run: &Run) -> Result<Vec<f64>> {
+    let Means { own_sums, nearest } = mean_distances(dataset, groups, run)?;
+    let mut scores = vec![f64::NAN; dataset.len()];
     for (position, &row) in groups.rows.iter().enumerate() {
         let n_others = (groups.around(position).len() - 1) as f64;
         let (a, b) = (own_sums[position] / n_others, nearest[position]);
