@@ -11,8 +11,10 @@ from ._input.metrics import Dtw, Minkowski
 from ._load import load
 from ._methods.birch import BirchResult, BirchTree, birch
 from ._methods.choose import Choice, choose_k
+from ._methods.compare import Comparison, compare
 from ._methods.dbscan import DbscanResult, dbscan
 from ._methods.divisive import DianaResult, MonotheticResult, diana, monothetic
+from ._methods.evaluate import Evaluation, evaluate
 from ._methods.fuzzy import FuzzyResult, fuzzy_cmeans
 from ._methods.gmm import GmmResult, gmm
 from ._methods.graph import LeidenResult, SpectralResult, leiden, spectral
@@ -25,10 +27,13 @@ from ._methods.leaders import LeadersResult, leaders
 from ._methods.mean_shift import MeanShiftResult, mean_shift
 from ._methods.optics import OpticsResult, optics
 from ._methods.scores import distances, silhouette, silhouette_samples
+from ._methods.stability import stability
 from ._pickles import register_old_modules
 from ._results.base import Clustering, ConvergenceWarning, Model, Result
 from ._results.dendrogram import Cut, Dendrogram
+from ._results.explanation import Explanation
 from ._results.graph import Graph
+from ._results.summary import Summary
 from ._results.table import Table
 
 register_old_modules()
@@ -39,12 +44,15 @@ __all__ = [
     "BirchTree",
     "Choice",
     "Clustering",
+    "Comparison",
     "ConvergenceWarning",
     "Cut",
     "DbscanResult",
     "Dendrogram",
     "DianaResult",
     "Dtw",
+    "Evaluation",
+    "Explanation",
     "FuzzyResult",
     "GmmResult",
     "Gower",
@@ -62,13 +70,16 @@ __all__ = [
     "OpticsResult",
     "Result",
     "SpectralResult",
+    "Summary",
     "Table",
     "__version__",
     "birch",
     "choose_k",
+    "compare",
     "dbscan",
     "diana",
     "distances",
+    "evaluate",
     "fuzzy_cmeans",
     "gmm",
     "hdbscan",
@@ -88,4 +99,5 @@ __all__ = [
     "silhouette",
     "silhouette_samples",
     "spectral",
+    "stability",
 ]

@@ -300,6 +300,19 @@ def distances(
     standardize: bool,
     runner: Runner,
 ) -> Floats: ...
+def compare(a: Labels, b: Labels, runner: Runner) -> State: ...
+def evaluate(
+    x: AnyMatrix,
+    labels: Labels,
+    metric: MetricSpec,
+    standardize: bool,
+    n_features: int | None,
+    name: str,
+    runner: Runner,
+) -> float: ...
+def stability(
+    labels: Labels, refit: Callable[[Counts], Labels], n_resamples: int, fraction: float, seed: int
+) -> State: ...
 def silhouette_samples(
     x: AnyMatrix, labels: Labels, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> Floats: ...

@@ -48,6 +48,9 @@ CALLS = {
     "monothetic": lambda X: fc.monothetic(X > 0.5),
     "distances": fc.distances,
     "silhouette": lambda X: fc.silhouette(X, halves(X)),
+    "compare": lambda X: fc.compare(np.arange(len(X)), halves(X)),
+    "davies_bouldin": lambda X: fc.evaluate(X, halves(X)).davies_bouldin,
+    "dbcv": lambda X: fc.evaluate(X, halves(X)).dbcv,
     **{
         method: partial(fc.linkage, method=method)
         for method in ("single", "average", "centroid", "ward")

@@ -98,7 +98,9 @@ def test_a_result_acts_as_its_labels():
     assert_array_equal(X[result == -1], [[4, 4]])
     assert_array_equal(result != -1, result >= 0)
     assert pd.DataFrame(X).assign(cluster=result)["cluster"].tolist() == LABELS
-    assert repr(result) == "DbscanResult(n_rows=6, n_clusters=2, n_noise=1, eps=1.5, min_pts=2)"
+    assert repr(result).startswith(
+        "DbscanResult(n_rows=6, n_clusters=2, n_noise=1, eps=1.5, min_pts=2"
+    )
 
 
 def test_a_result_is_frozen_and_independent_of_its_input():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
+from sklearn.datasets import load_breast_cancer, load_iris, make_circles
 from sklearn.metrics import silhouette_score
 from support import blobs
 
@@ -13,7 +14,7 @@ import fast_cluster as fc
 X = blobs(300, 3, 4, seed=3, spread=15)
 
 
-@pytest.mark.parametrize("method", ["kmeans", "kmedoids", "fuzzy_cmeans", "gmm"])
+@pytest.mark.parametrize("method", ["kmeans", "kmedoids", "fuzzy_cmeans", "gmm", "spectral"])
 def test_finds_the_true_number(method):
     choice = pickle.loads(pickle.dumps(fc.choose_k(X, range(1, 8), method=method, seed=1)))
     assert choice.k == choice.best.n_clusters == 4
@@ -56,8 +57,7 @@ def test_the_silhouette_follows_the_options(form):
 
 def test_a_sample_holds_even_a_tiny_cluster():
     rows = np.vstack([blobs(40_000, 2, 3, seed=3, spread=8), 1e5 + np.eye(2)])
-    with pytest.warns(UserWarning, match="edge"):
-        choice = fc.choose_k(rows, [2, 4])
+    choice = fc.choose_k(rows, [2, 4])
     exact = [fc.silhouette(rows, fc.kmeans(rows, k)) for k in (2, 4)]
     assert_allclose(choice.table.silhouette, exact, atol=0.01)
 
@@ -105,3 +105,59 @@ def test_equal_fractional_weights_change_nothing(weight):
 def test_an_option_of_another_method_is_named():
     with pytest.raises(TypeError, match="the method gmm has no option 'metric'"):
         fc.choose_k(X, [2, 3], method="gmm", metric="cosine")
+
+
+@pytest.mark.parametrize("method", ["kmeans", "linkage", "gmm"])
+@pytest.mark.parametrize("criterion", ["davies_bouldin", "calinski_harabasz", "dbcv", "stability"])
+def test_every_criterion_finds_it_in_the_default_range(method, criterion, tmp_path):
+    choice = fc.choose_k(X, method=method, criterion=criterion)
+    assert (choice.k, choice.table.k.tolist()) == (4, list(range(2, 11)))
+    if criterion != "stability":
+        expected = getattr(fc.evaluate(X, choice.best), criterion)
+        assert choice.table[criterion][2] == pytest.approx(expected)
+    choice.save(tmp_path / "choice")
+    assert fc.load(tmp_path / "choice").table == choice.table
+
+
+def test_bic_starts_at_one_and_only_a_mixture_has_it():
+    assert fc.choose_k(blobs(300, 2, 1), criterion="bic").k == 1
+    with pytest.raises(ValueError, match="needs a likelihood"):
+        fc.choose_k(X, method="kmeans", criterion="bic")
+    with pytest.raises(ValueError, match="criterion must be one of"):
+        fc.choose_k(X, criterion="elbow")
+
+
+def test_the_default_range_ends_with_the_rows():
+    assert fc.choose_k([0, 1, 10, 11]).table.k.tolist() == [2, 3]
+    assert fc.choose_k([0, 5, 9] * 20).k == 3
+
+
+def test_rings_by_single_linkage_and_a_graph_by_stability():
+    rings, truth = make_circles(400, noise=0.03, factor=0.4, random_state=0)
+    choice = fc.choose_k(rings, method="linkage", linkage="single", criterion="dbcv")
+    assert fc.compare(choice.best, truth).ari == 1
+    choice = fc.choose_k(fc.knn_graph(X, 20), range(2, 7), method="spectral")
+    assert (choice.k, choice.criterion) == (4, "stability")
+
+
+@pytest.mark.parametrize("load", [load_iris, load_breast_cancer])
+def test_two_real_clusters_win_without_a_warning(load):
+    assert fc.choose_k(load().data, standardize=True).k == 2
+
+
+@pytest.mark.parametrize("draw", ["normal", "uniform"])
+@pytest.mark.parametrize(
+    ("shape", "metric"),
+    [
+        ((300, 1), None),
+        ((500, 2), None),
+        ((2000, 8), None),
+        ((300, 2), "manhattan"),
+        ((200, 9), "cosine"),
+    ],
+)
+def test_rows_without_structure_give_a_warning(draw, shape, metric):
+    rows = getattr(np.random.default_rng(0), draw)(size=shape)
+    options = {"method": "kmedoids", "metric": metric} if metric else {}
+    with pytest.warns(UserWarning, match="may have no clusters"):
+        fc.choose_k(rows, range(2, 6), **options)

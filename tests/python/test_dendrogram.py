@@ -89,7 +89,7 @@ def test_trees_and_cuts_are_frozen_and_can_be_pickled(Z):
     assert not tree.Z.flags.writeable
     assert np.array(tree).flags.writeable
     cut = pickle.loads(pickle.dumps(tree.cut(3)))
-    assert repr(cut) == "Cut(n_rows=60, n_clusters=3)"
+    assert repr(cut).startswith("Cut(n_rows=60, n_clusters=3,")
     assert not hasattr(cut, "predict")
 
 

@@ -198,6 +198,7 @@ calls = [
     lambda: fc.dbscan(X, 0.001, 5), lambda: fc.hdbscan(X), lambda: fc.k_distances(X, 5),
     lambda: fc.kmeans(X, 3), lambda: fc.fuzzy_cmeans(X, 9), lambda: fc.gmm(X, 3),
     lambda: fc.kmedoids(X, 3), lambda: fc.diana(X), lambda: fc.distances(X),
+    lambda: fc.evaluate(X, labels).dbcv, lambda: fc.evaluate(X, labels).davies_bouldin,
     lambda: fc.silhouette(X, labels), lambda: fc.birch(X, max_subclusters=None),
     *[lambda m=m: fc.linkage(X, m) for m in ("single", "ward", "average", "centroid")],
 ]

@@ -54,6 +54,11 @@ fn pairwise_methods(x: ArrayView2<f64>) {
     assert_stops("knn_graph", &|| knn_graph(x, 5, &Default::default()).map(drop));
     assert_stops("leiden", &|| leiden(x, &Default::default()).map(drop));
     assert_stops("spectral", &|| spectral(x, 12, &Default::default()).map(drop));
+    let scores = || evaluate(x, &labels, &Default::default());
+    assert_stops("davies_bouldin", &|| scores()?.davies_bouldin().map(drop));
+    assert_stops("dbcv", &|| scores()?.dbcv().map(drop));
+    let bands: Vec<i32> = (0..x.nrows() as i32).map(|row| row / 7).collect();
+    assert_stops("compare", &|| compare(&labels, &bands).map(drop));
     assert_stops("silhouette", &|| silhouette(x, &labels, &Default::default()).map(drop));
     for method in [
         LinkageMethod::Single,

@@ -14,7 +14,8 @@ from .kmeans import KMeansResult
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._results.table import Table
+    from .._results.explanation import Explanation
+    from .._results.summary import Summary
 
 T = TypeVar("T")
 MAX_SUBCLUSTERS = 5000
@@ -72,10 +73,17 @@ class SubclusterResult(KMeansResult, kind="birch_subclusters"):
     def _for_rows(self, X: Data) -> Clustering:
         return Clustering(self._state | {"labels": self.predict(X)}, self._schema)
 
-    def summary(self, X: Data, *, sample_weight: Data = None) -> "Table":
+    def summary(self, X: Data, *, sample_weight: Data = None) -> "Summary":
         """Each cluster's size and typical values among any rows, as ``predict`` labels them."""
         X = rereadable("X", X)
         return self._for_rows(X).summary(X, sample_weight=sample_weight)
+
+    def explain(
+        self, X: Data, top: int = 3, *, sample_weight: Data = None, names: Data = None
+    ) -> "Explanation":
+        """What sets each cluster apart among any rows, as ``predict`` labels them."""
+        X = rereadable("X", X)
+        return self._for_rows(X).explain(X, top, sample_weight=sample_weight, names=names)
 
     def plot(self, X: Data, *, ax: "Axes | None" = None) -> "Axes":
         """Draw any rows, as ``predict`` labels them, and return the axes."""

@@ -4,31 +4,52 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from .. import _arguments, _input
 from .._input.frames import rereadable
-from .._results.base import Field, Model, Result
+from .._input.sparse import is_sparse
+from .._results import html
+from .._results.base import Clustering, Field, Result
+from .._results.dendrogram import Dendrogram
 from .._results.table import Table
 from .._types import Data
+from .evaluate import SCORES
 from .fuzzy import fuzzy_cmeans
 from .gmm import gmm
+from .graph import spectral
+from .hierarchy import linkage
 from .kmeans import kmeans
 from .kmedoids import kmedoids
-from .sampled_silhouette import SampledSilhouette
+from .sampled_scores import SampledScores
+from .stability import Refits
+from .structure import seems_unstructured
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-#: Each method's function, and the field of its result that the table shows beside the score.
-_METHODS: dict[str, tuple[Callable[..., Model], str]] = {
+Method = Literal["kmeans", "kprototypes", "kmedoids", "fuzzy_cmeans", "gmm", "spectral", "linkage"]
+Criterion = Literal["silhouette", "davies_bouldin", "calinski_harabasz", "dbcv", "bic", "stability"]
+
+#: Each method's function, and the measure of its own that the table shows beside the score.
+METHODS: dict[str, tuple[Callable[..., Any], str]] = {
     "kmeans": (kmeans, "inertia"),
     "kmedoids": (kmedoids, "cost"),
     "fuzzy_cmeans": (fuzzy_cmeans, "objective"),
     "gmm": (gmm, "log_likelihood"),
+    "spectral": (spectral, "eigenvalue"),
+    "linkage": (linkage, "height"),
 }
+_CRITERIA = (*SCORES, "bic", "stability")
+_LOWER_IS_BETTER = ("bic", "davies_bouldin")
+_LARGEST_DEFAULT = 10
+#: The refits behind each stability, and the most rows in one.
+_RESAMPLES, _MOST_RESAMPLED = 10, 10_000
+#: Stabilities this close are equal, within the noise of so few refits.
+_EQUALLY_STABLE = 0.03
 
 
 class Choice(Result, kind="choice"):
@@ -41,88 +62,117 @@ class Choice(Result, kind="choice"):
     method = Field[str]("The name of the function that made the fits.")
 
     @property
+    def criterion(self) -> str:
+        """The name of the score that chose."""
+        return str(self._state.get("criterion", _default_criterion(self.method)))
+
+    @property
     def table(self) -> Table:
-        """A row for each ``k``: its ``silhouette`` or ``bic``, and the method's own objective."""
-        state = self._state
-        score, objective = _score_name(self.method), _METHODS[self.method][1]
-        return Table({"k": state["ks"], score: state["scores"], objective: state["objectives"]})
+        """A row for each ``k``: its score, and the method's own objective."""
+        state, objective = self._state, METHODS[self.method][1]
+        return Table(
+            {"k": state["ks"], self.criterion: state["scores"], objective: state["objectives"]}
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the score against ``k`` with the winner marked, and return the axes."""
         from .. import _plot
 
-        name = _score_name(self.method)
-        return _plot.choice(self.table["k"], self.table[name], self.k, name, ax)
+        return _plot.choice(self.table["k"], self._state["scores"], self.k, self.criterion, ax)
+
+    def _describe(self) -> dict[str, object]:
+        return {"k": self.k, "method": self.method}
 
     def __repr__(self) -> str:
         return f"Choice(k={self.k}, method={self.method!r})\n{self.table!r}"
 
+    def _repr_html_(self) -> str:
+        return html.fields("Choice", self._shown()) + self.table._repr_html_()
 
-def _score_name(method: str) -> str:
+
+def _default_criterion(method: str) -> str:
     return "bic" if method == "gmm" else "silhouette"
 
 
 def choose_k(
     X: Data,
-    ks: Iterable[int],
+    ks: Iterable[int] | None = None,
     *,
-    method: Literal["kmeans", "kmedoids", "fuzzy_cmeans", "gmm"] = "kmeans",
+    method: Method | None = None,
+    criterion: Criterion | None = None,
     **options: Any,
 ) -> Choice:
-    """Fit each number of clusters, and keep the best: by BIC for ``gmm``, else by silhouette.
+    """Fit each number of clusters, and keep the fit that scores best.
 
-    Above 10,000 rows the silhouette is estimated from a sample that holds every cluster. One
-    cluster has no silhouette, so ``k=1`` can win only with ``gmm``. Ties go to the smallest ``k``.
-    A winner at the edge of ``ks`` gives a warning, as do the warnings of the winning fit.
+    Ties go to the smallest ``k``. There is a warning if the rows seem to have no clusters, or if a
+    better ``k`` may lie beyond ``ks``. Above 10,000 rows, a score that takes quadratic time is
+    estimated from a sample that holds every cluster.
 
     Parameters
     ----------
     X : array or table of shape (n, d)
-    ks : the numbers of clusters to try.
-    method : the function to fit with.
-    **options : its keywords. The silhouette follows ``metric``, ``standardize`` and
+    ks : the numbers of clusters to try. None means 2 to 10, or 1 to 10 for ``"bic"``.
+    method : the name of the function to fit with. None means ``"kmeans"``, or ``"gmm"`` for
+        ``"bic"``. ``"linkage"`` builds one tree, by the rule in ``linkage=``, and cuts it.
+    criterion : a score of :func:`evaluate`; ``"bic"``, for ``gmm``; or ``"stability"``, which takes
+        the largest ``k`` whose weakest cluster is about as stable as that of any other ``k``. None
+        means ``"bic"`` for ``gmm``, ``"stability"`` for a graph, and otherwise ``"silhouette"``.
+    **options : the method's keywords. The scores follow ``metric``, ``standardize`` and
         ``sample_weight``.
 
     Examples
     --------
-    >>> choice = choose_k([[0], [1], [10], [11], [20], [21]], range(2, 5))
+    >>> choice = choose_k([[0], [1], [10], [11], [20], [21]])
     >>> choice.k, choice.best.sizes.tolist()
     (3, [2, 2, 2])
     """
-    if _arguments.text("method", method) not in _METHODS:
-        raise ValueError(f"method must be one of {', '.join(_METHODS)}, but is {method!r}")
-    function, objective = _METHODS[method]
-    if foreign := options.keys() - inspect.signature(function).parameters.keys():
-        raise TypeError(f"the method {method} has no option {min(foreign)!r}")
-    candidates, X = _read_ks(ks), rereadable("X", X)
-    if "sample_weight" in options:
-        options["sample_weight"] = _input.read_weights(options["sample_weight"])
-    scores, objectives, winner, silhouette = [], [], None, None
-    for k in candidates:
+    search = _Search(X, method or ("gmm" if criterion == "bic" else "kmeans"), criterion, options)
+    given = None if ks is None else _read_ks(ks)
+    trials, winner = [], None
+    for k in given or range(1 if search.criterion == "bic" else 2, _LARGEST_DEFAULT + 1):
         with warnings.catch_warnings(record=True, action="always") as raised:
-            fit = function(X, k, **options)
-        if method == "gmm":
-            scores.append(fit._state["bic"])
-        else:
-            silhouette = silhouette or SampledSilhouette(X, options)
-            scores.append(silhouette.of(fit))
-        objectives.append(fit._state[objective])
-        merit = -scores[-1] if method == "gmm" else scores[-1]
-        if math.isfinite(merit) and (winner is None or merit > winner[0]):
-            winner = merit, fit.n_clusters, fit, raised
+            fit = search.fit(k)
+        trials.append(_Trial(k, search.score(fit, k), search.objective(fit, k)))
+        if _is_new_best(trials, search.criterion):
+            winner = fit, raised
+        is_exhausted = fit.n_clusters < k or k >= len(fit) - 1
+        if given is None and is_exhausted and search.criterion != "bic":
+            break
+        if given is None and k >= len(fit):
+            break
+    tried = [trial.k for trial in trials]
     if winner is None:
-        reason = "has a collapsed component" if method == "gmm" else "has only one cluster"
-        raise ValueError(f"no k can be chosen from ks={candidates}: every fit {reason}")
-    _, k, best, raised = winner
+        reason = (
+            "has a collapsed component" if search.criterion == "bic" else "has only one cluster"
+        )
+        raise ValueError(f"no k can be chosen from ks={tried}: every fit {reason}")
+    best, raised = winner
     for warning in raised:
         warnings.warn(warning.message, stacklevel=2)
-    if k > 1 and k in (candidates[0], candidates[-1]):
-        beyond = "the data may have no clusters" if k == 2 < candidates[-1] else "try a wider one"
-        message = f"the best k, {k}, is at the edge of the range {candidates[0]} to "
-        warnings.warn(f"{message}{candidates[-1]}: {beyond}", stacklevel=2)
-    columns = {"ks": candidates, "scores": scores, "objectives": objectives}
-    state = {name: np.array(values) for name, values in columns.items()}
-    return Choice({"k": k, "best": best, "method": method, **state}, best._schema)
+    if doubt := search.doubt(best, tried):
+        warnings.warn(doubt, stacklevel=2)
+    columns = zip(("ks", "scores", "objectives"), zip(*trials, strict=True), strict=True)
+    state: dict[str, Any] = {name: np.array(values) for name, values in columns}
+    if search.criterion != _default_criterion(search.method):
+        state["criterion"] = search.criterion
+    return Choice(
+        {"k": best.n_clusters, "best": best, "method": search.method, **state}, best._schema
+    )
+
+
+class _Trial(NamedTuple):
+    k: int
+    score: float
+    objective: float
+
+
+def _is_new_best(trials: list[_Trial], criterion: str) -> bool:
+    sign = -1 if criterion in _LOWER_IS_BETTER else 1
+    *earlier, last = (sign * trial.score for trial in trials)
+    best = max(filter(math.isfinite, earlier), default=-math.inf)
+    # Merging true clusters is stable too, so the finest of the stable clusterings wins.
+    slack = _EQUALLY_STABLE if criterion == "stability" else 0
+    return math.isfinite(last) and last > best - slack
 
 
 def _read_ks(ks: Iterable[int]) -> list[int]:
@@ -132,3 +182,87 @@ def _read_ks(ks: Iterable[int]) -> list[int]:
     if not candidates:
         raise ValueError("ks must hold at least one number of clusters, but is empty")
     return candidates
+
+
+class _Search:
+    """One method on one set of rows, with what its fits share."""
+
+    def __init__(
+        self, X: Data, method: str, criterion: str | None, options: dict[str, Any]
+    ) -> None:
+        if _arguments.text("method", method) not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}, but is {method!r}")
+        self._function, self._objective = METHODS[method]
+        if method == "linkage" and "linkage" in options:
+            options["method"] = options.pop("linkage")
+        known = inspect.signature(self._function).parameters.keys() - {"k"}
+        # The seed also decides the samples that are scored.
+        if foreign := options.keys() - known - {"seed"}:
+            raise TypeError(f"the method {method} has no option {min(foreign)!r}")
+        self._is_graph = hasattr(X, "to_scipy") or options.get("metric") == "affinity"
+        self._is_graph |= is_sparse(X) and options.get("metric") == "precomputed"
+        if criterion is None:
+            criterion = "stability" if self._is_graph else _default_criterion(method)
+        if _arguments.text("criterion", criterion) not in _CRITERIA:
+            raise ValueError(
+                f"criterion must be one of {', '.join(_CRITERIA)}, but is {criterion!r}"
+            )
+        if criterion == "bic" and method != "gmm":
+            raise ValueError(f"criterion 'bic' needs a likelihood, which gmm has but not {method}")
+        if self._is_graph and criterion != "stability":
+            raise ValueError(f"{criterion} needs all distances, but X is a graph: use 'stability'")
+        if "sample_weight" in options:
+            options["sample_weight"] = _input.read_weights(options["sample_weight"])
+        self.method, self.criterion = method, criterion
+        self._X, self._options = rereadable("X", X), options
+        self._keywords = {name: value for name, value in options.items() if name in known}
+        self._scores: SampledScores | None = None
+
+    @cached_property
+    def _tree(self) -> Dendrogram:
+        return linkage(self._X, **self._keywords)
+
+    def fit(self, k: int) -> Any:
+        if self.method == "linkage":
+            return self._tree.cut(k)
+        return self._function(self._X, k, **self._keywords)
+
+    def objective(self, fit: Any, k: int) -> float:
+        if self.method == "linkage":
+            # That of the merge which would join two of these clusters.
+            return float(self._tree.Z[1 - k, 2]) if k > 1 else math.nan
+        return float(
+            fit.eigenvalues[-1] if self.method == "spectral" else fit._state[self._objective]
+        )
+
+    def score(self, fit: Any, k: int) -> float:
+        if self.criterion == "bic":
+            return float(fit.bic)
+        if self.criterion != "stability":
+            return self._scores_like(fit).of(fit, self.criterion)
+        if fit.n_clusters < max(k, 2):
+            return math.nan
+        if k > len(fit) // 2:
+            return 0.0
+        refits = Refits(self._X, self._function, (), self._options | {"k": k})
+        table = refits.stability(fit.labels, _RESAMPLES, min(0.5, _MOST_RESAMPLED / len(fit)))
+        return float(np.nan_to_num(table["jaccard"]).min())
+
+    def _scores_like(self, fit: Clustering) -> SampledScores:
+        self._scores = self._scores or SampledScores(self._X, fit, self._options)
+        return self._scores
+
+    def doubt(self, best: Clustering, ks: list[int]) -> str | None:
+        """Why the winner may be wrong."""
+        k, can_test = best.n_clusters, self.criterion != "bic" and not self._is_graph
+        if can_test and seems_unstructured(self._scores_like(best), best):
+            return (
+                f"the data may have no clusters: the best k, {k}, separates it no better than it "
+                "would evenly spread data"
+            )
+        least = 1 if self.criterion == "bic" else 2
+        if k > 1 and len(ks) > 1 and (k == ks[0] > least or k == ks[-1] < len(best) - 1):
+            return (
+                f"the best k, {k}, is at the edge of the range {ks[0]} to {ks[-1]}: try a wider one"
+            )
+        return None

@@ -1,17 +1,17 @@
 """Distance matrices and the silhouette."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
-from .._input.arrays import as_cells, split_columns
 from .._input.callback import Callback, Function, is_function
-from .._input.frames import Frame, as_frame, rereadable
+from .._input.frames import Frame, rereadable
 from .._input.sparse_columns import divided
 from .._results.base import Clustering
 from .._runner import Runner
-from .._types import Data, Floats, Labels
+from .._types import Data, Floats, Labels, Matrix
+from .labels import read_labels
 
 _UNSCALABLE = ("hamming", "jaccard", "dice", "dtw", "haversine_km", "gower", "precomputed")
 
@@ -138,18 +138,42 @@ def silhouette_samples(
     >>> silhouette_samples([0, 1, 5, 99], [0, 0, 1, -1])
     array([0.8 , 0.75, 0.  ,  nan])
     """
+    scored = read_scored(X, labels, metric, standardize)
+    with Runner("silhouette", n_threads, progress) as runner:
+        return _fast_cluster.silhouette_samples(*scored, runner)
+
+
+class Scored(NamedTuple):
+    """The first arguments of a native score."""
+
+    matrix: _input.AnyMatrix
+    labels: Labels
+    metric: _input.MetricSpec
+    standardize: bool
+
+
+def read_scored(X: Data, labels: Data, metric: _input.Metric, standardize: bool | None) -> Scored:
     if standardize is not None:
         standardize = _arguments.flag("standardize", standardize)
-    if isinstance(labels, Clustering):
-        fit = labels.compute() if hasattr(labels, "compute") else labels
-        X = rereadable("X", X)
-        matrix, metric_spec, standardize = _read_as_fitted(X, fit, metric, standardize)
-        codes = fit._labels_for(X)
-    else:
-        matrix, _, metric_spec = _input.read_any(X, metric)
-        codes, standardize = _read_labels(labels), bool(standardize)
-    with Runner("silhouette", n_threads, progress) as runner:
-        return _fast_cluster.silhouette_samples(matrix, codes, metric_spec, standardize, runner)
+    if not isinstance(labels, Clustering):
+        matrix, _, spec = _input.read_any(X, metric)
+        return Scored(matrix, read_labels(labels).codes, spec, bool(standardize))
+    fit = labels.compute() if hasattr(labels, "compute") else labels
+    X = rereadable("X", X)
+    matrix, spec, standardize = _read_as_fitted(X, fit, metric, standardize)
+    if fit._schema.allow_missing and isinstance(spec, str) and isinstance(matrix, np.ndarray):
+        matrix = with_mean_gaps(matrix)
+    return Scored(matrix, fit._labels_for(X), spec, standardize)
+
+
+def with_mean_gaps(matrix: Matrix) -> Matrix:
+    """Each gap as its column's mean. The fit's own estimate would flatter the fit."""
+    gaps = np.isnan(matrix)
+    if not gaps.any():
+        return matrix
+    counts = np.maximum(len(matrix) - gaps.sum(axis=0), 1)
+    means = matrix.sum(axis=0, dtype=float, where=~gaps) / counts
+    return np.where(gaps, means.astype(matrix.dtype), matrix)
 
 
 def _read_as_fitted(
@@ -181,19 +205,3 @@ def _read_as_fitted(
 def _has_shape_of_distances(X: Data, n: int) -> bool:
     shape = _input.as_floats("X", X).shape if isinstance(X, Frame) else np.shape(X)
     return shape in ((n, n), (n * (n - 1) // 2,))
-
-
-def _read_labels(labels: Data) -> Labels:
-    """Labels of any kind as cluster numbers, with -1 for noise."""
-    if frame := as_frame("labels", labels):
-        columns = frame.features(range(frame.n_columns))[0]
-    else:
-        cells = as_cells("labels", labels)
-        if cells.ndim == 1 and type(cells) is np.ndarray and cells.dtype == np.int32:
-            return np.require(cells, None, ["C", "A"])
-        columns = split_columns("labels", cells)
-    if len(columns) != 1:
-        raise ValueError(f"labels must be one value a row, but has {len(columns)} columns")
-    codes, values = columns[0].coded()
-    clusters = [-1 if value == -1 else code for code, value in enumerate(values)]
-    return np.array([*clusters, -1], np.int32)[codes]

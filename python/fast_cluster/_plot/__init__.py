@@ -9,7 +9,17 @@ from .canvas import detached_axes, write
 from .curve import choice
 from .graph import graph
 from .points import clusters
+from .profile import profile
 from .tree import dendrogram
 from .valleys import reachability
 
-__all__ = ["choice", "clusters", "dendrogram", "detached_axes", "graph", "reachability", "write"]
+__all__ = [
+    "choice",
+    "clusters",
+    "dendrogram",
+    "detached_axes",
+    "graph",
+    "profile",
+    "reachability",
+    "write",
+]

@@ -2,24 +2,30 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .. import _arguments
 from .._input import Schema
 from .._input.frames import rereadable
 from .._runner import Runner
 from .._types import Counts, Data, Flags, Labels, State
+from . import html, layout
 from .alignment import labels_for
-from .summary import summarize
-from .table import Table
+from .explanation import Explanation, explain
+from .statistics import Groups
+from .summary import Summary, summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 T = TypeVar("T")
+
+#: How many sizes or names of columns a repr lists.
+_MOST_LISTED = 12
 
 
 class ConvergenceWarning(UserWarning):
@@ -107,12 +113,49 @@ class Result:
         """What the repr shows."""
         return {}
 
-    def __repr__(self) -> str:
-        parts = (
-            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!r}"
+    def _context(self) -> dict[str, str]:
+        """What follows that: how the rows were read."""
+        schema, context = self._schema, {}
+        metric = self._state.get("metric", schema.metric)
+        if metric := metric or ("euclidean" if "centers" in self._state else None):
+            context["metric"] = repr(metric)
+        if schema.standardize or "scales" in self._state:
+            context["standardize"] = "True"
+        if metric in ("precomputed", "affinity"):
+            return context
+        if schema.columns is None:
+            return context | {"n_columns": str(schema.n_columns)}
+        return context | {"columns": _listed(schema.columns)}
+
+    def _shown(self) -> dict[str, str]:
+        return {
+            name: f"{value:.6g}" if isinstance(value, float) else repr(value)
             for name, value in self._describe().items()
-        )
-        return f"{type(self).__name__}({', '.join(parts)})"
+        }
+
+    def __repr__(self) -> str:
+        lines = [", ".join(map("=".join, self._shown().items()))]
+        for part in map("=".join, self._context().items()):
+            if len(lines) > 1 and len(lines[-1]) + len(part) < layout.WIDTH - 8:
+                lines[-1] += f", {part}"
+            else:
+                lines.append(part)
+        return f"{type(self).__name__}(" + ",\n    ".join(lines) + ")"
+
+    def _repr_html_(self) -> str:
+        return html.fields(type(self).__name__, self._shown() | self._context())
+
+
+def _listed(values: Sequence[object]) -> str:
+    """As many as fit a line."""
+    parts: list[str] = []
+    for value in values[:_MOST_LISTED]:
+        part = layout.shown(repr(value))
+        if parts and sum(map(len, parts)) + 2 * len(parts) + len(part) > layout.WIDTH:
+            break
+        parts.append(part)
+    rest = [f"... {len(values) - len(parts):,} more"] * (len(parts) < len(values))
+    return f"[{', '.join(parts + rest)}]"
 
 
 class Clustering(Result):
@@ -128,25 +171,61 @@ class Clustering(Result):
         """The number of rows in each cluster, whatever their weights."""
         return np.bincount(self.labels + 1, minlength=self.n_clusters + 1)[1:].astype(np.int64)
 
-    def summary(self, X: Data, *, sample_weight: Data = None) -> Table:
+    def summary(self, X: Data, *, sample_weight: Data = None) -> Summary:
         """Each cluster's size and typical values: the mean of numbers, or the commonest category.
 
         ``X`` holds the fitted rows in their original units, with any columns, fitted or not.
-        Missing cells are left out. Noise, if there is any, is the last row.
+        Missing cells are left out. Noise, if there is any, is the last row. The same values for
+        all the data are in ``overall``, and are shown as ``all``.
 
         Examples
         --------
         >>> import fast_cluster as fc
         >>> X = [[0, 10], [1, 10], [8, 20], [9, 21], [50, 0]]
         >>> fc.dbscan(X, eps=2, min_pts=2).summary(X)
-        cluster  size   x0    x1
-              0     2  0.5    10
-              1     2  8.5  20.5
-             -1     1   50     0
+        cluster  size    x0    x1
+              0     2   0.5  10.0
+              1     2   8.5  20.5
+             -1     1  50.0   0.0
+            all     5  13.6  12.2
         """
         X = rereadable("X", X)
-        labels = self._labels_for(X)
-        return summarize(labels, self.n_clusters, self._state, self._schema, X, sample_weight)
+        groups = Groups.of(self._labels_for(X), self.n_clusters, sample_weight)
+        return summarize(groups, self._state, self._schema, X)
+
+    def explain(
+        self, X: Data, top: int = 3, *, sample_weight: Data = None, names: Data = None
+    ) -> Explanation:
+        """For each cluster, the ``top`` columns or categories that set it apart, strongest first.
+
+        Parameters
+        ----------
+        X : the fitted rows in their original units, with any columns, fitted or not.
+        top : the most rows for each cluster. Columns that do not differ at all are left out.
+        sample_weight : a weight for each row.
+        names : a name for each column of ``X``, such as the words of a sparse matrix.
+
+        Returns
+        -------
+        A table of ``cluster``, ``column``, ``value``, ``inside``, ``overall`` and ``effect``, whose
+        ``plot`` draws it. For numbers, ``value`` is None, ``inside`` and ``overall`` are the means
+        of the cluster and of all rows, and ``effect`` is their difference in standard deviations.
+        For the category in ``value`` they are its shares, and ``effect`` is Cohen's h.
+
+        Examples
+        --------
+        >>> import fast_cluster as fc
+        >>> X = {"age": [20, 22, 60, 62], "plan": ["free", "free", "paid", "paid"]}
+        >>> fc.kmeans(X["age"], 2).explain(X)
+        cluster  column  value  inside  overall  effect
+              0  plan    free     100%      50%   +1.57
+              0  age                21       41   -1.00
+              1  plan    paid     100%      50%   +1.57
+              1  age                61       41   +1.00
+        """
+        X, top = rereadable("X", X), _arguments.count("top", top, least=1)
+        groups = Groups.of(self._labels_for(X), self.n_clusters, sample_weight)
+        return explain(groups, self._state, self._schema, X, top, names)
 
     def plot(self, X: Data, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the fitted rows in their clusters' colours, with noise in grey, and return the axes.
@@ -175,6 +254,9 @@ class Clustering(Result):
 
     def _describe(self) -> dict[str, object]:
         return {"n_rows": len(self), "n_clusters": self.n_clusters}
+
+    def _context(self) -> dict[str, str]:
+        return {"sizes": _listed(self.sizes.tolist())} | super()._context()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.labels, dtype) if copy else np.asarray(self.labels, dtype)

@@ -1,121 +1,211 @@
 """Each cluster's size and typical values."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _input
-from .._input.columns import Column, check_rows, titles_of
-from .._input.geography import find_longitude
+from .._input.columns import Column
 from .._input.sparse import is_sparse
-from .._types import Data, Floats, Labels, State
-from .sparse_summary import sparse_means
+from .._types import Data, Floats, State
+from . import layout
+from .layout import Grid, Strip
+from .sparse_summary import SparseMeans
+from .statistics import Groups, Means, Shares, read_titled, share_effects, strongest
 from .table import Table
 
-Groups = NDArray[np.intp]
+#: What a screen holds.
+_MOST_LINES, _MOST_CLUSTERS = 36, 36
+#: By Cohen's convention, a smaller effect is hardly one.
+_SMALL_EFFECT = 0.2
+#: With more groups than this, even a notebook shows one group in each row.
+_MOST_ABREAST = 16
 
 
-def summarize(
-    labels: Labels, k: int, state: State, fitted: _input.Schema, X: Data, sample_weight: Data
-) -> Table:
-    weights = _read_weights(sample_weight, len(labels))
-    groups = np.where(labels < 0, k, labels).astype(np.intp)
-    sizes = np.bincount(groups, minlength=k)
-    table = {"cluster": np.r_[np.arange(k), -1][: len(sizes)], "size": sizes}
-    if weights is not None:
-        table["weight"] = np.bincount(groups, weights, len(sizes))
+class Line(NamedTuple):
+    """One measure, for each group and then for all rows."""
+
+    title: str
+    values: NDArray[Any]
+    is_share: bool = False
+    #: The size of its effects, which decides what is shown if not all fits.
+    strength: float = np.inf
+
+    def cells(self, places: NDArray[np.intp]) -> list[str]:
+        values = self.values[places]
+        if self.is_share:
+            return list(map(layout.percent, values))
+        if values.dtype.kind in "Mm":
+            return _times(values)
+        return layout.distinct_numbers(values)
+
+
+class Summary(Table):
+    """The result of ``summary``: a table with a row for each cluster, and noise last.
+
+    It is shown with one more entry, ``all``, and with the shares of the categories that differ
+    most. Where not everything fits a screen, the columns that differ least are left out.
+    """
+
+    __slots__ = ("_lines", "_overall")
+
+    def __init__(
+        self, columns: Mapping[str, ArrayLike], overall: Table, lines: Sequence[Line]
+    ) -> None:
+        super().__init__(columns)
+        self._overall, self._lines = overall, lines
+
+    @property
+    def overall(self) -> Table:
+        """The same columns, but for ``cluster``, in one row for all the data."""
+        return self._overall
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), (dict(self), self._overall, self._lines)
+
+    def _grids(self, width: float) -> list[Grid]:
+        width = layout.WIDTH if width < np.inf else 2 * layout.WIDTH
+        by_rows = self._in_rows(width)
+        if by_rows.note and self.n_rows <= _MOST_ABREAST:
+            in_columns = self._in_columns(width)
+            if in_columns.width <= width:
+                return [in_columns]
+        return [by_rows]
+
+    def _names(self, places: NDArray[np.intp]) -> list[str]:
+        clusters = self["cluster"]
+        return [str(clusters[at]) if at < len(clusters) else "all" for at in places]
+
+    def _strongest(self, count: int) -> list[int]:
+        return sorted(range(len(self._lines)), key=lambda at: -self._lines[at].strength)[:count]
+
+    def _note(self, n_shown: int) -> list[str]:
+        rest = len(self._lines) - n_shown
+        return [f"{rest:,} more that differ{'s' * (rest == 1)} less"] if rest else []
+
+    def _in_rows(self, width: float) -> Grid:
+        """A row for each cluster."""
+        is_noise = self["cluster"] < 0
+        places = np.sort(np.lexsort((-self["size"], ~is_noise))[:_MOST_CLUSTERS])
+        notes = [f"{self.n_rows - len(places):,} smaller clusters"] * (len(places) < self.n_rows)
+        places = np.r_[places, self.n_rows]
+        strips = {-1: layout.strip("cluster", self._names(places), True)}
+        for at in self._strongest(_MOST_LINES):
+            line = self._lines[at]
+            strip = Strip([line.title, *line.cells(places)], True)
+            if Grid([*strips.values(), strip]).width > width:
+                break
+            strips[at] = strip
+        notes += self._note(len(strips) - 1)
+        return Grid([strips[at] for at in sorted(strips)], _left_out(notes))
+
+    def _in_columns(self, width: float) -> Grid:
+        """A column for each cluster."""
+        lines = [self._lines[at] for at in sorted(self._strongest(_MOST_LINES))]
+        places = np.arange(self.n_rows + 1)
+        cells = zip(self._names(places), *(line.cells(places) for line in lines), strict=True)
+        strips = [Strip(list(column), True) for column in cells]
+        room = max(int(width) - Grid(strips).width - 2, 18)
+        titles = Strip(["cluster", *(layout.shown(line.title, room) for line in lines)], False)
+        return Grid([titles, *strips], _left_out(self._note(len(lines))))
+
+
+def _left_out(notes: list[str]) -> str:
+    return f"Not shown: {', and '.join(notes)}." if notes else ""
+
+
+def _times(values: NDArray[Any]) -> list[str]:
+    """In a unit that tells them apart."""
+    known = values[~np.isnat(values)]
+    is_long = len(known) > 0 and known.max() - known.min() >= np.timedelta64(3, "D")
+    if values.dtype.kind == "M":
+        is_daily = is_long or (known == known.astype("M8[D]")).all()
+        return ["-" if np.isnat(t) else str(t) for t in values.astype(f"M8[{'sD'[int(is_daily)]}]")]
+    numbers = layout.distinct_numbers(values / np.timedelta64(1, "D" if is_long else "s"))
+    return [text if text == "-" else f"{text} {'sd'[int(is_long)]}" for text in numbers]
+
+
+def summarize(groups: Groups, state: State, fitted: _input.Schema, X: Data) -> Summary:
+    #: Each column has a last entry for all rows.
+    table: dict[str, NDArray[Any]] = {"size": np.r_[groups.sizes, groups.sizes.sum()]}
+    if groups.weights is not None:
+        table["weight"] = np.r_[groups.totals, groups.totals.sum()]
+    lines = [Line(name, values) for name, values in table.items()]
     if is_sparse(X):
-        return Table(table | sparse_means(X, groups, weights, len(sizes)))
-    columns, schema = _input.read_columns(X, with_tuples=fitted.widths is not None)
-    check_rows(len(labels), columns)
-    longitude = _longitude(state, fitted, schema)
-    for column, stem in zip(columns, titles_of(columns), strict=True):
-        name, copy = stem, 1
-        while name in table:
+        for name, means, strength in SparseMeans(X, groups).listed():
+            table[name] = means
+            lines.append(Line(name, means, False, strength))
+    for titled in [] if is_sparse(X) else read_titled(X, len(groups.of_row), state, fitted):
+        name, column, copy = titled.title, titled.column, 1
+        while name in table or name == "cluster":
             copy += 1
-            name = f"{stem}_{copy}"
-        is_longitude = column.name == longitude and column.kind == "number"
-        typical = _mean_angles if is_longitude else _modes if column.is_categorical else _means
-        table[name] = typical(column, groups, weights, len(sizes))
-    return Table(table)
+            name = f"{titled.title}_{copy}"
+        if column.is_categorical:
+            shares = Shares.of(column, groups)
+            table[name], present = _modes(column, shares), shares.present
+            lines += _category_lines(name, column, shares, groups)
+        else:
+            found = Means.of(titled, groups)
+            table[name], present = _typed(column, np.r_[found.inside, found.overall]), found.present
+            strength = _strength(found.effects, groups.totals)
+            lines.append(Line(layout.shown(name), table[name], column.kind == "boolean", strength))
+        lines += _gap_lines(name, present, groups)
+    clusters = {"cluster": np.r_[np.arange(groups.k), -1][: len(groups)]}
+    overall = Table({name: values[-1:] for name, values in table.items()})
+    return Summary(clusters | {name: values[:-1] for name, values in table.items()}, overall, lines)
 
 
-def _read_weights(sample_weight: Data, n_rows: int) -> Floats | None:
-    weights = _input.read_weights(sample_weight)
-    if weights is not None:
-        if len(weights) != n_rows:
-            raise ValueError(f"sample_weight has {len(weights)} values, but X has {n_rows} rows")
-        if (wrong := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))).size:
-            raise ValueError(
-                f"sample_weight must be finite and non-negative, but row {wrong[0]} has "
-                f"{weights[wrong[0]]}"
-            )
-    return weights
+def _strength(effects: Floats, totals: Floats) -> float:
+    """Large clusters count most, but one small cluster's mark counts too."""
+    return float(np.sqrt(totals / (totals.sum() or 1)) @ np.square(np.nan_to_num(effects)))
 
 
-def _longitude(state: State, fitted: _input.Schema, schema: _input.Schema) -> object:
-    """The name in ``X`` of the column that wraps around, if there is one."""
-    if state.get("metric", fitted.metric) != "haversine_km" or fitted.n_columns != 2:
-        return None
-    at = 1 if fitted.longitude is None else fitted.longitude
-    if schema.features and fitted.features:
-        return fitted.features[at]
-    if schema.n_columns != 2:
-        return None
-    named = find_longitude(schema.features)
-    return (schema.features or (0, 1))[at if named is None else named]
-
-
-def _average(values: Floats, groups: Groups, weights: Floats | None, n_groups: int) -> Floats:
-    """NaN for a group in which nothing is present."""
-    if (missing := np.isnan(values)).any():
-        values, groups = values[~missing], groups[~missing]
-        weights = None if weights is None else weights[~missing]
-    totals = np.bincount(groups, weights, n_groups)
-    with np.errstate(all="ignore"):
-        terms = values if weights is None else values * weights
-        means: Floats = np.bincount(groups, terms, n_groups) / totals
-        if np.isinf(means).any():
-            # Shares cannot overflow, but round more than one division does.
-            shares = (1 if weights is None else weights) / totals[groups]
-            means = np.bincount(groups, values * shares, n_groups).astype(np.float64)
-    return means
-
-
-def _means(column: Column, groups: Groups, weights: Floats | None, n_groups: int) -> NDArray[Any]:
-    """Of booleans, that is the share that is true."""
-    means = _average(column.floats(), groups, weights, n_groups)
+def _typed(column: Column, means: Floats) -> NDArray[Any]:
     if column.kind in ("datetime", "duration"):
-        return np.array([column.value_of(mean) for mean in means], column.data.dtype)
+        unit = column.data.dtype
+        return np.array([column.value_of(mean) for mean in means], unit)
     return means
 
 
-def _mean_angles(column: Column, groups: Groups, weights: Floats | None, n_groups: int) -> Floats:
-    """The mean offset from the mean direction, so that 179 and -179 average to 180, not 0."""
-    degrees = column.floats()
-    sines, cosines = (
-        _average(part(np.radians(degrees)), groups, weights, n_groups) for part in (np.sin, np.cos)
-    )
-    directions = np.degrees(np.arctan2(sines, cosines))
-    offsets = (degrees - directions[groups] + 180) % 360 - 180
-    means: Floats = directions + _average(offsets, groups, weights, n_groups)
-    return np.where(np.abs(means) > 180, means - np.copysign(360, means), means)
-
-
-def _modes(column: Column, groups: Groups, weights: Floats | None, n_groups: int) -> NDArray[Any]:
-    """Ties go to the first category. Only pairs that occur are counted, as both may be many."""
-    present = ~column.missing() if weights is None else ~column.missing() & (weights > 0)
-    n_categories = max(len(column.categories), 1)
-    keys = groups[present] * n_categories + column.data[present]
-    if n_groups * n_categories <= len(keys):
-        pairs = np.arange(n_groups * n_categories)
-    else:
-        pairs, keys = np.unique(keys, return_inverse=True)
-    counts = np.bincount(keys, None if weights is None else weights[present], len(pairs))
-    pairs, counts = pairs[counts > 0], counts[counts > 0]
-    owners, codes = np.divmod(pairs[np.lexsort((-counts, pairs // n_categories))], n_categories)
-    modes = np.full(n_groups, None, object)
-    for group, first in zip(*np.unique(owners, return_index=True), strict=True):
-        modes[group] = column.categories[codes[first]]
+def _modes(column: Column, shares: Shares) -> NDArray[Any]:
+    """Ties go to the first category."""
+    modes = np.full(len(shares.present) + 1, None, object)
+    for at in strongest(shares.groups, shares.inside):
+        modes[shares.groups[at]] = column.categories[shares.codes[at]]
+    if len(shares.codes):
+        modes[-1] = column.categories[shares.overall.argmax()]
     return modes
+
+
+def _category_lines(name: str, column: Column, shares: Shares, groups: Groups) -> list[Line]:
+    """The categories that mark some cluster most. Of two, one says it all."""
+    effects = np.maximum(shares.effects(groups), 0)
+    roots = np.sqrt(groups.totals / (groups.totals.sum() or 1))
+    strengths = np.bincount(shares.codes, roots[shares.groups] * effects**2, len(shares.overall))
+    marks = strongest(shares.groups, effects)
+    marks = np.unique(shares.codes[marks[effects[marks] > _SMALL_EFFECT]])
+    used = marks if len(marks) else np.flatnonzero(shares.is_shared)
+    count = _MOST_ABREAST if len(marks) and np.count_nonzero(shares.overall) > 2 else 1
+    # If none marks a cluster, the commonest at least describes them all.
+    ranks = strengths if len(marks) else shares.overall
+    lines = []
+    for code in np.sort(used[np.argsort(-ranks[used], kind="stable")[:count]]):
+        inside, overall = shares.of_category(code), shares.overall[code]
+        title = f"{layout.shown(name, 22)} = {layout.shown(column.categories[code], 18)}"
+        strength = _strength(share_effects(inside, overall), groups.totals)
+        lines.append(Line(title, np.r_[inside, overall], True, strength))
+    return lines
+
+
+def _gap_lines(name: str, present: Floats, groups: Groups) -> list[Line]:
+    """Gaps get a line if they mark a cluster, or are all that there is."""
+    with np.errstate(all="ignore"):
+        gaps = np.maximum(
+            1 - np.r_[present / groups.totals, present.sum() / groups.totals.sum()], 0
+        )
+    if not (gaps[:-1] > gaps[-1] + _SMALL_EFFECT).any() and gaps[-1] != 1:
+        return []
+    strength = _strength(share_effects(gaps[:-1], gaps[-1]), groups.totals)
+    return [Line(f"{layout.shown(name, 22)} missing", gaps, True, strength)]

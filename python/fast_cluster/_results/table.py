@@ -1,19 +1,23 @@
 """Small tables of results, which need no data frame library."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_MOST_ROWS_SHOWN = 60
+from . import layout
+
+_TEXT_WIDTH = 100
+_MOST_COLUMNS = 60
 
 
 class Table(dict[str, NDArray[Any]]):
     """Read-only columns of equal length, by name or as attributes.
 
-    It is a ``dict`` of arrays, so ``pandas.DataFrame(table)`` and ``polars.DataFrame(table)``
-    convert it, and ``len`` counts its columns.
+    It is a ``dict`` of arrays, so ``len`` counts its columns. ``to_pandas`` and ``to_polars``
+    convert it.
 
     Examples
     --------
@@ -55,7 +59,7 @@ class Table(dict[str, NDArray[Any]]):
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *(name for name in self if str(name).isidentifier())]
 
-    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, NDArray[Any]]]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         return type(self), (dict(self),)
 
     def __eq__(self, other: object) -> bool:
@@ -74,9 +78,43 @@ class Table(dict[str, NDArray[Any]]):
     __setitem__ = __delitem__ = __ior__ = _refuse
     clear = pop = popitem = setdefault = update = _refuse
 
+    def to_pandas(self) -> Any:
+        """A copy as a pandas ``DataFrame``."""
+        import pandas
+
+        return pandas.DataFrame(dict(self))
+
+    def to_polars(self) -> Any:
+        """A copy as a polars ``DataFrame``. A column of mixed types becomes text."""
+        import polars
+
+        return polars.DataFrame([polars.Series(str(n), _uniform(v)) for n, v in self.items()])
+
+    def _strip(self, name: str) -> layout.Strip:
+        values = self[name]
+        cells = layout.plain_cells(values[layout.shown_rows(len(values))])
+        return layout.strip(name, cells, values.dtype.kind in "fiub", len(values) > len(cells))
+
+    def _grids(self, width: float) -> list[layout.Grid]:
+        """The columns, wrapped into as many grids as a screen holds."""
+        grids = [layout.Grid([])]
+        most = max(layout.MOST_ROWS // (self.n_rows + 2), 1)
+        for at, name in enumerate(self):
+            strips = [*grids[-1].strips, self._strip(name)]
+            if layout.Grid(strips).width <= width and at < _MOST_COLUMNS:
+                grids[-1] = layout.Grid(strips)
+            elif len(grids) < most and at < _MOST_COLUMNS:
+                grids.append(layout.Grid(strips[-1:]))
+            else:
+                grids[-1] = grids[-1]._replace(note=f"and {len(self) - at:,} more columns")
+                break
+        return grids
+
     def __repr__(self) -> str:
-        columns = (_aligned(name, values) for name, values in self.items())
-        return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+        return "\n\n".join(grid.as_text() for grid in self._grids(_TEXT_WIDTH))
+
+    def _repr_html_(self) -> str:
+        return "".join(grid.as_html() for grid in self._grids(math.inf))
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
         """IPython would otherwise show a plain dict."""
@@ -84,21 +122,16 @@ class Table(dict[str, NDArray[Any]]):
 
 
 def _are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
-    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
+    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind and a.dtype.kind in "fMm")
 
 
-def _aligned(name: str, values: NDArray[Any]) -> list[str]:
-    """A column's heading and cells at one width: numbers to the right, text to the left."""
-    half = _MOST_ROWS_SHOWN // 2
-    if len(values) > _MOST_ROWS_SHOWN:
-        cells = [str(name), *_cells(values[:half]), "...", *_cells(values[-half:])]
-    else:
-        cells = [str(name), *_cells(values)]
-    width = max(map(len, cells))
-    align = str.rjust if values.dtype.kind in "fiub" else str.ljust
-    return [align(cell, width) for cell in cells]
-
-
-def _cells(values: NDArray[Any]) -> Iterator[str]:
-    for value in values:
-        yield f"{value:.6g}" if isinstance(value, (float, np.floating)) else str(value)
+def _uniform(values: NDArray[Any]) -> Any:
+    """A copy in one type, which polars knows."""
+    if values.dtype.kind in "Mm":
+        return values.astype(f"{values.dtype.kind}8[us]")
+    if values.dtype != object:
+        return values.copy()
+    cells = values.tolist()
+    if len({type(cell) for cell in cells if cell is not None}) > 1:
+        return [None if cell is None else str(cell) for cell in cells]
+    return cells

@@ -27,7 +27,8 @@ from ._graph import Graph, Scheduler
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._results.table import Table
+    from .._results.explanation import Explanation
+    from .._results.summary import Summary
 
 #: The methods of models that give something for each row.
 _PER_ROW_METHODS = ("predict", "predict_proba", "score_samples", "transform")
@@ -145,9 +146,15 @@ class DaskResult(Clustering):
         """Saves what :meth:`compute` gives. ``model.save`` leaves the per-row outputs out."""
         self.compute().save(path)
 
-    def summary(self, X: Data, *, sample_weight: Data = None) -> "Table":
+    def summary(self, X: Data, *, sample_weight: Data = None) -> "Summary":
         """Each cluster's size and typical values. ``X`` holds the fitted rows, in memory."""
         return self.compute().summary(X, sample_weight=sample_weight)
+
+    def explain(
+        self, X: Data, top: int = 3, *, sample_weight: Data = None, names: Data = None
+    ) -> "Explanation":
+        """As in memory: ``X`` must be in memory, and the labels are computed."""
+        return self.compute().explain(X, top, sample_weight=sample_weight, names=names)
 
     def plot(self, X: Data, *, ax: "Axes | None" = None) -> "Axes":
         """Draws the fitted rows, which ``X`` holds in memory, in their clusters' colours."""
@@ -180,6 +187,10 @@ class DaskResult(Clustering):
 
     def __iter__(self) -> Iterator[np.int32]:
         return iter(np.asarray(self.labels))
+
+    def _context(self) -> dict[str, str]:
+        """The sizes would take a pass over the data."""
+        return {name: text for name, text in self._blank._context().items() if name != "sizes"}
 
     def _describe(self) -> dict[str, object]:
         return {"kind": self._blank._kind} | self._blank._describe() | super()._describe()

@@ -1,0 +1,134 @@
+"""How well each cluster comes back in refits on subsamples."""
+
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from .. import _arguments, _fast_cluster, _input
+from .._input.frames import rereadable
+from .._input.subset import row_taker
+from .._results.dendrogram import Dendrogram
+from .._results.table import Table
+from .._runner import Runner
+from .._types import Counts, Data, Labels
+from .labels import read_labels
+
+#: A method with one of these asks for a density, which a subsample lowers.
+_OF_DENSITY = {"eps", "min_pts", "min_cluster_size", "radius"}
+_USUAL_FRACTION, _FRACTION_FOR_DENSITY = 0.5, 0.8
+
+
+def stability(
+    X: Data,
+    method: Callable[..., Any],
+    *args: Any,
+    n_resamples: int = 20,
+    fraction: float | None = None,
+    **options: Any,
+) -> Table:
+    """Score each cluster of ``method(X, *args, **options)`` by how well it comes back in refits.
+
+    Each refit takes a random subsample. In it, a cluster scores the largest Jaccard similarity of
+    its drawn rows to any new cluster (Hennig, 2007). A mean of 0.75 or more marks a stable cluster,
+    and one of 0.5 or less a cluster that dissolves.
+
+    Parameters
+    ----------
+    X : whatever ``method`` takes.
+    method : a function of this package, such as ``kmeans``. For ``linkage`` and ``diana``, give
+        ``k`` or ``height`` to cut the tree.
+    n_resamples : the number of refits.
+    fraction : the share of the rows in each. None means a half, or 0.8 for a method that looks for
+        a density, such as ``dbscan``.
+    *args, **options : the method's arguments. ``seed`` also decides the subsamples.
+
+    Returns
+    -------
+    A table of ``cluster``, ``size`` and ``jaccard``.
+
+    Examples
+    --------
+    >>> import fast_cluster as fc
+    >>> stability([*range(20), *range(1000, 1030)], fc.kmeans, 2)
+    cluster  size  jaccard
+          0    20        1
+          1    30        1
+    """
+    refits = Refits(X, method, args, options)
+    return refits.stability(refits.fit_all(), n_resamples, fraction)
+
+
+class Refits:
+    """One call of a method, to be repeated on some of its rows."""
+
+    def __init__(
+        self, X: Data, method: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]
+    ) -> None:
+        if not callable(method) or isinstance(method, type):
+            raise TypeError(f"method must be a function, such as fc.kmeans, but is {method!r}")
+        self._X, self._method, self._args = rereadable("X", X), method, args
+        self._parameters = inspect.signature(method).parameters
+        self._seed = _arguments.seed(options.get("seed", 0))
+        self._progress = options.get("progress")
+        others = {"k", "height", "seed", "progress"} - self._parameters.keys()
+        if any(each.kind is each.VAR_KEYWORD for each in self._parameters.values()):
+            others = set()
+        self._cut = {name: options[name] for name in {"k", "height"} & others & options.keys()}
+        self._options = {name: value for name, value in options.items() if name not in others}
+        if "sample_weight" in options:
+            self._options["sample_weight"] = _input.read_weights(options["sample_weight"])
+
+    def fit_all(self) -> Labels:
+        return self._labels(self._X, self._options)
+
+    def _labels(self, X: Data, options: dict[str, Any]) -> Labels:
+        fit = self._method(X, *self._args, **options)
+        if isinstance(fit, Dendrogram):
+            if not self._cut:
+                raise TypeError("method gives a tree: pass k or height to say where it is cut")
+            fit = fit.cut(**self._cut)
+        elif self._cut:
+            raise TypeError(f"method has no option {min(self._cut)!r}")
+        return read_labels(getattr(fit, "best", fit), "the result of method").codes
+
+    def stability(self, labels: Labels, n_resamples: int, fraction: float | None) -> Table:
+        """``labels`` are those of the call on all rows."""
+        n_resamples = _arguments.count("n_resamples", n_resamples, least=1)
+        if fraction is None:
+            is_dense = _OF_DENSITY & self._parameters.keys()
+            fraction = _FRACTION_FOR_DENSITY if is_dense else _USUAL_FRACTION
+        fraction, options = _arguments.real("fraction", fraction), dict(self._options)
+        if hasattr(self._X, "to_scipy"):
+            options["metric"] = "precomputed"
+        if "progress" in self._parameters:
+            options["progress"] = False
+        take = row_taker(self._X, is_pairwise=options.get("metric") in ("precomputed", "affinity"))
+        done = count(1)
+
+        def refit(rows: Counts) -> Labels:
+            try:
+                found = self._labels(take(rows), _for_rows(options, rows, len(labels)))
+            except ValueError as error:
+                raise ValueError(f"in a subsample of {len(rows)} rows, {error}") from error
+            runner.report("refitting", next(done), n_resamples)
+            return found
+
+        with Runner("stability", None, self._progress) as runner, warnings.catch_warnings():
+            # What a subsample's fit warns of is not about the user's clusters.
+            warnings.simplefilter("ignore", UserWarning)
+            return Table(_fast_cluster.stability(labels, refit, n_resamples, fraction, self._seed))
+
+
+def _for_rows(options: dict[str, Any], rows: Counts, n_rows: int) -> dict[str, Any]:
+    """The options that count or list rows, for some of the rows."""
+    changes: dict[str, Callable[[Any], Any]] = {
+        "sample_weight": lambda weights: weights[rows],
+        "connectivity": lambda edges: row_taker(edges, is_pairwise=True)(rows),
+        "min_size": lambda size: max(size * len(rows) // n_rows, 1),
+        "max_size": lambda size: math.ceil(size * len(rows) / n_rows),
+    }
+    given = (name for name in changes if options.get(name) is not None)
+    return options | {name: changes[name](options[name]) for name in given}
