@@ -1,5 +1,8 @@
 //! The crate's one error type.
 
+use std::io;
+use std::path::Path;
+
 /// Why a call gave no result. Messages name the argument, the rule and the offending value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -13,6 +16,26 @@ pub enum Error {
     /// The call was stopped through its [`Control`](crate::Control).
     #[error("the call was cancelled")]
     Cancelled,
+    /// A file could not be opened, read or written.
+    #[error("{}: {message}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: Box<Path>,
+        /// The class of the failure.
+        kind: io::ErrorKind,
+        /// The system's number for it.
+        code: Option<i32>,
+        /// The system's words for it.
+        message: Box<str>,
+    },
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path, error: &io::Error) -> Self {
+        let (kind, code) = (error.kind(), error.raw_os_error());
+        Self::Io { path: path.into(), kind, code, message: error.to_string().into() }
+    }
 }
 
 /// The message of an [`Error::Invalid`], and the place of the offending value if it has one.

@@ -59,9 +59,11 @@ pub struct Leaders {
     pub n_clusters: usize,
     /// Each cluster's leading row.
     pub leaders: Vec<usize>,
+    /// The radius of the fit.
+    pub radius: f64,
     /// The leaders as core rows: DBSCAN's rule for new rows is also this method's.
     pub model: DbscanModel<'static>,
-    cache: PredictCache,
+    pub(crate) cache: PredictCache,
 }
 
 impl Leaders {
@@ -114,7 +116,8 @@ fn fit(x: Input, radius: f64, options: &LeadersOptions) -> Result<Leaders> {
         core_labels: (0..leaders.len() as i32).collect(),
     };
     let leaders: Vec<usize> = leaders.into_iter().map(|row| row as usize).collect();
-    Ok(Leaders { labels, n_clusters: leaders.len(), leaders, model, cache: Default::default() })
+    let n_clusters = leaders.len();
+    Ok(Leaders { labels, n_clusters, leaders, radius, model, cache: Default::default() })
 }
 
 fn on_graph(graph: &CsrGraph, by_density: bool) -> (Vec<i32>, Vec<u32>) {

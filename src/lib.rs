@@ -50,6 +50,7 @@ mod run;
 mod scores;
 mod soft;
 mod spectral;
+mod storage;
 
 pub use affinity::{GraphModel, GraphOptions};
 pub use birch::{Birch, BirchOptions, BirchState, BirchTree, BirchTreeOptions, Criterion, birch};
@@ -91,3 +92,4 @@ pub use scores::{
     distances_between, evaluate, silhouette, silhouette_samples, stability,
 };
 pub use spectral::{Spectral, SpectralOptions, spectral};
+pub use storage::{Cell, Choice, Saved, Schema, load};

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self, final
+from typing import Any, BinaryIO, Protocol, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -316,3 +316,16 @@ def stability(
 def silhouette_samples(
     x: AnyMatrix, labels: Labels, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> Floats: ...
+
+FORMAT_VERSION: int
+
+@final
+class Draft:
+    def __new__(cls, target: str) -> Self: ...
+    @property
+    def path(self) -> str: ...
+    def commit(self) -> None: ...
+    def discard(self) -> None: ...
+
+def load(path: str, runner: Runner) -> tuple[bool, str, State | None, State]: ...
+def write_saved(item: tuple[bool, str, State | None, State], file: BinaryIO) -> None: ...

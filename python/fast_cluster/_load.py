@@ -1,18 +1,22 @@
-"""Opening what was saved. The format is imported only when it is needed."""
+"""Opening what was saved. The crate reads the file and checks it."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
+from . import _fast_cluster
 from ._input import Schema
 from ._results.base import Result
 from ._results.checks import check_result
 from ._results.stream import Stream
+from ._runner import Runner
 from ._types import State
+
+#: What contents of the wrong form raise on their way into an object.
+_FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The result or stream that ``save`` wrote.
+    """The result or stream that ``save`` wrote, in Python or in Rust.
 
     The file holds only data, so loading it runs no code. One that is truncated, damaged, foreign
     or from a newer format raises ``ValueError``.
@@ -26,25 +30,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     fc.load(f"{folder}/model.fc").predict([8.5, 4])
     array([ 1, -1], dtype=int32)
     """
-    from . import _storage
+    name = os.fsdecode(path)
+    contents = _fast_cluster.load(name, Runner("load", None, False))
+    try:
+        return _build(*contents)
+    except _FAULTS as error:
+        raise ValueError(f"{name!r} is damaged: {error}") from error
 
-    return _storage.read(path, _build)
 
-
-def _build(
-    role: str, kind: str, contents: Callable[[], tuple[State, Schema | None]]
-) -> Result | Stream:
-    from ._storage.container import UnreadableError
-
-    if kind not in (Stream._classes if role == "stream" else Result._classes):
-        raise UnreadableError(
-            f"holds a {kind!r}, which this fast_cluster does not know: it may need a newer one"
-        )
-    state, schema = contents()
-    if role == "stream":
-        return Stream._classes[kind]._from_state(state, schema)
-    if schema is None:
-        raise ValueError("its result has no schema")
-    result = Result._classes[kind](state, schema)
+def _build(is_stream: bool, kind: str, schema: Any, state: State) -> Result | Stream:
+    """A tuple among the entries of a state is another result."""
+    state = {name: _build(*each) if type(each) is tuple else each for name, each in state.items()}
+    if is_stream:
+        return Stream._classes[kind]._from_state(state, schema and Schema.from_state(schema))
+    result = Result._classes[kind](state, Schema.from_state(schema))
     check_result(result)
     return result

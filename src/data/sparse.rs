@@ -119,6 +119,11 @@ impl<'a> SparseRows<'a> {
         Ok(SparseRows::trusted(starts, columns, values, n_columns))
     }
 
+    /// The starts, the columns and the values.
+    pub(crate) fn into_parts(self) -> (Cow<'a, [usize]>, Cow<'a, [u32]>, Cow<'a, [f64]>) {
+        (self.starts, self.columns, self.values)
+    }
+
     /// The number of rows.
     pub fn n_rows(&self) -> usize {
         self.starts.len() - 1

@@ -44,9 +44,11 @@ pub struct Dbscan {
     pub n_clusters: usize,
     /// Which rows are core.
     pub is_core: Vec<bool>,
+    /// The weight that makes a row core.
+    pub min_pts: f64,
     /// What [`Self::predict`] needs. That keeps an index of it, so change only a clone.
     pub model: DbscanModel<'static>,
-    cache: PredictCache,
+    pub(crate) cache: PredictCache,
 }
 
 impl Dbscan {
@@ -148,7 +150,7 @@ fn fit(x: Input, eps: f64, min_pts: f64, options: &DbscanOptions) -> Result<Dbsc
     let (cores, core_labels) = numbering::core_rows(&labels, &is_core, run)?;
     let model =
         DbscanModel { eps, cores: dataset.keep(&cores, run)?, core_labels: core_labels.into() };
-    Ok(Dbscan { labels, n_clusters, is_core, model, cache: PredictCache::default() })
+    Ok(Dbscan { labels, n_clusters, is_core, min_pts, model, cache: PredictCache::default() })
 }
 
 /// DBSCAN on any kind of input. Nearly empty rows count for nothing.

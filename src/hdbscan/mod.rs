@@ -65,9 +65,11 @@ pub struct Hdbscan {
     pub outlier_scores: Vec<f64>,
     /// Single linkage on mutual reachability.
     pub tree: Dendrogram,
+    /// The fewest rows that a cluster may have.
+    pub min_cluster_size: usize,
     /// What [`Self::predict`] needs. That keeps an index of it, so change only a clone.
     pub model: HdbscanModel<'static>,
-    cache: PredictCache,
+    pub(crate) cache: PredictCache,
 }
 
 impl Hdbscan {
@@ -266,7 +268,16 @@ fn fit_dataset(
     model.widen_reaches(&tree);
     let cache = PredictCache::default();
     Ok((
-        Hdbscan { labels, n_clusters, probabilities, outlier_scores, tree, model, cache },
+        Hdbscan {
+            labels,
+            n_clusters,
+            probabilities,
+            outlier_scores,
+            tree,
+            min_cluster_size,
+            model,
+            cache,
+        },
         edges,
         cores,
     ))

@@ -80,7 +80,7 @@ pub struct OnlineKMeansState {
 /// # Ok::<(), fast_cluster::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]
-pub struct OnlineKMeans(OnlineKMeansState);
+pub struct OnlineKMeans(pub(crate) OnlineKMeansState);
 
 impl OnlineKMeans {
     /// A stream that has seen nothing.

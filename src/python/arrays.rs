@@ -5,7 +5,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::{Rows, Scaling};
+use super::values::{Lender, Loans, to_dict};
+use crate::storage::field::wrong_type;
+use crate::storage::{Field, Source, Value};
+use crate::{Result, Rows, Scaling};
 
 /// A two-dimensional array of either element type. The Python layer makes it aligned.
 pub(super) enum Matrix<'py> {
@@ -59,6 +62,21 @@ impl<'py> State<'py> {
         Self(PyDict::new(py))
     }
 
+    /// The entries of a result or a model, as a file has them.
+    pub(super) fn of<'a>(py: Python<'py>, record: impl Field<'a>) -> PyResult<Self> {
+        to_dict(py, record.into_state()?).map(Self)
+    }
+
+    /// A model that borrows the state's arrays for as long as `loans` lives.
+    pub(super) fn read<'a, T: Field<'a>>(&self, loans: &'a Loans<'py>) -> PyResult<T> {
+        Ok(T::take("", &mut self.entries(loans))?)
+    }
+
+    /// The entries for any [`Field`] to read. Each is looked at only when it is asked for.
+    pub(super) fn entries<'a>(&self, loans: &'a Loans<'py>) -> Entries<'a, 'py> {
+        Entries(self.0.clone(), Lender::new(loans))
+    }
+
     pub(super) fn set(&self, name: &str, value: impl IntoPyObject<'py>) -> PyResult<()> {
         self.0.set_item(name, value)
     }
@@ -105,5 +123,18 @@ impl<'py> State<'py> {
     pub(super) fn get_scaling(&self) -> PyResult<Option<Scaling>> {
         let scales: Option<Vector<f64>> = self.get_optional("scales")?;
         Ok(scales.map(|scales| Scaling { scales: scales.as_array().to_vec() }))
+    }
+}
+
+pub(super) struct Entries<'a, 'py>(Bound<'py, PyDict>, Lender<'a, 'py>);
+
+impl<'a> Source<'a> for Entries<'a, '_> {
+    fn has(&self, name: &str) -> bool {
+        self.0.get_item(name).is_ok_and(|value| value.is_some_and(|value| !value.is_none()))
+    }
+
+    fn copy(&self, name: &str) -> Result<Option<Value<'a>>> {
+        let value = self.0.get_item(name).transpose();
+        value.map(|value| self.1.value(&value?)).transpose().map_err(|_| wrong_type(name))
     }
 }

@@ -5,7 +5,9 @@ use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
 use super::runner::Runner;
-use crate::{BirchOptions, BirchState, BirchTree, BirchTreeOptions, Control, KMeansModel, memory};
+use super::values::Loans;
+use crate::storage::Field;
+use crate::{Birch, BirchOptions, BirchTree, Control, memory};
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
@@ -16,43 +18,6 @@ struct CfTree(BirchTree);
 /// Checks that so many copies of a tree or of its values fit.
 fn require_copies(count: f64, tree: &BirchTree) -> PyResult<()> {
     Ok(memory::require(count * tree.n_bytes(), "a copy of the BIRCH tree")?)
-}
-
-impl<'py> State<'py> {
-    fn get_tree_options(&self) -> PyResult<BirchTreeOptions> {
-        Ok(BirchTreeOptions {
-            threshold: self.get("threshold")?,
-            max_subclusters: self.get("max_subclusters")?,
-            criterion: self.get::<String>("criterion")?.parse()?,
-            branching: self.get("branching")?,
-        })
-    }
-
-    fn of_birch(py: Python<'py>, tree: &BirchTree, model: KMeansModel) -> PyResult<Self> {
-        let state = Self::new(py);
-        state.set("n_clusters", model.centers.nrows())?;
-        require_copies(1.0, tree)?;
-        state.set_kmeans_model(model)?;
-        state.set_tree(tree)?;
-        Ok(state)
-    }
-
-    fn set_tree(&self, tree: &BirchTree) -> PyResult<()> {
-        require_copies(1.0, tree)?;
-        let state = tree.to_state();
-        self.set("threshold", state.options.threshold)?;
-        self.set("max_subclusters", state.options.max_subclusters)?;
-        self.set("criterion", state.options.criterion.name())?;
-        self.set("branching", state.options.branching)?;
-        self.set_scaling(state.scaling)?;
-        self.set("n_seen", state.n_seen)?;
-        self.set("n_rebuilds", state.n_rebuilds)?;
-        self.set("tree_columns", state.n_columns)?;
-        self.set_array("node_sizes", state.node_sizes)?;
-        self.set_array("entry_means", state.means)?;
-        self.set_array("entry_weights", state.weights)?;
-        self.set_array("entry_deviations", state.deviations)
-    }
 }
 
 impl CfTree {
@@ -66,28 +31,19 @@ impl CfTree {
     /// An empty tree, from its options and perhaps `scales`.
     #[new]
     fn new(options: State) -> PyResult<Self> {
-        Ok(Self(BirchTree::with_scaling(&options.get_tree_options()?, options.get_scaling()?)?))
+        let loans = Loans::default();
+        let scaling = Field::copy("scales", &options.entries(&loans))?;
+        Ok(Self(BirchTree::with_scaling(&options.read(&loans)?, scaling)?))
     }
 
     #[staticmethod]
     fn from_state(state: State) -> PyResult<Self> {
-        Ok(Self(BirchTree::from_state(&BirchState {
-            options: state.get_tree_options()?,
-            scaling: state.get_scaling()?,
-            n_seen: state.get("n_seen")?,
-            n_rebuilds: state.get("n_rebuilds")?,
-            n_columns: state.get("tree_columns")?,
-            node_sizes: state.get_vec("node_sizes")?,
-            means: state.get_vec("entry_means")?,
-            weights: state.get_vec("entry_weights")?,
-            deviations: state.get_vec("entry_deviations")?,
-        })?))
+        state.read(&Loans::default()).map(Self)
     }
 
     fn to_state<'py>(&self, py: Python<'py>) -> PyResult<State<'py>> {
-        let state = State::new(py);
-        state.set_tree(&self.0)?;
-        Ok(state)
+        require_copies(1.0, &self.0)?;
+        State::of(py, self.0.to_state())
     }
 
     fn copy(&self) -> PyResult<Self> {
@@ -131,12 +87,10 @@ impl CfTree {
 
     /// The state of a k-means result.
     fn cluster<'py>(&self, k: usize, seed: u64, runner: Runner<'py>) -> PyResult<State<'py>> {
-        let state = State::new(runner.py());
-        state.set_kmeans(runner.run(self.clustering_work(k), || self.0.cluster(k, seed))?)?;
-        Ok(state)
+        State::of(runner.py(), runner.run(self.clustering_work(k), || self.0.cluster(k, seed))?)
     }
 
-    /// The state of a BIRCH result, but for the labels.
+    /// The state of a BIRCH result, with no labels.
     fn finish<'py>(
         &self,
         k: Option<usize>,
@@ -144,7 +98,9 @@ impl CfTree {
         runner: Runner<'py>,
     ) -> PyResult<State<'py>> {
         let model = runner.run(self.clustering_work(k.unwrap_or(0)), || self.0.model(k, seed))?;
-        State::of_birch(runner.py(), &self.0, model)
+        let (n_clusters, centers) = (model.centers.nrows(), model.unscaled_centers());
+        let tree = self.copy()?.0;
+        State::of(runner.py(), Birch { labels: Vec::new(), n_clusters, centers, tree, model })
     }
 
     fn threshold(&self) -> f64 {
@@ -197,13 +153,12 @@ fn birch<'py>(
     seed: u64,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
-    let (tree, sample_weight) = (tree_options.get_tree_options()?, optional_slice(&sample_weight)?);
+    let (tree, sample_weight) =
+        (tree_options.read(&Loans::default())?, optional_slice(&sample_weight)?);
     let options = BirchOptions { tree, sample_weight, standardize, seed };
     let ((n, d), rows) = (x.size(), x.rows());
     let fit = runner.run(n * (d + 8.0) * 64.0, || crate::birch(rows, k, &options))?;
-    let state = State::of_birch(runner.py(), &fit.tree, fit.model)?;
-    state.set_array("labels", fit.labels)?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

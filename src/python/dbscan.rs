@@ -8,6 +8,7 @@ use super::cache::{self, PredictCache};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
+use super::values::Loans;
 use crate::{DbscanModel, DbscanOptions};
 
 #[pyfunction]
@@ -24,15 +25,7 @@ fn dbscan<'py>(
     let options = DbscanOptions { metric: metric.0, sample_weight, standardize };
     let ((n, d), rows) = (x.size(), x.input());
     let fit = runner.run(n * n * d / 4.0, || crate::dbscan(rows, eps, min_pts, &options))?;
-    let state = State::new(runner.py());
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("is_core", fit.is_core)?;
-    state.set("eps", eps)?;
-    state.set("min_pts", min_pts)?;
-    state.set_exemplars(fit.model.cores)?;
-    state.set_array("core_labels", fit.model.core_labels.into_owned())?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 #[pyfunction]
@@ -43,9 +36,8 @@ fn dbscan_predict<'py>(
     runner: Runner<'py>,
     cache: Option<&Bound<'py, PredictCache>>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-    let (cores, core_labels) = (state.get_exemplars()?, state.get::<Vector<i32>>("core_labels")?);
-    let core_labels = core_labels.as_slice()?.into();
-    let model = DbscanModel { eps: state.get("eps")?, cores: cores.borrow()?, core_labels };
+    let loans = Loans::default();
+    let model: DbscanModel = state.read(&loans)?;
     let (rows, cache) = (x.input(), cache.map(|cache| &cache.get().0));
     let work = cache::work(cache, x.size(), model.core_labels.len());
     Ok(runner.run(work, || model.predict_cached(rows, cache))?.into_pyarray(runner.py()))

@@ -4,14 +4,15 @@ use std::fmt::Debug;
 
 use ndarray::Array2;
 use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray2};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arrays::State;
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
-use crate::{Branch, DianaOptions, MonotheticModel, MonotheticOptions, Question};
+use super::values::Loans;
+use crate::storage::Field;
+use crate::{DianaOptions, Monothetic, MonotheticModel, MonotheticOptions};
 
 #[pyfunction]
 fn diana<'py>(
@@ -23,10 +24,7 @@ fn diana<'py>(
     let ((n, d), rows) = (x.size(), x.input());
     let options = DianaOptions { metric: metric.0, standardize };
     let fit = runner.run(n * n * d, || crate::diana(rows, &options))?;
-    let state = State::new(runner.py());
-    state.set_dendrogram(&fit.tree)?;
-    state.set("coefficient", fit.coefficient)?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 /// The element types that are read without a copy.
@@ -59,7 +57,6 @@ fn monothetic<'py>(
     }
 }
 
-/// A question is stored as its column and its two branches, with `!c` for cluster `c`.
 fn split<'py, T: Element + Copy + PartialEq + Debug>(
     x: PyReadonlyArray2<'py, T>,
     k: Option<usize>,
@@ -69,39 +66,17 @@ fn split<'py, T: Element + Copy + PartialEq + Debug>(
     let x = x.as_array();
     let work = x.len() as f64 * (x.ncols() as f64 / 8.0 + 8.0);
     let fit = runner.run(work, || crate::monothetic(x, k, options))?;
-    let encode = |question: &Question| {
-        let [first, second] = question.branches.map(|branch| match branch {
-            Branch::Question(question) => i64::from(question),
-            Branch::Cluster(cluster) => !i64::from(cluster),
-        });
-        [question.column as i64, first, second]
-    };
-    let questions: Vec<_> = fit.model.questions.iter().map(encode).collect();
-    let state = State::new(runner.py());
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("questions", Array2::from(questions))?;
-    state.set_array("values", Array2::from(fit.model.values))?;
+    let Monothetic { labels, n_clusters, model: MonotheticModel { values, questions } } = fit;
+    let model = MonotheticModel::<u8> { values: Vec::new(), questions };
+    let state = State::of(runner.py(), Monothetic { labels, n_clusters, model })?;
+    state.set_array("values", Array2::from(values))?;
     Ok(state)
 }
 
 /// The model of a state, for cells that are 0 for a column's first value and 1 for its second.
 fn model_of(state: &State, n_columns: usize) -> PyResult<MonotheticModel<u8>> {
-    let questions = state.get::<PyReadonlyArray2<i64>>("questions")?;
-    let questions = questions.as_array();
-    if questions.ncols() != 3 {
-        return Err(PyValueError::new_err("the model's questions must have 3 columns"));
-    }
-    let index = |code: i64| code.try_into().unwrap_or(u32::MAX);
-    let branch = |code: i64| match code {
-        0.. => Branch::Question(index(code)),
-        _ => Branch::Cluster(index(!code)),
-    };
-    let questions = questions.rows().into_iter().map(|row| Question {
-        column: index(row[0]) as usize,
-        branches: [row[1], row[2]].map(branch),
-    });
-    Ok(MonotheticModel { values: vec![[0, 1]; n_columns], questions: questions.collect() })
+    let questions = Field::copy("questions", &state.entries(&Loans::default()))?;
+    Ok(MonotheticModel { values: vec![[0, 1]; n_columns], questions })
 }
 
 #[pyfunction]

@@ -1,31 +1,15 @@
 //! Bindings for fuzzy c-means.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
 use super::kmeans::InitSpec;
 use super::runner::Runner;
-use crate::{Fuzzy, FuzzyModel, FuzzyOptions, Rows};
+use super::values::Loans;
+use crate::{FuzzyModel, FuzzyOptions, Rows};
 
 impl State<'_> {
-    pub(super) fn set_fuzzy(&self, fit: Fuzzy) -> PyResult<()> {
-        self.set_array("labels", fit.labels)?;
-        self.set("n_clusters", fit.n_clusters)?;
-        self.set("n_distinct", fit.n_distinct)?;
-        self.set_array("centers", fit.centers)?;
-        self.set_array("memberships", fit.memberships)?;
-        self.set("objective", fit.objective)?;
-        self.set("partition_coefficient", fit.partition_coefficient)?;
-        self.set("n_iter", fit.n_iter)?;
-        self.set("converged", fit.converged)?;
-        self.set("m", fit.model.m)?;
-        if fit.model.scaling.is_some() {
-            self.set_array("scaled_centers", fit.model.centers.into_owned())?;
-        }
-        self.set_scaling(fit.model.scaling)
-    }
-
     /// Runs `job` on the stored model and new rows.
     fn use_fuzzy_model<T: Send>(
         &self,
@@ -33,10 +17,8 @@ impl State<'_> {
         runner: &Runner,
         job: fn(&FuzzyModel, Rows) -> crate::Result<T>,
     ) -> PyResult<T> {
-        let (m, scaling) = (self.get("m")?, self.get_scaling()?);
-        let name = if scaling.is_some() { "scaled_centers" } else { "centers" };
-        let centers: PyReadonlyArray2<f64> = self.get(name)?;
-        let model = FuzzyModel { centers: centers.as_array().into(), m, scaling };
+        let loans = Loans::default();
+        let model: FuzzyModel = self.read(&loans)?;
         let ((n, d), rows) = (x.size(), x.rows());
         runner.run(n * (d + 16.0) * model.centers.nrows() as f64 / 2.0, || job(&model, rows))
     }
@@ -63,9 +45,7 @@ fn fuzzy_cmeans<'py>(
     let ((n, d), rows) = (x.size(), x.rows());
     let fit =
         runner.run(4.0 * n * (d + 16.0) * k as f64, || crate::fuzzy_cmeans(rows, k, &options))?;
-    let state = State::new(runner.py());
-    state.set_fuzzy(fit)?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 #[pyfunction]

@@ -7,6 +7,7 @@ use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
+use super::values::Loans;
 use crate::{KMedoidsInit, KMedoidsModel, KMedoidsOptions};
 
 #[derive(FromPyObject)]
@@ -41,15 +42,7 @@ fn kmedoids<'py>(
         _ => n * n * d / 8.0,
     };
     let fit = runner.run(work, || crate::kmedoids(rows, k, &options))?;
-    let state = State::new(runner.py());
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("medoids", fit.medoids.iter().map(|&row| row as i64).collect::<Vec<_>>())?;
-    state.set("cost", fit.cost)?;
-    state.set("n_iter", fit.n_iter)?;
-    state.set("converged", fit.converged)?;
-    state.set_exemplars(fit.model.medoids)?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 /// Runs `job` on the stored model and new rows.
@@ -59,10 +52,10 @@ fn use_model<T: Send>(
     runner: &Runner,
     job: fn(&KMedoidsModel, crate::Input) -> crate::Result<T>,
 ) -> PyResult<T> {
-    let medoids = state.get_exemplars()?;
-    let model = KMedoidsModel { medoids: medoids.borrow()? };
+    let loans = Loans::default();
+    let model: KMedoidsModel = state.read(&loans)?;
     let ((n, d), rows) = (x.size(), x.input());
-    runner.run(n * d * (medoids.rows.size().0 + 1.0), || job(&model, rows))
+    runner.run(n * d * (model.medoids.rows.n_rows() as f64 + 1.0), || job(&model, rows))
 }
 
 #[pyfunction]

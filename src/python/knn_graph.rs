@@ -22,11 +22,7 @@ fn knn_graph<'py>(
     let ((n, d), input) = (x.size(), x.input());
     let work = n * (n * d / 2.0 + 100.0 * k as f64);
     let graph = runner.run(work, || crate::knn_graph(input, k, &options))?;
-    let state = State::new(runner.py());
-    state.set_array("indices", graph.indices)?;
-    state.set_array("distances", graph.distances)?;
-    state.set("recall", graph.recall)?;
-    Ok(state)
+    State::of(runner.py(), graph)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

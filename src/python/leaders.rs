@@ -20,15 +20,7 @@ fn leaders<'py>(
     let options = LeadersOptions { order: order.parse()?, metric: metric.0, standardize };
     let ((n, d), rows) = (x.size(), x.input());
     let fit = runner.run(n * n * d / 4.0, || crate::leaders(rows, radius, &options))?;
-    let state = State::new(runner.py());
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("leaders", fit.leaders.iter().map(|&row| row as i64).collect::<Vec<_>>())?;
-    state.set("radius", radius)?;
-    state.set("eps", fit.model.eps)?;
-    state.set_exemplars(fit.model.cores)?;
-    state.set_array("core_labels", fit.model.core_labels.into_owned())?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

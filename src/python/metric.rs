@@ -89,7 +89,7 @@ impl<'py> State<'py> {
             scaling: self.get_scaling()?,
             rows: self.get_features("exemplar_rows")?,
             indices: self.get("exemplar_indices")?,
-            graph_checksum: self.get_optional("graph_checksum")?,
+            graph_checksum: self.get_optional::<Option<u32>>("graph_checksum")?.flatten(),
         })
     }
 }

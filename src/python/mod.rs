@@ -27,8 +27,10 @@ mod metric;
 mod optics;
 mod runner;
 mod scores;
+mod storage;
+mod values;
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::{Error, Invalid};
@@ -45,6 +47,12 @@ impl From<Error> for PyErr {
             Error::Invalid(fault) => PyValueError::new_err(fault.to_string()),
             Error::Memory(message) => PyMemoryError::new_err(message),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+            // Windows takes the last number as its own code, and other systems ignore it.
+            Error::Io { path, code: Some(code), message, .. } => {
+                let words = message.trim_end_matches(&format!(" (os error {code})")).to_owned();
+                PyOSError::new_err((code, words, path.as_os_str().to_owned(), code))
+            }
+            Error::Io { .. } => PyValueError::new_err(error.to_string()),
         }
     }
 }
@@ -86,6 +94,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     mean_shift::register(module)?;
     optics::register(module)?;
     scores::register(module)?;
+    storage::register(module)?;
     // Nothing imports all of a private module, and the stub need not list every name twice.
     module.delattr("__all__")
 }

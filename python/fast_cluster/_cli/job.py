@@ -15,7 +15,7 @@ from .._load import load
 from .._results.base import Clustering, Model
 from .._results.stream import Stream
 from .._results.table import Table
-from .._storage.atomic import replacing
+from .._storage import replacing
 from .features import Features, for_fit, for_model
 from .messages import counted, say
 from .options import GRAPH, HIERARCHIES, KEYWORDS, function_of

@@ -218,11 +218,6 @@ class Schema:
             return range(self.n_columns)
         return _match(name, self.features, other.features)
 
-    @property
-    def changes_rows(self) -> bool:
-        """Whether a reader that knows only names and encodings would misread later input."""
-        return self.widths is not None or self.origins is not None or self.longitude == 0
-
     def to_state(self) -> State:
         """The schema as JSON-compatible values."""
         columns, encodings = self.columns, self.encodings

@@ -44,15 +44,6 @@ class Graph(Result, kind="graph"):
         columns = self.indices.astype(np.int64).ravel()
         return Sparse((n_rows, n_rows), True, starts, columns, self.distances.ravel())
 
-    def _check(self) -> None:
-        indices, distances = self.indices, self.distances
-        if indices.ndim != 2 or indices.size == 0 or distances.shape != indices.shape:
-            raise ValueError("its indices and distances are not two matrices of one shape")
-        if indices.min() < 0 or indices.max() >= len(indices):
-            raise ValueError("its indices name rows that do not exist")
-        if not (distances >= 0).all() or not 0 <= self.recall <= 1:
-            raise ValueError("its distances or its recall are out of range")
-
     def _describe(self) -> dict[str, object]:
         return {"n_rows": len(self), "k": self.indices.shape[1], "recall": self.recall}
 

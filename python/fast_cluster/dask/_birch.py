@@ -71,5 +71,5 @@ def birch(
         trees = graph.fold(_merge_trees, blocks.map(graph, _grow_tree, options))
         state = _merged(blocks.scheduler.run(graph, trees)[0], runner).finish(k, seed, runner)
     warn_if_few_subclusters(state, k)
-    model = BirchResult(state | {"labels": np.empty(0, np.int32)}, blocks.schema)
+    model = BirchResult(state, blocks.schema)
     return DaskResult._of(model, blocks)

@@ -129,11 +129,7 @@ fn settle_cell<'py>(
     let found = CellLabels { labels: cell.get_vec("labels")?, is_core: cell.get_vec("is_core")? };
     let (labels, model) =
         cell.use_cell(&runner, |cell| cell.settle(&found, numbers, &metric, eps))?;
-    let state = State::new(runner.py());
-    state.set("eps", eps)?;
-    state.set_exemplars(model.cores)?;
-    state.set_array("core_labels", model.core_labels.into_owned())?;
-    Ok((numpy::PyArray1::from_vec(runner.py(), labels), state))
+    Ok((numpy::PyArray1::from_vec(runner.py(), labels), State::of(runner.py(), model)?))
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -94,9 +94,7 @@ fn remote_fuzzy_cmeans<'py>(
     let init = init.borrow()?;
     let options =
         FuzzyOptions { m, lower_m, init, max_iter, tol, sample_weight: None, standardize, seed };
-    let state = State::new(runner.py());
-    state.set_fuzzy(source.run(&runner, |blocks| blocks.fuzzy_cmeans(k, &options))?)?;
-    Ok(state)
+    State::of(runner.py(), source.run(&runner, |blocks| blocks.fuzzy_cmeans(k, &options))?)
 }
 
 #[pyfunction]

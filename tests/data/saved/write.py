@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 import fast_cluster as fc
-from fast_cluster._storage.container import VERSION
+from fast_cluster._fast_cluster import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 _AT = np.arange(24)
@@ -80,7 +80,7 @@ def answers(item, X):
 
 
 if __name__ == "__main__":
-    folder = FOLDER / f"v{VERSION}"
+    folder = FOLDER / f"v{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     lines = []
     for name, (X, make) in CASES.items():

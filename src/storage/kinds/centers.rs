@@ -1,0 +1,97 @@
+//! Models that keep centres.
+
+use ndarray::{CowArray, Ix2};
+
+use crate::storage::field::record;
+use crate::storage::{Field, Source, State};
+use crate::{
+    Birch, BirchState, BirchTree, Fuzzy, FuzzyModel, KMeans, KMeansModel, Result, Scaling,
+};
+
+record!(KMeans { model, labels, n_clusters, centers, inertia, n_iter, converged });
+record!(Fuzzy {
+    model,
+    labels,
+    n_clusters,
+    n_distinct,
+    centers,
+    memberships,
+    objective,
+    partition_coefficient,
+    n_iter,
+    converged,
+});
+
+impl<'a> Field<'a> for Scaling {
+    fn put(self, name: &str, state: &mut State<'a>) -> Result<()> {
+        self.scales.put(name, state)
+    }
+
+    fn take(name: &str, source: &mut dyn Source<'a>) -> Result<Self> {
+        Ok(Self { scales: Field::take(name, source)? })
+    }
+}
+
+/// A model's centres, which are the result's `centers` unless they are scaled.
+struct Centers<'a>(CowArray<'a, f64, Ix2>, Option<Scaling>);
+
+impl<'a> Field<'a> for Centers<'a> {
+    fn put(self, _: &str, state: &mut State<'a>) -> Result<()> {
+        self.0.put(if self.1.is_some() { "scaled_centers" } else { "centers" }, state)?;
+        self.1.put("scales", state)
+    }
+
+    fn take(_: &str, source: &mut dyn Source<'a>) -> Result<Self> {
+        Ok(match Field::take("scales", source)? {
+            None => Self(Field::copy("centers", source)?, None),
+            scaling => Self(Field::take("scaled_centers", source)?, scaling),
+        })
+    }
+}
+
+impl<'a> Field<'a> for KMeansModel<'a> {
+    fn put(self, _: &str, state: &mut State<'a>) -> Result<()> {
+        self.scaling.is_some().then(|| self.unscaled_centers()).put("centers", state)?;
+        self.metric.put("metric", state)?;
+        Centers(self.centers, self.scaling).put("", state)
+    }
+
+    fn take(_: &str, source: &mut dyn Source<'a>) -> Result<Self> {
+        let Centers(centers, scaling) = Field::take("", source)?;
+        Ok(Self { centers, metric: Field::take("metric", source)?, scaling })
+    }
+}
+
+impl<'a> Field<'a> for FuzzyModel<'a> {
+    fn put(self, _: &str, state: &mut State<'a>) -> Result<()> {
+        self.m.put("m", state)?;
+        Centers(self.centers, self.scaling).put("", state)
+    }
+
+    fn take(_: &str, source: &mut dyn Source<'a>) -> Result<Self> {
+        let Centers(centers, scaling) = Field::take("", source)?;
+        Ok(Self { centers, m: Field::take("m", source)?, scaling })
+    }
+}
+
+/// The model and the tree share one entry for their scales.
+impl Field<'static> for Birch {
+    fn put(self, _: &str, state: &mut State<'static>) -> Result<()> {
+        self.model.put("", state)?;
+        self.tree.put("", state)?;
+        self.labels.put("labels", state)?;
+        self.n_clusters.put("n_clusters", state)
+    }
+
+    fn take(_: &str, source: &mut dyn Source<'static>) -> Result<Self> {
+        let model = KMeansModel::take("", source)?;
+        let tree = BirchState { scaling: model.scaling.clone(), ..Field::take("", source)? };
+        Ok(Self {
+            labels: Field::take("labels", source)?,
+            n_clusters: Field::take("n_clusters", source)?,
+            centers: Field::take("centers", source)?,
+            tree: BirchTree::from_state(&tree)?,
+            model,
+        })
+    }
+}
