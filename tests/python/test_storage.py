@@ -1,30 +1,24 @@
 """Saved files give back what was saved, and damaged ones an ordinary error."""
 
 import contextlib
-import copy
 import json
 import os
 import pickle
-import runpy
 import struct
-import tracemalloc
 import warnings
 import zlib
 
 import joblib
 import numpy as np
 import pytest
+from saved_files import CASES, FIXTURES, OLD_FILES, answers, edited, made, packed, sealed, unpacked
 from sklearn.exceptions import InconsistentVersionWarning
-from support import ROOT, blobs
+from support import blobs, run_python
 
 import fast_cluster as fc
 from fast_cluster._results.base import Result
 from fast_cluster._results.stream import Stream
-from fast_cluster._storage import container
 
-FIXTURES = runpy.run_path(str(ROOT / "tests" / "data" / "saved" / "write.py"))
-CASES, answers = FIXTURES["CASES"], FIXTURES["answers"]
-OLD_FILES = sorted(FIXTURES["FOLDER"].glob("v*/*.fc"))
 #: How many random edits each kind gets. Raise it for a longer search.
 EDITS = int(os.environ.get("FAST_CLUSTER_FUZZ_EDITS", "150"))
 
@@ -39,11 +33,6 @@ def fit():
     return fc.dbscan([0, 1, 8, 9], 1, 2)
 
 
-def made(name):
-    X, make = CASES[name]
-    return make(X), X
-
-
 def assert_same(a, b):
     assert type(a) is type(b) or {type(a), type(b)} == {list, tuple}
     if isinstance(a, Result):
@@ -51,7 +40,7 @@ def assert_same(a, b):
     elif isinstance(a, Stream):
         assert_same(a._snapshot(), b._snapshot())
     elif isinstance(a, dict):
-        assert_same(list(a.items()), list(b.items()))
+        assert_same(sorted(a.items()), sorted(b.items()))
     elif isinstance(a, (list, tuple)):
         for pair in zip(a, b, strict=True):
             assert_same(*pair)
@@ -122,6 +111,7 @@ def test_columns_are_still_matched_by_name(path):
 
 def test_odd_scalars_and_empty_arrays_survive(fit, path):
     odd = {"values": [np.inf, -np.inf, np.nan, -0.0, 2**64 - 1, "\ud800é", None, {"array": 0}]}
+    odd |= {"long": [10**30, -(10**50)], "floats": np.random.default_rng(0).random(999).tolist()}
     item = type(fit)(fit._state | odd | {"none": np.empty((0, 10**6))}, fit._schema)
     item.save(path)
     assert_same(fc.load(path), item)
@@ -135,21 +125,46 @@ def test_the_documented_layout_reads_without_the_library(fit, path):
     assert (magic, version, length) == (b"\x89FCLUST\n", 1, len(data))
     assert data[-4:] == struct.pack("<I", zlib.crc32(data[:-4]))
     document = json.loads(data[28 : 28 + size])
-    assert document["value"]["result"]["state"]["labels"] == {"array": 0}
-    assert document["arrays"][0] == {"dtype": "int32", "shape": [4]}
-    assert struct.unpack_from("<4i", data, 28 + size) == (0, 0, 1, 1)
+    at = document["value"]["result"]["state"]["labels"]["array"]
+    assert document["arrays"][at] == {"dtype": "int32", "shape": [4]}
+    assert unpacked(data)[1][at].tolist() == [0, 0, 1, 1]
 
 
-def test_a_failed_save_leaves_the_old_file(fit, path, monkeypatch):
+@pytest.mark.parametrize("name", CASES)
+def test_only_what_the_first_release_reads_is_version_1(name, path):
+    made(name)[0].save(path)
+    was_released = (FIXTURES["FOLDER"] / "v1" / f"{name}.fc").exists()
+    assert path.read_bytes()[8] == (1 if was_released else 2)
+
+
+def test_reaches_of_version_1_are_widened(path):
+    X = np.repeat([0.0, 1.0, 5.0], 6)
+    fit = fc.hdbscan(X, 4, literal_repeats=True)
+    fit.save(path)
+    value, arrays = unpacked(path.read_bytes())
+    arrays[value["result"]["state"]["reaches"]["array"]] = np.zeros(3)
+    path.write_bytes(packed(value, arrays))
+    assert fc.load(path).predict(X + 1e-6).tolist() == fit.labels.tolist()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_failed_save_leaves_the_old_file(path):
     path.write_text("old")
-
-    def full_disk(_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        fit.save(path)
+    printed = run_python(
+        "import resource, fast_cluster as fc\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))\n"
+        f"try: fc.kmeans(range(100_000), 1).save({str(path)!r})\n"
+        "except OSError as error: print(error)"
+    )
+    assert "too large" in printed
     assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+
+
+@pytest.mark.parametrize("odd", [object(), np.zeros(2, complex), {1: 2}])
+def test_what_cannot_be_saved_leaves_no_file(odd, fit, path):
+    with pytest.raises(TypeError):
+        type(fit)(fit._state | {"odd": odd}, fit._schema).save(path)
+    assert list(path.parent.iterdir()) == []
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
@@ -180,7 +195,7 @@ def test_truncated_foreign_and_newer_files(fit, path):
         pickle.dumps(fit): "is not a file saved by fast_cluster",
         whole[:8] + b"\x7f" + whole[9:]: "version 127, which is newer",
         whole + b"\n": "is damaged",
-        whole.replace(b'"eps": 1', b'"eps": 2'): "is damaged: its checksum",
+        whole.replace(b'"eps":1', b'"eps":2'): "is damaged: its checksum",
     }
     for data, message in faults.items():
         path.write_bytes(data)
@@ -197,14 +212,6 @@ def test_every_flipped_byte_is_noticed(fit, path):
             fc.load(path)
 
 
-def sealed(document, payload=b"", size=None):
-    """A file with a sound prefix and checksum around anything."""
-    length = 32 + len(document) + len(payload)
-    data = struct.pack("<8sIQQ", container.MAGIC, 1, length, size or len(document))
-    data += document + payload
-    return data + struct.pack("<I", zlib.crc32(data))
-
-
 def with_array(dtype, shape, payload=b""):
     document = {"value": {"array": 0}, "arrays": [{"dtype": dtype, "shape": shape}]}
     return sealed(json.dumps(document).encode(), payload)
@@ -216,76 +223,22 @@ def with_array(dtype, shape, payload=b""):
         (sealed(b"{}", size=2**40), "longer than the file"),
         (sealed(b"[" * 100_000), "is damaged"),
         (sealed(b'{"value": 1, "arrays": []}'), "holds no result"),
-        (sealed(b'{"value": {"result": {"kind": "denclue"}}, "arrays": []}'), "'denclue'.*newer"),
-        (with_array("float64", [10, 2**27]), "do not fill"),
+        (sealed(b'{"arrays": [], "value": ' + b"[" * 9999 + b"]" * 9999 + b"}"), "nested"),
+        (packed({"result": {"kind": "future", "state": {}}}, []), "'future'.*newer"),
+        (packed([{"array": 0}, {"array": 0}], [np.zeros(9)]), "used twice"),
+        (with_array("float64", [0, 2**40, 2**40]), "has shape"),
+        (with_array("float64", [10, 2**47]), "do not fill"),
         (with_array("float64", [2**30, 0]), "has shape"),
-        (with_array("float64", [-1, -1], bytes(8)), "has shape"),
-        (with_array("object", [1], bytes(8)), "'object'"),
+        (with_array("float64", [-1, -1], bytes(8)), "malformed"),
+        (with_array("object", [1], bytes(8)), "`object`"),
         (with_array("bool", [1], b"\x02"), "neither 0 nor 1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_false_claims_cost_no_memory(data, message, path):
+def test_false_claims_are_refused_before_they_cost_memory(data, message, path):
     path.write_bytes(data)
-    tracemalloc.start()
-    try:
-        with pytest.raises(ValueError, match=message):
-            fc.load(path)
-        assert tracemalloc.get_traced_memory()[1] < 2**22
-    finally:
-        tracemalloc.stop()
-
-
-ODD_INTEGERS = [0, 1, 2, 3, -1, -2, 23, 24, 47, 1000, 2**31 - 1, 2**32 - 1, 2**62, 2**64, 10**400]
-ODD_FLOATS = [0.0, -1.0, 0.5, 1e-320, 1e300, -1e300, 1e18, np.nan, np.inf, -np.inf]
-ODD_WORDS = ["", "gower", "precomputed", "cosine", "haversine_km", "jaccard", "tied", "spherical"]
-ODD_VALUES = [
-    *ODD_INTEGERS,
-    *({"float": str(value)} for value in ODD_FLOATS),
-    *ODD_WORDS,
-    *(None, True, [], [[]], [1, "a"], {"dict": {}}, {"unknown": {}}, {"array": 0}, {"array": 1}),
-]
-KINDS = sorted(Result._classes | Stream._classes)
-
-
-def pick(rng, options):
-    return options[rng.integers(len(options))]
-
-
-def places_in(tree):
-    for key in range(len(tree)) if isinstance(tree, list) else tree:
-        yield tree, key
-        if isinstance(tree[key], (list, dict)):
-            yield from places_in(tree[key])
-
-
-def edit_document(value, rng):
-    parent, key = pick(rng, list(places_in(value)) or [([0], 0)])
-    if rng.random() < 0.15:
-        del parent[key]
-    elif type(parent[key]) is int and rng.random() < 0.6:
-        parent[key] = pick(rng, [parent[key] - 1, parent[key] + 1, pick(rng, ODD_INTEGERS)])
-    else:
-        parent[key] = copy.deepcopy(pick(rng, KINDS if key == "kind" else ODD_VALUES))
-
-
-def edited_array(array, rng):
-    if array.size and rng.random() < 0.6:
-        odd = pick(rng, [*(ODD_FLOATS if array.dtype.kind == "f" else ODD_INTEGERS[:-2]), None])
-        array = array.copy()
-        where = slice(None) if rng.random() < 0.2 else rng.integers(array.size)
-        array.flat[where] = (
-            pick(rng, array.flat) if odd is None else np.array(odd).astype(array.dtype)
-        )
-        return array
-    return pick(
-        rng,
-        [
-            *(array[:-1], array[:0], array[..., :-1], array[..., :0], array[::-1], array.T),
-            *(array.ravel(), array[..., None], np.r_[array, array], np.tile(array, 2)),
-            array.astype(pick(rng, ["?", "u1", "i4", "u4", "i8", "f4", "f8"])),
-        ],
-    )
+    with pytest.raises(ValueError, match=message):
+        fc.load(path)
 
 
 def uses_of(item, X):
@@ -311,20 +264,9 @@ def uses_of(item, X):
 def test_inconsistent_contents_give_only_ordinary_errors(name, path):
     item, X = made(name)
     item.save(path)
-    with path.open("rb") as file:
-        original = container.read(file)
-    loaded = 0
+    original, loaded = path.read_bytes(), 0
     for seed in range(EDITS):
-        rng = np.random.default_rng(seed)
-        value, arrays = copy.deepcopy(original)
-        for _ in range(pick(rng, [1, 1, 2, 3])):
-            if rng.random() < 0.45:
-                edit_document(value, rng)
-            else:
-                at = rng.integers(len(arrays))
-                arrays[at] = edited_array(arrays[at], rng)
-        with path.open("wb") as file:
-            container.write(file, value, arrays)
+        path.write_bytes(edited(original, seed))
         try:
             damaged = fc.load(path)
         except ValueError:

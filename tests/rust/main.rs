@@ -12,4 +12,5 @@ mod hierarchy;
 mod kmeans;
 mod kmedoids;
 mod scores;
+mod storage;
 mod support;
