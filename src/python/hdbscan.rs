@@ -8,6 +8,7 @@ use super::cache::{self, PredictCache};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
+use super::values::Loans;
 use crate::{EpsOptions, EpsSummary, HdbscanModel, HdbscanOptions};
 
 /// Roughly how many coordinates a search among the rows compares.
@@ -42,19 +43,7 @@ fn hdbscan<'py>(
     };
     let rows = x.input();
     let fit = runner.run(work(&x), || crate::hdbscan(rows, min_cluster_size, &options))?;
-    let state = State::new(runner.py());
-    if fit.model.labels.len() < fit.labels.len() {
-        state.set_array("exemplar_labels", fit.model.labels.into_owned())?;
-    }
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("probabilities", fit.probabilities)?;
-    state.set_array("outlier_scores", fit.outlier_scores)?;
-    state.set_dendrogram(&fit.tree)?;
-    state.set("min_cluster_size", min_cluster_size)?;
-    state.set_exemplars(fit.model.rows)?;
-    state.set_array("reaches", fit.model.reaches.into_owned())?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 #[pyfunction]
@@ -65,16 +54,8 @@ fn hdbscan_predict<'py>(
     runner: Runner<'py>,
     cache: Option<&Bound<'py, PredictCache>>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-    let exemplars = state.get_exemplars()?;
-    let labels = state.get_optional::<Vector<i32>>("exemplar_labels")?;
-    let labels = labels.map_or_else(|| state.get("labels"), Ok)?;
-    let reaches = state.get::<Vector<f64>>("reaches")?;
-    let (labels, reaches) = (labels.as_slice()?.into(), reaches.as_slice()?.into());
-    let mut model = HdbscanModel { rows: exemplars.borrow()?, labels, reaches };
-    // Older files hold the reaches as they were found.
-    if model.reaches.contains(&0.0) {
-        model.widen_reaches(&state.get_dendrogram()?);
-    }
+    let loans = Loans::default();
+    let model: HdbscanModel = state.read(&loans)?;
     let (rows, cache) = (x.input(), cache.map(|cache| &cache.get().0));
     let work = cache::work(cache, x.size(), model.labels.len());
     Ok(runner.run(work, || model.predict_cached(rows, cache))?.into_pyarray(runner.py()))

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
 use super::runner::Runner;
+use super::values::Loans;
 use crate::{MeanShiftModel, MeanShiftOptions, Seeds};
 
 #[derive(FromPyObject)]
@@ -41,19 +42,7 @@ fn mean_shift<'py>(
     };
     let ((n, d), rows) = (x.size(), x.rows());
     let fit = runner.run(8.0 * n * n * d, || crate::mean_shift(rows, bandwidth, &options))?;
-    let state = State::new(runner.py());
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("centers", fit.centers)?;
-    state.set("n_iter", fit.n_iter)?;
-    state.set("converged", fit.converged)?;
-    state.set("bandwidth", fit.model.bandwidth)?;
-    state.set("cluster_all", fit.model.cluster_all)?;
-    if fit.model.scaling.is_some() {
-        state.set_array("scaled_centers", fit.model.centers.into_owned())?;
-    }
-    state.set_scaling(fit.model.scaling)?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 #[pyfunction]
@@ -62,12 +51,8 @@ fn mean_shift_predict<'py>(
     x: Matrix<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-    let scaling = state.get_scaling()?;
-    let centers: PyReadonlyArray2<f64> =
-        state.get(if scaling.is_some() { "scaled_centers" } else { "centers" })?;
-    let (bandwidth, cluster_all) = (state.get("bandwidth")?, state.get("cluster_all")?);
-    let model =
-        MeanShiftModel { centers: centers.as_array().into(), bandwidth, cluster_all, scaling };
+    let loans = Loans::default();
+    let model: MeanShiftModel = state.read(&loans)?;
     let ((n, d), rows) = (x.size(), x.rows());
     let work = n * d * (model.centers.nrows() + 16) as f64 / 4.0;
     Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))

@@ -1,13 +1,13 @@
 //! Bindings for OPTICS. Its state serves HDBSCAN's `predict`.
 
-use ndarray::Array2;
 use pyo3::prelude::*;
 
 use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
-use crate::OpticsOptions;
+use super::values::Loans;
+use crate::{Exemplars, OpticsOptions};
 
 #[pyfunction]
 #[expect(clippy::too_many_arguments, reason = "it mirrors the Python function")]
@@ -36,21 +36,7 @@ fn optics<'py>(
     };
     let ((n, d), rows) = (x.size(), x.input());
     let fit = runner.run(n * n * d / 2.0, || crate::optics(rows, min_pts, &options))?;
-    let state = State::new(runner.py());
-    if fit.model.labels.len() < fit.labels.len() {
-        state.set_array("exemplar_labels", fit.model.labels.into_owned())?;
-    }
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("order", fit.order.into_iter().map(|row| row as i64).collect::<Vec<_>>())?;
-    state.set_array("reachability", fit.reachability)?;
-    state.set_array("core_distances", fit.core_distances)?;
-    state.set_array("predecessors", fit.predecessors)?;
-    state.set_array("hierarchy", Array2::from(fit.hierarchy).mapv(|place| place as i64))?;
-    state.set("max_eps", fit.max_eps)?;
-    state.set_exemplars(fit.model.rows)?;
-    state.set_array("reaches", fit.model.reaches.into_owned())?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 #[pyfunction]
@@ -60,9 +46,10 @@ fn optics_cut<'py>(py: Python<'py>, state: State<'py>, eps: f64) -> PyResult<Sta
     let reachability = state.get::<Vector<f64>>("reachability")?;
     let cores = state.get::<Vector<f64>>("core_distances")?;
     let predecessors = state.get::<Vector<i32>>("predecessors")?;
-    let limits = (eps, state.get_exemplars()?.borrow()?.radius(eps), state.get("max_eps")?);
+    let radius = state.read::<Exemplars>(&Loans::default())?.radius(eps);
+    let limits = (eps, radius, state.get("max_eps")?);
     let distances = (reachability.as_slice()?, cores.as_slice()?);
-    State::of_cut(py, crate::optics::cut(&order, distances, predecessors.as_slice()?, limits)?)
+    State::of(py, crate::optics::cut(&order, distances, predecessors.as_slice()?, limits)?)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

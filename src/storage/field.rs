@@ -40,9 +40,6 @@ impl<'a> Source<'a> for State<'a> {
 
 /// A value that is one entry of a state, or a record whose fields are. A record ignores `name`.
 pub(crate) trait Field<'a>: Sized {
-    /// Whether `None` is a null entry, as for scalars, rather than no entry.
-    const IS_NULLABLE: bool = false;
-
     fn put(self, name: &str, state: &mut State<'a>) -> Result<()>;
 
     /// Checks types and shapes. A model checks its values when it is used.
@@ -120,13 +117,10 @@ impl<'a> Field<'a> for Value<'a> {
     }
 }
 
+/// `None` is no entry, so a new optional field leaves old files readable.
 impl<'a, T: Field<'a>> Field<'a> for Option<T> {
     fn put(self, name: &str, state: &mut State<'a>) -> Result<()> {
-        match self {
-            Some(value) => value.put(name, state),
-            None if T::IS_NULLABLE => set(state, name, Value::Null),
-            None => Ok(()),
-        }
+        self.map_or(Ok(()), |value| value.put(name, state))
     }
 
     fn take(name: &str, source: &mut dyn Source<'a>) -> Result<Self> {
@@ -138,8 +132,6 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
 macro_rules! scalar {
     ($type:ty, |$this:ident| $value:expr, $($pattern:pat => $read:expr),+) => {
         impl<'a> Field<'a> for $type {
-            const IS_NULLABLE: bool = true;
-
             fn put(self, name: &str, state: &mut State<'a>) -> Result<()> {
                 let $this = self;
                 set(state, name, $value)

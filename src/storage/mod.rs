@@ -27,3 +27,7 @@ pub use kinds::Choice;
 pub use saved::{Saved, load};
 pub use schema::Schema;
 pub(crate) use value::{State, Value};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/saving.md")]
+struct Manual;

@@ -71,7 +71,8 @@ impl Request {
     fn answer(&self) -> Result<Value> {
         if self.action == "fit" {
             let saved = self.fit()?;
-            let saved = if self.names.is_empty() { saved } else { saved.with_columns(&self.names())? };
+            let saved =
+                if self.names.is_empty() { saved } else { saved.with_columns(&self.names())? };
             saved.save(&self.path)?;
             return self.answers(saved);
         }
@@ -134,6 +135,8 @@ impl Request {
             "kmedoids" => kmedoids(x, 3, options!(KMedoidsOptions, metric))?.try_into(),
             "leaders" => leaders(x, 0.5, options!(LeadersOptions, metric))?.try_into(),
             "leiden" => leiden(x, &LeidenOptions { graph, ..Default::default() })?.try_into(),
+            "mean_shift" => mean_shift(x, Some(0.8), options!(MeanShiftOptions))?.try_into(),
+            "optics" => optics(x, 4, options!(OpticsOptions, metric))?.try_into(),
             "monothetic" => monothetic(x.view(), None, &Default::default())?.try_into(),
             "online_kmeans" => {
                 let mut stream = OnlineKMeans::new(3, &Default::default())?;
@@ -152,7 +155,7 @@ fn save_model(saved: &Saved, path: &str) -> Result<Value> {
         saved,
         [
             Birch, BirchTree, Cut, Dbscan, Dendrogram, Diana, Fuzzy, Gmm, Graph, Hdbscan, KMeans,
-            KMedoids, Leaders, Leiden, Monothetic<u8>, OnlineKMeans, Spectral
+            KMedoids, Leaders, Leiden, MeanShift, Monothetic<u8>, Optics, OnlineKMeans, Spectral
         ],
         model => model.save(path)?
     );
@@ -163,7 +166,7 @@ fn sizes(saved: &Saved) -> Result<Value> {
     with_model!(
         saved,
         [
-            Birch, Cut, Dbscan, Fuzzy, Gmm, Hdbscan, KMeans, KMedoids, Leaders, Leiden,
+            Birch, Cut, Dbscan, Fuzzy, Gmm, Hdbscan, KMeans, KMedoids, Leaders, Leiden, MeanShift, Optics,
             Monothetic<u8>, Spectral
         ],
         fit => fit.sizes()

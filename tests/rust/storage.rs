@@ -53,7 +53,9 @@ fn every_result_comes_back_equal() -> Result<()> {
         KMedoids: kmedoids(x, 3, &Default::default())?,
         Leaders: leaders(x, 3.0, &Default::default())?,
         Leiden: leiden(x, &Default::default())?,
+        MeanShift: mean_shift(x, Some(4.0), &Default::default())?,
         OnlineKMeans: stream,
+        Optics: optics(x, 4, &Default::default())?,
         Spectral: spectral(x, 3, &Default::default())?,
     );
     let fit = gmm(x, 3, &Default::default())?;

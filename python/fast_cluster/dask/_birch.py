@@ -1,6 +1,5 @@
 """BIRCH: a tree for each block, and the trees merged."""
 
-import numpy as np
 
 from .. import _arguments, _fast_cluster
 from .._methods.birch import (

@@ -5,10 +5,12 @@ use ndarray::{CowArray, Ix2};
 use crate::storage::field::record;
 use crate::storage::{Field, Source, State};
 use crate::{
-    Birch, BirchState, BirchTree, Fuzzy, FuzzyModel, KMeans, KMeansModel, Result, Scaling,
+    Birch, BirchState, BirchTree, Fuzzy, FuzzyModel, KMeans, KMeansModel, MeanShift,
+    MeanShiftModel, Result, Scaling,
 };
 
 record!(KMeans { model, labels, n_clusters, centers, inertia, n_iter, converged });
+record!(MeanShift { model, labels, n_clusters, centers, n_iter, converged });
 record!(Fuzzy {
     model,
     labels,
@@ -71,6 +73,20 @@ impl<'a> Field<'a> for FuzzyModel<'a> {
     fn take(_: &str, source: &mut dyn Source<'a>) -> Result<Self> {
         let Centers(centers, scaling) = Field::take("", source)?;
         Ok(Self { centers, m: Field::take("m", source)?, scaling })
+    }
+}
+
+impl<'a> Field<'a> for MeanShiftModel<'a> {
+    fn put(self, _: &str, state: &mut State<'a>) -> Result<()> {
+        self.bandwidth.put("bandwidth", state)?;
+        self.cluster_all.put("cluster_all", state)?;
+        Centers(self.centers, self.scaling).put("", state)
+    }
+
+    fn take(_: &str, source: &mut dyn Source<'a>) -> Result<Self> {
+        let Centers(centers, scaling) = Field::take("", source)?;
+        let bandwidth = Field::take("bandwidth", source)?;
+        Ok(Self { centers, bandwidth, cluster_all: Field::take("cluster_all", source)?, scaling })
     }
 }
 

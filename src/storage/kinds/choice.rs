@@ -14,6 +14,8 @@ pub struct Choice {
     pub best: Saved,
     /// The name of the function that made the fits.
     pub method: String,
+    /// The name of the score, unless it is the method's default.
+    pub criterion: Option<String>,
     /// The numbers of clusters that were tried.
     pub ks: Vec<usize>,
     /// The score of each.
@@ -22,7 +24,7 @@ pub struct Choice {
     pub objectives: Vec<f64>,
 }
 
-record!(Choice { k, best, method, ks, scores, objectives });
+record!(Choice { k, best, method, criterion, ks, scores, objectives });
 
 impl Field<'static> for Saved {
     fn put(self, name: &str, state: &mut State<'static>) -> Result<()> {

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
-use crate::error::invalid;
+use crate::error::{ensure, invalid};
 use crate::storage::field::{parts_of, record, wrong_type};
 use crate::storage::{Field, Source, State, Value};
 use crate::{
     ColumnType, Dbscan, DbscanModel, Dendrogram, Exemplars, Gower, Hdbscan, HdbscanModel, Input,
-    KMedoids, KMedoidsModel, Leaders, Metric, Points, PredictCache, Result, Rows, SparseRows,
+    KMedoids, KMedoidsModel, Leaders, Metric, Optics, Points, PredictCache, Result, Rows,
+    SparseRows,
 };
 
 record!(Exemplars<'a> {
@@ -35,6 +36,8 @@ record!(Hdbscan {
     cache,
 } then drop_repeated_labels);
 
+record!(Optics { model, labels, n_clusters, order, reachability, core_distances, predecessors, hierarchy, max_eps, cache } then drop_repeated_labels);
+
 /// The model has labels of its own only if it leaves rows out.
 fn drop_repeated_labels(state: &mut State) -> Result<()> {
     if state["exemplar_labels"].as_slice::<i32>() == state["labels"].as_slice() {
@@ -58,10 +61,24 @@ impl<'a> Field<'a> for HdbscanModel<'a> {
         let (rows, reaches) = (Field::take("", source)?, Field::take("reaches", source)?);
         let mut model = Self { rows, labels, reaches };
         // Version 1 holds the reaches as they were found.
-        if model.reaches.contains(&0.0) {
+        if model.reaches.contains(&0.0) && source.has("Z") {
             model.widen_reaches(&Dendrogram::copy("", source)?);
         }
         Ok(model)
+    }
+}
+
+/// Ranges of places, as a matrix of two columns.
+impl<'a> Field<'a> for Vec<[usize; 2]> {
+    fn put(self, name: &str, state: &mut State<'a>) -> Result<()> {
+        let places: Vec<_> = self.as_flattened().iter().map(|&place| place as i64).collect();
+        Value::array(&[self.len(), 2], places).put(name, state)
+    }
+
+    fn take(name: &str, source: &mut dyn Source<'a>) -> Result<Self> {
+        let (shape, places) = parts_of::<i64>(name, Value::take(name, source)?, Some(2))?;
+        ensure!(shape[1] == 2, "the model's {name} must have 2 columns");
+        Ok(places.as_chunks().0.iter().map(|pair| pair.map(|place| place as usize)).collect())
     }
 }
 

@@ -19,7 +19,8 @@ use super::{Field, State, Value};
 use crate::error::{ensure, invalid};
 use crate::{
     Birch, BirchTree, Cell, Cut, Dbscan, Dendrogram, Diana, Error, Fuzzy, Gmm, Graph, Hdbscan,
-    Input, KMeans, KMedoids, Leaders, Leiden, Monothetic, OnlineKMeans, Result, Rows, Spectral,
+    Input, KMeans, KMedoids, Leaders, Leiden, MeanShift, Monothetic, OnlineKMeans, Optics, Result,
+    Rows, Spectral,
 };
 
 #[derive(Debug)]
@@ -147,7 +148,9 @@ kinds! {
     clustering "kmedoids" KMedoids predicts any;
     clustering "leaders" Leaders predicts any;
     clustering "leiden" Leiden predicts any;
+    clustering "mean_shift" MeanShift predicts dense;
     stream "online_kmeans" OnlineKMeans predicts any;
+    clustering "optics" Optics predicts any;
     clustering "spectral" Spectral predicts any;
 }
 

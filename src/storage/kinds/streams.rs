@@ -2,13 +2,13 @@
 
 use crate::error::ensure;
 use crate::storage::field::record;
-use crate::storage::{Field, Source, State};
+use crate::storage::{Field, Source, State, Value};
 use crate::{
     BirchState, BirchTree, BirchTreeOptions, Criterion, OnlineKMeans, OnlineKMeansState, Result,
     SparseRows, memory,
 };
 
-record!('a, BirchTreeOptions { threshold, max_subclusters, criterion, branching });
+record!('a, BirchTreeOptions { threshold, max_subclusters, criterion, branching } then mark_no_budget);
 record!('a, BirchState {
     options,
     scaling as "scales",
@@ -20,6 +20,11 @@ record!('a, BirchState {
     weights as "entry_weights",
     deviations as "entry_deviations",
 });
+
+/// Version 1 wants the entry even so.
+fn mark_no_budget(state: &mut State) -> Result<()> {
+    Value::Null.put("max_subclusters", state)
+}
 
 impl<'a> Field<'a> for Criterion {
     fn put(self, name: &str, state: &mut State<'a>) -> Result<()> {
@@ -51,7 +56,7 @@ impl<'a> Field<'a> for OnlineKMeans {
     fn put(self, _: &str, state: &mut State<'a>) -> Result<()> {
         let own = self.0;
         own.k.put("k", state)?;
-        own.forget.put("forget", state)?;
+        own.forget.map_or(Value::Null, Value::Float).put("forget", state)?;
         own.is_random.put("is_random", state)?;
         own.seed.put("seed", state)?;
         own.n_seen.put("n_seen", state)?;
