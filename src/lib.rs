@@ -69,7 +69,7 @@ pub use hdbscan::{
     EpsOptions, EpsSummary, Hdbscan, HdbscanModel, HdbscanOptions, Selection, hdbscan, k_distances,
     scan_eps,
 };
-pub use hierarchy::{LinkageMethod, LinkageOptions, linkage};
+pub use hierarchy::{Connectivity, LeafOrderOptions, LinkageMethod, LinkageOptions, linkage};
 pub use kernel::instruction_set;
 pub use kmeans::{
     Init, KMeans, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState,

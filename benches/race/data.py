@@ -69,6 +69,11 @@ class Source:
         photo = _photos()[self.seed % 2]
         return np.asarray(self._thinned(photo.reshape(-1, 3)) / 255, dtype)
 
+    def photo(self) -> Array:
+        """The top of the same photo, of shape (height, width, 3): all of it at full scale."""
+        photo = _photos()[self.seed % 2]
+        return np.asarray(photo[: self.scaled(len(photo))] / 255)
+
     def patches(self, n: int, side: int, dtype: DTypeLike = np.float64) -> Array:
         """Square colour patches of scikit-learn's photos: 3 * side * side columns."""
         windows = np.lib.stride_tricks.sliding_window_view(_photos(), (side, side), axis=(1, 2))

@@ -235,7 +235,16 @@ def scan_eps(
     runner: Runner,
 ) -> State: ...
 def linkage(
-    x: AnyMatrix, method: str, metric: MetricSpec, standardize: bool, runner: Runner
+    x: AnyMatrix,
+    method: str,
+    metric: MetricSpec,
+    standardize: bool,
+    connectivity: AnyMatrix | None,
+    sample_weight: Floats | None,
+    runner: Runner,
+) -> State: ...
+def dendrogram_reordered(
+    tree: State, x: AnyMatrix, metric: MetricSpec, standardize: bool, runner: Runner
 ) -> State: ...
 def dendrogram_order(tree: State) -> Counts: ...
 def dendrogram_cut(tree: State, k: int) -> State: ...

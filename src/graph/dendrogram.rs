@@ -151,7 +151,8 @@ impl Dendrogram {
         self.merges.len() + 1
     }
 
-    /// The merges, in order. Heights rise, except under centroid and median linkage.
+    /// The merges, in order. Heights rise, except under centroid and median linkage, and under
+    /// Ward's with a connectivity.
     pub fn merges(&self) -> &[Merge] {
         &self.merges
     }

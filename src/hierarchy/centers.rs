@@ -33,6 +33,8 @@ const HAND_OVER: usize = 8000;
 /// than it costs.
 const SORT_ABOVE_ROWS: usize = 1 << 14;
 const SORT_UP_TO_DIMS: usize = 16;
+/// The scan holds the reciprocals of sizes in float32. The largest size is near 1.
+const LEAST_SCANNED: f64 = 1e-15;
 /// Searches in a task: the rows of one tile.
 const TASK: usize = 64;
 
@@ -48,14 +50,21 @@ pub(super) fn suit(geometry: &Geometry, method: LinkageMethod) -> bool {
     len > 2 * dims || !method.is_reducible()
 }
 
-pub(super) fn join_all(geometry: &Geometry, method: LinkageMethod, run: &Run) -> Result<Vec<Join>> {
-    let (rows, counts, mut all_joins) = join_equal_rows(geometry, run)?;
+pub(super) fn join_all(
+    (geometry, sizes): (&Geometry, &[f64]),
+    method: LinkageMethod,
+    run: &Run,
+) -> Result<Vec<Join>> {
+    let (rows, counts, mut all_joins) = join_equal_rows(geometry, sizes, run)?;
     run.advance(all_joins.len());
     let len = rows.len();
     let summaries = Summaries::new(geometry, (&rows, &counts), method, run)?;
+    let can_scan =
+        summaries.norm == Norm::Squared && counts.iter().all(|&size| size > LEAST_SCANNED);
+    let precision = can_scan.then(|| Precision::coarsest(summaries.dims, len));
     drop(counts);
     let is_in_keys = summaries.members.is_none() || method == LinkageMethod::Complete;
-    let mut centers = Centers::new(summaries, len, run)?;
+    let mut centers = Centers::new(summaries, len, precision, run)?;
     let schedule = Schedule::new(&mut centers, len, run);
     let mut joins = if method.is_reducible() { schedule.by_rounds() } else { schedule.by_heap() }?;
     if let Some(members) = centers.summaries.members.as_ref().filter(|_| centers.n_living > 1) {
@@ -75,9 +84,13 @@ pub(super) fn join_all(geometry: &Geometry, method: LinkageMethod, run: &Run) ->
     Ok(all_joins)
 }
 
-/// The distinct rows, with near ones close together where that pays, their counts, and the joins
+/// The distinct rows, with near ones close together where that pays, their summed sizes, and the joins
 /// of their copies.
-fn join_equal_rows(geometry: &Geometry, run: &Run) -> Result<(Vec<u32>, Vec<f64>, Vec<Join>)> {
+fn join_equal_rows(
+    geometry: &Geometry,
+    sizes: &[f64],
+    run: &Run,
+) -> Result<(Vec<u32>, Vec<f64>, Vec<Join>)> {
     let mut distinct = Distinct::new(&geometry.rows, run)?;
     let mut rows = std::mem::take(&mut distinct.rows);
     if rows.len() > SORT_ABOVE_ROWS && geometry.rows.dims() <= SORT_UP_TO_DIMS {
@@ -86,7 +99,9 @@ fn join_equal_rows(geometry: &Geometry, run: &Run) -> Result<(Vec<u32>, Vec<f64>
             rows.retain(|&row| distinct.count(row) > 0.0);
         }
     }
-    let counts = rows.iter().map(|&row| distinct.count(row)).collect();
+    let mut sizes = sizes.to_vec();
+    distinct.copies.iter().for_each(|&(first, row)| sizes[first as usize] += sizes[row as usize]);
+    let counts = rows.iter().map(|&row| sizes[row as usize]).collect();
     Ok((rows, counts, distinct.copies.iter().map(|&(first, row)| (first, row, 0.0)).collect()))
 }
 
@@ -136,9 +151,12 @@ struct Centers<'g> {
 }
 
 impl<'g> Centers<'g> {
-    fn new(summaries: Summaries<'g>, len: usize, run: &Run) -> Result<Self> {
-        let precision =
-            (summaries.norm == Norm::Squared).then(|| Precision::coarsest(summaries.dims, len));
+    fn new(
+        summaries: Summaries<'g>,
+        len: usize,
+        precision: Option<Precision>,
+        run: &Run,
+    ) -> Result<Self> {
         let index = CenterIndex::new(&summaries, all(len), precision, run)?;
         Ok(Self { summaries, index, precision, len, n_living: len })
     }

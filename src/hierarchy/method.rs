@@ -66,6 +66,11 @@ impl LinkageMethod {
         matches!(self, Self::Weighted | Self::Median)
     }
 
+    /// Whether repeating a row changes the distances between clusters.
+    pub(super) fn uses_sizes(self) -> bool {
+        matches!(self, Self::Average | Self::Centroid | Self::Ward)
+    }
+
     /// Refuses distances that are too small to square, if the method does that.
     pub(super) fn check_scale(self, space: &dyn Space) -> Result<()> {
         let mut distances = (0..space.n_rows()).map(|point| space.distance(0, point));

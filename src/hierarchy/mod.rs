@@ -4,24 +4,34 @@
 //! to look at and when to merge, and asks a set of [`Clusters`](schedule::Clusters) for nearest
 //! neighbours. There are three such sets: [`centers`] searches among centres in linear memory,
 //! [`table`] keeps rows of distances and serves any metric, and [`square`] serves few rows.
+//! Where a graph says which clusters may merge, [`connected`] does the job instead.
 
 mod centers;
+mod connected;
 mod kernels;
+mod leaf_order;
 mod members;
 mod method;
+mod min_plus;
+mod passive;
 mod scan_index;
 mod schedule;
 mod square;
 mod summaries;
 mod table;
 mod tree_index;
+mod weights;
 
+pub use connected::Connectivity;
+pub use leaf_order::LeafOrderOptions;
 pub use method::LinkageMethod;
+use passive::Roles;
 use table::Fetching;
+use weights::WardSpace;
 
 use crate::error::ensure;
-use crate::graph::{Distances, Edge, attach};
-use crate::metric::{Dataset, ForSums, Space, all};
+use crate::graph::{Distances, Edge, UnionFind};
+use crate::metric::{Dataset, ForSums, Space, Subset, measure};
 use crate::run::Run;
 use crate::{Dendrogram, Input, Metric, Result, memory};
 
@@ -30,11 +40,18 @@ type Join = (u32, u32, f64);
 
 /// The optional arguments of [`linkage`].
 #[derive(Debug, Clone, Default)]
-pub struct LinkageOptions {
+pub struct LinkageOptions<'a> {
     /// `None` means Euclidean, but refuses input that looks like a distance matrix.
     pub metric: Option<Metric>,
     /// Whether to give each column unit variance first. Heights are then in the scaled units.
     pub standardize: bool,
+    /// Only clusters that one of its edges joins may merge, and parts that none joins merge last,
+    /// at infinity. Single, complete, average and weighted linkage then see only the distances
+    /// along the edges. Under the other methods, heights may fall.
+    pub connectivity: Option<Connectivity<'a>>,
+    /// What each row counts for, as if it were repeated. A row of weight 0 joins its nearest row at
+    /// height 0, and changes nothing else.
+    pub sample_weight: Option<&'a [f64]>,
 }
 
 /// Builds a hierarchy by merging the two closest clusters until one is left.
@@ -63,7 +80,8 @@ pub fn linkage<'a>(
 }
 
 fn fit(x: Input, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> Result<Dendrogram> {
-    if let Some(metric) = options.metric.as_ref().filter(|_| method.is_euclidean()) {
+    let LinkageOptions { metric, standardize, connectivity, sample_weight: weights } = options;
+    if let Some(metric) = metric.as_ref().filter(|_| method.is_euclidean()) {
         ensure!(
             *metric == Metric::Euclidean || metric.is_precomputed(),
             "method {:?} needs Euclidean distances, but metric is {:?}: use the method \"single\", \
@@ -72,55 +90,89 @@ fn fit(x: Input, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> 
             metric.name()
         );
     }
-    let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
-    memory::require(96.0 * dataset.len() as f64, "linkage")?;
-    // Complete linkage needs every pair to be near, so no row can bridge two clusters.
-    let full = if method == LinkageMethod::Complete { None } else { dataset.full_rows(run)? };
-    let Some(full) = full else {
-        return Dendrogram::from_edges(dataset.len(), &merge_all(&dataset, method, run)?, run);
+    let dataset = Dataset::new(x, metric.as_ref(), *standardize, *weights, run)?;
+    ensure!(
+        !(connectivity.is_some() && method.is_euclidean() && dataset.input.is_distances()),
+        "with connectivity, method {:?} compares the clusters' centres, but X holds only \
+         distances: pass the rows, or use \"single\", \"complete\", \"average\" or \"weighted\"",
+        method.name()
+    );
+    let len = dataset.len();
+    memory::require(120.0 * len as f64, "linkage")?;
+    let roles = Roles::new(&dataset, *weights, method, connectivity.is_some(), run)?;
+    let (sizes, unit) = weights::sizes_of(&roles.active, *weights, method);
+    let active = (&roles.active[..], &sizes[..]);
+    let is_forest = method == LinkageMethod::Single && dataset.graph().is_some();
+    let (mut edges, hanging) = if connectivity.is_some() || is_forest {
+        let needs_lengths = !method.is_euclidean() || !roles.passive.is_empty();
+        let graph = connected::read_edges(&dataset, connectivity.as_ref(), needs_lengths, run)?;
+        let edges = connected::merge_along(&graph, &dataset, active, method, run)?;
+        (edges, roles.hang_along(&graph, run)?)
+    } else {
+        (merge_freely(&dataset, active, method, run)?, roles.hang_from_nearest(&dataset, run)?)
     };
-    let edges = merge_all(&full.dataset, method, run)?;
-    let anchors = full.nearest(&*dataset.space(run)?, &all(full.rows.len()), run)?;
-    Dendrogram::from_edges(dataset.len(), &attach(&edges, &full, anchors.into_iter()), run)
+    if unit != 1.0 {
+        edges.iter_mut().for_each(|edge| edge.length *= unit);
+    }
+    let mut edges = roles.combine(edges, hanging);
+    join_parts(&mut edges, len);
+    Dendrogram::from_edges(len, &edges, run)
 }
 
-/// The merges in order. Each names two clusters by one of their rows.
-fn merge_all(dataset: &Dataset, method: LinkageMethod, run: &Run) -> Result<Vec<Edge>> {
-    if dataset.len() == 1 {
+/// Merges at infinity what the edges leave apart.
+fn join_parts(edges: &mut Vec<Edge>, n_rows: usize) {
+    if edges.len() + 1 < n_rows {
+        let sets = UnionFind::new(n_rows);
+        edges.iter().for_each(|edge| _ = sets.union(edge.a, edge.b));
+        let firsts = (1..n_rows as u32).filter(|&row| sets.find(row) == row);
+        edges.extend(firsts.map(|b| Edge { a: 0, b, length: f64::INFINITY }));
+    }
+}
+
+/// The merges of some rows in order. Each names two clusters by the place of one of their rows.
+fn merge_freely(
+    dataset: &Dataset,
+    (rows, sizes): (&[u32], &[f64]),
+    method: LinkageMethod,
+    run: &Run,
+) -> Result<Vec<Edge>> {
+    let whole;
+    let space: Box<dyn Space> = if rows.len() == dataset.len() {
+        dataset.space(run)?
+    } else if dataset.input.is_distances() {
+        whole = dataset.space(run)?;
+        Box::new(Subset { space: &*whole, rows })
+    } else {
+        measure(dataset.input.select(rows, run)?, None, &dataset.metric, run)?
+    };
+    if rows.len() == 1 {
         return Ok(Vec::new());
     }
     if method == LinkageMethod::Single {
-        return Distances::of(dataset, run)?.spanning_tree(run);
+        return Distances::All(space).spanning_tree(run);
     }
-    let space = &*dataset.space(run)?;
-    run.phase("merging", dataset.len() - 1);
-    let joins = if square::suits(dataset, space, method) {
-        square::join_all(dataset, space, method, run)?
+    run.phase("merging", rows.len() - 1);
+    let (weighted, summed) = (WardSpace { space: &*space, sizes }, ForSums(&*space));
+    let is_weighted = method == LinkageMethod::Ward && sizes.iter().any(|&size| size != 1.0);
+    let between: &dyn Space = if is_weighted { &weighted } else { &summed };
+    let joins = if square::suits(dataset, between, method) {
+        square::join_all(dataset, (between, sizes), method, run)?
     } else if let Some(geometry) = space.geometry().filter(|rows| centers::suit(rows, method)) {
-        centers::join_all(geometry, method, run)?
+        centers::join_all((geometry, sizes), method, run)?
     } else {
-        join_by_table(dataset, space, method, run)?
+        let fetching = match &dataset.input {
+            Input::Square(_) | Input::Condensed(_) | Input::Graph(_) => Fetching::GIVEN,
+            Input::Sparse(_) => Fetching::of_features(rows.len(), dataset.cost()),
+            Input::Dense(_) | Input::Narrow(_) => {
+                Fetching::of_features(rows.len(), dataset.input.n_columns())
+            }
+        };
+        table::join_all((between, fetching), sizes.to_vec(), method, run)?
     };
     if method.is_reducible() {
         return in_order_of_height(joins, run);
     }
     Ok(joins.into_iter().map(|(a, b, length)| Edge { a, b, length }).collect())
-}
-
-fn join_by_table(
-    dataset: &Dataset,
-    space: &dyn Space,
-    method: LinkageMethod,
-    run: &Run,
-) -> Result<Vec<Join>> {
-    let fetching = match &dataset.input {
-        Input::Square(_) | Input::Condensed(_) | Input::Graph(_) => Fetching::GIVEN,
-        Input::Sparse(_) => Fetching::of_features(dataset.len(), dataset.cost()),
-        Input::Dense(_) | Input::Narrow(_) => {
-            Fetching::of_features(dataset.len(), dataset.input.n_columns())
-        }
-    };
-    table::join_all((&ForSums(space), fetching), vec![1.0; dataset.len()], method, run)
 }
 
 /// Sorts joins that were found in any order that puts children first.

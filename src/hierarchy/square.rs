@@ -13,24 +13,24 @@ use crate::run::Run;
 /// Whether the rows are few enough. The dearer a distance, the more it saves to compute each once.
 pub(super) fn suits(dataset: &Dataset, space: &dyn Space, method: LinkageMethod) -> bool {
     let cost = dataset.cost();
-    dataset.len() <= (80 + 80 * cost).min(450 + 10 * cost).min(Dataset::MOST_TABULATED)
+    space.n_rows() <= (80 + 80 * cost).min(450 + 10 * cost).min(Dataset::MOST_TABULATED)
         && method.check_scale(space).is_ok()
 }
 
 pub(super) fn join_all(
     dataset: &Dataset,
-    space: &dyn Space,
+    (space, sizes): (&dyn Space, &[f64]),
     method: LinkageMethod,
     run: &Run,
 ) -> Result<Vec<Join>> {
-    let len = dataset.len();
+    let len = sizes.len();
     let mut values = dataset.tabulate(space, run)?;
     if method.is_euclidean() {
         values.iter_mut().for_each(|value| *value *= *value);
     }
     values.iter_mut().step_by(len + 1).for_each(|own| *own = f64::INFINITY);
     let mut square =
-        Square { values, method, places: all(len), ids: all(len), sizes: vec![1.0; len] };
+        Square { values, method, places: all(len), ids: all(len), sizes: sizes.to_vec() };
     run.phase("merging", len - 1);
     Schedule::new(&mut square, len, run).on_distances(method)
 }

@@ -98,7 +98,7 @@ impl<'g> Summaries<'g> {
     }
 
     #[inline(always)]
-    fn split_center(&self, id: u32) -> &[f64] {
+    pub(super) fn split_center(&self, id: u32) -> &[f64] {
         &self.centers[2 * self.dims * id as usize..][..2 * self.dims]
     }
 
@@ -160,8 +160,11 @@ impl<'g> Summaries<'g> {
 }
 
 fn summary(method: LinkageMethod, size: f64, spread: f64, error: f64) -> Summary {
-    let weight = if method == LinkageMethod::Ward { 0.5 / size } else { 0.5 };
-    Summary { size, weight, spread, error }
+    Summary { size, weight: weight_of_size(method, size), spread, error }
+}
+
+pub(super) fn weight_of_size(method: LinkageMethod, size: f64) -> f64 {
+    if method == LinkageMethod::Ward { 0.5 / size } else { 0.5 }
 }
 
 /// Subtracts the first row from the columns where that is exact, because all values are within a

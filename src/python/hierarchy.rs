@@ -1,13 +1,14 @@
 //! Bindings for agglomerative clustering and the dendrogram.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::arrays::State;
+use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
-use crate::{Cut, Dendrogram, LinkageOptions, Metric};
+use crate::{Cut, Dendrogram, LeafOrderOptions, LinkageOptions, Metric};
 
 impl<'py> State<'py> {
     /// Stores a tree as its linkage matrix, under the name `Z`.
@@ -33,15 +34,40 @@ fn linkage<'py>(
     method: &str,
     metric: MetricSpec,
     standardize: bool,
+    connectivity: Option<Data<'py>>,
+    sample_weight: Option<Vector<'py, f64>>,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
-    let (method, options) = (method.parse()?, LinkageOptions { metric: metric.0, standardize });
+    let connectivity = match &connectivity {
+        None => None,
+        Some(Data::Sparse(matrix)) => Some(matrix.into()),
+        Some(_) => return Err(PyTypeError::new_err("connectivity must be sparse")),
+    };
+    let (method, sample_weight) = (method.parse()?, optional_slice(&sample_weight)?);
+    let options = LinkageOptions { metric: metric.0, standardize, connectivity, sample_weight };
     let ((n, d), rows) = (x.size(), x.input());
     let is_given = matches!(options.metric, Some(Metric::Precomputed));
     let work = if is_given { n * d } else { n * n * d / 4.0 };
     let tree = runner.run(work, || crate::linkage(rows, method, &options))?;
     let state = State::new(runner.py());
     state.set_dendrogram(&tree)?;
+    Ok(state)
+}
+
+#[pyfunction]
+fn dendrogram_reordered<'py>(
+    tree: State<'py>,
+    x: Data<'py>,
+    metric: MetricSpec,
+    standardize: bool,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (tree, options) =
+        (tree.get_dendrogram()?, LeafOrderOptions { metric: metric.0, standardize });
+    let ((n, d), rows) = (x.size(), x.input());
+    let reordered = runner.run(n * n * (d + 30.0), || tree.reordered(rows, &options))?;
+    let state = State::new(runner.py());
+    state.set_dendrogram(&reordered)?;
     Ok(state)
 }
 
@@ -67,6 +93,7 @@ fn dendrogram_cut_at_height<'py>(
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(linkage, module)?)?;
+    module.add_function(wrap_pyfunction!(dendrogram_reordered, module)?)?;
     module.add_function(wrap_pyfunction!(dendrogram_order, module)?)?;
     module.add_function(wrap_pyfunction!(dendrogram_cut, module)?)?;
     module.add_function(wrap_pyfunction!(dendrogram_cut_at_height, module)?)

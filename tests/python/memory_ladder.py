@@ -44,6 +44,8 @@ CALLS = {
     "leaders": lambda X: fc.leaders(X, 0.001),
     "leiden": lambda X: fc.leiden(X, n_neighbors=2),
     "spectral": lambda X: fc.spectral(X, 2, n_neighbors=2),
+    "connected": lambda X: fc.linkage(X, connectivity=fc.knn_graph(X, 2)),
+    "reordered": lambda X: fc.linkage(X).reordered(X),
     "diana": fc.diana,
     "monothetic": lambda X: fc.monothetic(X > 0.5),
     "distances": fc.distances,

@@ -68,7 +68,14 @@ fn pairwise_methods(x: ArrayView2<f64>) {
     ] {
         assert_stops(method.name(), &|| linkage(x, method, &Default::default()).map(drop));
     }
+    let graph = knn_graph(x, 5, &Default::default()).unwrap();
+    let connected = LinkageOptions { connectivity: Some((&graph).into()), ..Default::default() };
+    for method in [LinkageMethod::Ward, LinkageMethod::Average] {
+        assert_stops("connected linkage", &|| linkage(x, method, &connected).map(drop));
+    }
     let x = x.slice(s![..x.nrows().min(300), ..]);
+    let tree = linkage(x, LinkageMethod::Ward, &Default::default()).unwrap();
+    assert_stops("reordered", &|| tree.reordered(x, &Default::default()).map(drop));
     assert_stops("scan_eps", &|| scan_eps(x, &[eps, 2.0 * eps], 5, &Default::default()).map(drop));
     assert_stops("kmedoids", &|| kmedoids(x, 2, &Default::default()).map(drop));
     assert_stops("diana", &|| diana(x, &Default::default()).map(drop));

@@ -1,4 +1,4 @@
-"""Agglomerative trees. Every contender answers with its merge heights."""
+"""Agglomerative trees. Most contenders answer with their merge heights."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,10 +9,11 @@ import numpy as np
 from race.data import Source
 from race.job import Array, Job
 from race.matrices import blas_condensed, scipy_name
-from race.quality import same, total
+from race.quality import cost, same, total
 from race.row import OURS, Call, Contender, Row, contender
 
 HEIGHTS = same("sum of heights", total)
+N_SEGMENTS = 50
 
 
 def heights(tree: Any) -> Array:
@@ -59,6 +60,63 @@ def fastcluster_blas(job: Job) -> Call:
         lambda: linkage(blas_condensed(job.X, job.metric), job.method, preserve_input=False),
         heights,
     )
+
+
+def photo_job(source: Source) -> Job:
+    X = source.photo()
+    return Job(X=X.reshape(-1, 3), height=X.shape[0], width=X.shape[1])
+
+
+def pixel_grid(job: Job) -> Any:
+    from sklearn.feature_extraction.image import grid_to_graph
+
+    return grid_to_graph(job.height, job.width)
+
+
+@contender(OURS)
+def our_connected_ward(job: Job) -> Call:
+    import fast_cluster as fc
+
+    grid = pixel_grid(job)
+    return Call(lambda: fc.linkage(job.X, connectivity=grid).cut(N_SEGMENTS), np.asarray)
+
+
+@contender("scikit-learn")
+def sklearn_connected_ward(job: Job) -> Call:
+    from sklearn.cluster import AgglomerativeClustering
+
+    model = AgglomerativeClustering(N_SEGMENTS, connectivity=pixel_grid(job))
+    return Call(lambda: model.fit(job.X).labels_, np.asarray)
+
+
+def squared_deviations(job: Job, labels: Array) -> float:
+    means = np.stack([np.bincount(labels, column) for column in job.X.T]) / np.bincount(labels)
+    return float(np.square(job.X - means.T[labels]).sum())
+
+
+def ward_tree_job(source: Source) -> Job:
+    from scipy.cluster.hierarchy import linkage
+
+    X = source.blobs(2000, 16)
+    return Job(X=X, Z=linkage(X, "ward"))
+
+
+@contender(OURS)
+def our_leaf_order(job: Job) -> Call:
+    import fast_cluster as fc
+
+    return Call(lambda: fc.Dendrogram.from_scipy(job.Z).reordered(job.X).order, np.asarray)
+
+
+@contender("SciPy")
+def scipy_leaf_order(job: Job) -> Call:
+    from scipy.cluster.hierarchy import leaves_list, optimal_leaf_ordering
+
+    return Call(lambda: optimal_leaf_ordering(job.Z, job.X), leaves_list)
+
+
+def path_length(job: Job, order: Array) -> float:
+    return float(np.linalg.norm(np.diff(job.X[order], axis=0), axis=1).sum())
 
 
 def condensed_distances(source: Source) -> Array:
@@ -108,6 +166,22 @@ ROWS = [
         "average", "matrix-10k", condensed_distances, fastcluster_matrix, 1.5, "precomputed"
     ),
     linkage_row("centroid", "blobs-20kx8", lambda s: s.blobs(20_000, 8), fastcluster_vector, 3),
+    Row(
+        "hierarchy/connected-ward-photo",
+        photo_job,
+        our_connected_ward,
+        [sklearn_connected_ward],
+        20,
+        same("summed squared deviations", squared_deviations, 0.02),
+    ),
+    Row(
+        "hierarchy/leaf-order-2kx16",
+        ward_tree_job,
+        our_leaf_order,
+        [scipy_leaf_order],
+        20,
+        cost("summed distance between adjacent leaves", path_length, 1e-9),
+    ),
     Row(
         "hierarchy/check-ward-1Mx2",
         lambda s: linkage_job(s.blobs(1_000_000, 2), "ward", smaller=s.blobs(100_000, 2)),

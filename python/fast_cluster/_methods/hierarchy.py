@@ -1,9 +1,14 @@
 """Agglomerative clustering."""
 
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from .. import _arguments, _fast_cluster, _input
+from .._input.sparse import Sparse, as_sparse, is_sparse
 from .._results.dendrogram import Dendrogram
+from .._results.graph import Graph
 from .._runner import Runner
 from .._types import Data
 
@@ -18,6 +23,8 @@ def linkage(
     *,
     metric: _input.Metric = None,
     standardize: bool = False,
+    connectivity: Data = None,
+    sample_weight: Data = None,
     n_threads: int | None = None,
     progress: bool | None = None,
 ) -> Dendrogram:
@@ -38,6 +45,12 @@ def linkage(
         matrix is taken to hold.
     metric : a metric's name, or a ``Gower``. None means Euclidean.
     standardize : give each column unit variance first. Heights are then in the scaled units.
+    connectivity : a ``Graph``, or a matrix of shape (n, n) whose entries that are not zero are
+        edges. Only clusters that an edge joins may merge, and parts that none joins merge last, at
+        infinity. Single, complete, average and weighted linkage then see only the distances along
+        the edges, as in scikit-learn. The other methods need features, and their heights may fall.
+    sample_weight : non-negative, of shape (n,). A row counts as if it were repeated so often. One
+        of weight 0 joins its nearest row at height 0, and changes nothing else.
     n_threads : the most threads to use. None means all usable cores.
     progress : show a bar always (True), never (False), or once an interactive call is slow.
 
@@ -50,6 +63,11 @@ def linkage(
            [4. , 5. , 5.5, 4. ]])
     >>> tree.cut(k=2).labels
     array([0, 0, 1, 1], dtype=int32)
+
+    In a series, where each value is next to the one before, the clusters are stretches:
+
+    >>> linkage([[0], [1], [9], [0]], connectivity=np.eye(4, k=1)).cut(k=3).labels
+    array([0, 0, 1, 2], dtype=int32)
     """
     matrix, schema, metric_spec = _input.read_any(
         X, metric, standardize=standardize, allow_one_feature=False
@@ -60,6 +78,24 @@ def linkage(
             _arguments.text("method", method),
             metric_spec,
             _arguments.flag("standardize", standardize),
+            None if connectivity is None else _read_connectivity(connectivity),
+            _input.read_weights(sample_weight),
             runner,
         )
     return Dendrogram(state, schema)
+
+
+def _read_connectivity(connectivity: Data) -> Sparse:
+    """The edges, as the entries that are not zero."""
+    if isinstance(connectivity, Graph):
+        known = connectivity._as_sparse()
+        return replace(known, values=np.isfinite(known.values).astype(float))
+    if is_sparse(connectivity):
+        return as_sparse("connectivity", connectivity)
+    matrix = _input.as_floats("connectivity", connectivity)
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"connectivity must be a Graph or a square matrix, but has shape {matrix.shape}"
+        )
+    rows, columns = (np.ascontiguousarray(each, np.int64) for each in np.nonzero(matrix))
+    return Sparse((matrix.shape[0], matrix.shape[1]), False, rows, columns, matrix[rows, columns])

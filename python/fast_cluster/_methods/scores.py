@@ -1,19 +1,17 @@
 """Distance matrices and the silhouette."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
+from .._input.as_fitted import read_as_fitted
 from .._input.callback import Callback, Function, is_function
-from .._input.frames import Frame, rereadable
-from .._input.sparse_columns import divided
+from .._input.frames import rereadable
 from .._results.base import Clustering
 from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix
 from .labels import read_labels
-
-_UNSCALABLE = ("hamming", "jaccard", "dice", "dtw", "haversine_km", "gower", "precomputed")
 
 
 def distances(
@@ -160,7 +158,9 @@ def read_scored(X: Data, labels: Data, metric: _input.Metric, standardize: bool 
         return Scored(matrix, read_labels(labels).codes, spec, bool(standardize))
     fit = labels.compute() if hasattr(labels, "compute") else labels
     X = rereadable("X", X)
-    matrix, spec, standardize = _read_as_fitted(X, fit, metric, standardize)
+    matrix, spec, standardize = read_as_fitted(
+        X, fit._state, fit._schema, len(fit), metric, standardize
+    )
     if fit._schema.allow_missing and isinstance(spec, str) and isinstance(matrix, np.ndarray):
         matrix = with_mean_gaps(matrix)
     return Scored(matrix, fit._labels_for(X), spec, standardize)
@@ -174,34 +174,3 @@ def with_mean_gaps(matrix: Matrix) -> Matrix:
     counts = np.maximum(len(matrix) - gaps.sum(axis=0), 1)
     means = matrix.sum(axis=0, dtype=float, where=~gaps) / counts
     return np.where(gaps, means.astype(matrix.dtype), matrix)
-
-
-def _read_as_fitted(
-    X: Data, fit: Clustering, metric: _input.Metric, standardize: bool | None
-) -> tuple[_input.AnyMatrix, _input.MetricSpec, bool]:
-    """The rows, the metric and whether to standardise, the fit's wherever the call has none."""
-    state, schema = fit._state, fit._schema
-    fitted = state.get("metric", schema.metric)
-    is_scaled = standardize is None and (schema.standardize or "scales" in state)
-    if metric is None and schema.metric == "callable":
-        rows = schema.read(X) if schema.is_found_in(X) else X
-        matrix, _, spec = _input.read_any(rows, schema.fitted_callback().function)
-    elif metric is None and fitted != "precomputed" and schema.is_found_in(X):
-        matrix, spec = _input.read_later(schema, X), fitted or "euclidean"
-        if isinstance(types := state.get("gower_types"), list) or schema.encodings is not None:
-            weights: Any = state.get("gower_weights", schema.gower_weights)
-            spec = types or [each.type for each in schema.encodings or ()], list(weights)
-        if is_scaled and "scales" in state:
-            return divided(matrix, state["scales"]), spec, False
-    else:
-        # A fit on distances can also be scored on the features behind them.
-        if metric is None and (fitted != "precomputed" or _has_shape_of_distances(X, len(fit))):
-            metric = fitted
-        matrix, _, spec = _input.read_any(X, metric)
-    is_scalable = not isinstance(spec, tuple) and (spec or "").partition(":")[0] not in _UNSCALABLE
-    return matrix, spec, bool(standardize) or (is_scaled and is_scalable)
-
-
-def _has_shape_of_distances(X: Data, n: int) -> bool:
-    shape = _input.as_floats("X", X).shape if isinstance(X, Frame) else np.shape(X)
-    return shape in ((n, n), (n * (n - 1) // 2,))

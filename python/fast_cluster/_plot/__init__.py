@@ -8,17 +8,20 @@ with needs_extra("plot", "plotting"):
 from .canvas import detached_axes, write
 from .curve import choice
 from .graph import graph
+from .heatmap import cells_of, heatmap
 from .points import clusters
 from .profile import profile
 from .tree import dendrogram
 from .valleys import reachability
 
 __all__ = [
+    "cells_of",
     "choice",
     "clusters",
     "dendrogram",
     "detached_axes",
     "graph",
+    "heatmap",
     "profile",
     "reachability",
     "write",

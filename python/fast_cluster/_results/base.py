@@ -121,7 +121,7 @@ class Result:
             context["metric"] = repr(metric)
         if schema.standardize or "scales" in self._state:
             context["standardize"] = "True"
-        if metric in ("precomputed", "affinity"):
+        if metric in ("precomputed", "affinity") or not schema.n_columns:
             return context
         if schema.columns is None:
             return context | {"n_columns": str(schema.n_columns)}

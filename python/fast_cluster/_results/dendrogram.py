@@ -1,15 +1,17 @@
 """The dendrogram that every hierarchy is returned as, and the flat clusterings cut from it."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .. import _arguments, _fast_cluster
-from .._input.frames import is_pandas_series
-from .._types import Counts, Data, Floats
-from .alignment import check_index
+from .. import _arguments, _fast_cluster, _input
+from .._input.as_fitted import read_as_fitted
+from .._input.frames import is_pandas_series, rereadable
+from .._runner import Runner
+from .._types import Counts, Data, Floats, Labels, State
+from .alignment import check_index, labels_for
 from .base import Clustering, Field, Result
 
 if TYPE_CHECKING:
@@ -36,6 +38,39 @@ class Dendrogram(Result, kind="dendrogram"):
         "their number of rows, and makes node n + i; nodes below n are rows. Parts that no "
         "known distance joins merge at infinity."
     )
+
+    def __init__(self, state: State, schema: _input.Schema) -> None:
+        super().__init__(state, schema)
+        if (names := state.get("names")) is not None:
+            is_listed = isinstance(names, list) and len(names) == self.n_rows
+            if not is_listed or not all(isinstance(name, str) for name in names):
+                raise ValueError("the tree must have a name for each row")
+
+    @staticmethod
+    def from_scipy(Z: Data) -> "Dendrogram":
+        """A tree from SciPy's linkage matrix, which is checked and copied.
+
+        Examples
+        --------
+        >>> Dendrogram.from_scipy([[0, 2, 1.0, 2], [1, 3, 4.0, 3]]).cut(k=2).labels
+        array([0, 1, 0], dtype=int32)
+        """
+        matrix = np.array(_input.as_floats("Z", Z), np.float64, order="C")
+        if matrix.ndim != 2:
+            raise ValueError(f"Z must have shape (n - 1, 4), but has shape {matrix.shape}")
+        _fast_cluster.dendrogram_order({"Z": matrix})
+        return Dendrogram({"Z": matrix}, _input.Schema(0))
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """Each row's label in the index of a pandas table, as text, unless that is 0, 1, 2, ..."""
+        if (stored := self._state.get("names")) is not None:
+            return tuple(stored)
+        index = self._schema.row_order and self._schema.row_order.index
+        if index is None or (index.dtype.kind in "iu" and np.array_equal(index, range(len(index)))):
+            return None
+        levels = (index.get_level_values(level).astype(str) for level in range(index.nlevels))
+        return tuple(", ".join(map(str, parts)) for parts in zip(*levels, strict=True))
 
     @property
     def n_rows(self) -> int:
@@ -74,6 +109,48 @@ class Dendrogram(Result, kind="dendrogram"):
             raise ValueError(f"cut needs exactly one of k and height, but has {k=} and {height=}")
         return Cut(state, self._schema)
 
+    def reordered(
+        self,
+        X: Data,
+        *,
+        metric: _input.Metric = None,
+        standardize: bool | None = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """The same tree in its optimal leaf order, in which adjacent rows are as near as can be.
+
+        Subtrees are flipped until the summed distance between adjacent leaves is least. Merges,
+        heights and cuts stay the same. Time is O(n³) at worst, and memory 4 n² to 10 n² bytes.
+
+        Parameters
+        ----------
+        X : the fitted rows, or with ``metric="precomputed"`` their distances.
+        metric : None means that of the fit, or Euclidean for a tree from :meth:`from_scipy`.
+        standardize : give each column unit variance first. None does if the fit did.
+        n_threads : the most threads to use. None means all usable cores.
+        progress : show a bar always (True), never (False), or once an interactive call is slow.
+
+        Examples
+        --------
+        >>> import fast_cluster as fc
+        >>> X = [[1], [0], [7], [5]]
+        >>> fc.linkage(X).order, fc.linkage(X).reordered(X).order
+        (array([0, 1, 2, 3]), array([1, 0, 3, 2]))
+        """
+        if standardize is not None:
+            standardize = _arguments.flag("standardize", standardize)
+        X, state, schema = self._fitted_rows(X), self._state, self._schema
+        if schema.metric is None and metric is None and np.ndim(X) == 1:
+            raise ValueError(
+                'X is one-dimensional: pass metric="precomputed" if it is a condensed distance '
+                "matrix, or X.reshape(-1, 1) if it is one feature"
+            )
+        rows = read_as_fitted(X, state, schema, self.n_rows, metric, standardize)
+        with Runner("reordered", n_threads, progress) as runner:
+            flipped = _fast_cluster.dendrogram_reordered(state, *rows, runner)
+        return type(self)(state | flipped, schema)
+
     def plot(
         self, k: int | None = None, labels: Data = None, *, ax: "Axes | None" = None
     ) -> "Axes":
@@ -82,8 +159,8 @@ class Dendrogram(Result, kind="dendrogram"):
         Parameters
         ----------
         k : colour the clusters of ``cut(k)``, as their own ``plot`` does.
-        labels : a name for each row, shown if there are at most 60. Or a clustering of the rows,
-            such as ``cut(height=...)``, which then sets the colours.
+        labels : a name for each row in place of :attr:`names`, shown if there are at most 60. Or a
+            clustering of the rows, such as ``cut(height=...)``, which then sets the colours.
 
         Examples
         --------
@@ -94,6 +171,53 @@ class Dendrogram(Result, kind="dendrogram"):
         """
         from .. import _plot
 
+        return _plot.dendrogram(self.Z, self.order, *self._names_and_colors(k, labels), ax)
+
+    def heatmap(
+        self,
+        X: Data,
+        k: int | None = None,
+        labels: Data = None,
+        *,
+        standardize: bool | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw the rows as a heat map beside the tree, in its order, and return the axes.
+
+        Where there are more rows or columns than pixels, adjacent ones are averaged.
+
+        Parameters
+        ----------
+        X : any columns of the fitted rows, or their square matrix of distances.
+        k, labels : as for :meth:`plot`.
+        standardize : colour each column by its z-scores. None does if the fit scaled the columns.
+
+        Examples
+        --------
+        >>> import fast_cluster as fc
+        >>> X = [[0, 1], [9, 7], [1, 1]]
+        >>> fc.linkage(X).heatmap(X, k=2).images[0].get_array().tolist()
+        [[9.0, 7.0], [0.0, 1.0], [1.0, 1.0]]
+        """
+        from .. import _plot
+
+        if standardize is not None:
+            standardize = _arguments.flag("standardize", standardize)
+        X, order = self._fitted_rows(X), self.order
+        names, clusters = self._names_and_colors(k, labels)
+        cells = _plot.cells_of(X, order, self._schema, standardize)
+        return _plot.heatmap(self.Z, order, names, clusters, cells, ax)
+
+    def _fitted_rows(self, X: Data) -> Data:
+        """Refuses the fitted rows in another order."""
+        X = rereadable("X", X)
+        labels_for(X, np.zeros(self.n_rows, np.int32), self._schema, None)
+        return X
+
+    def _names_and_colors(
+        self, k: int | None, labels: Data
+    ) -> tuple[Callable[[], Sequence[Any]], tuple[Labels, int] | None]:
+        """The names are a call, since only a small tree shows them."""
         n, cut = self.n_rows, labels if isinstance(labels, Clustering) else None
         if cut is not None and k is not None:
             raise ValueError("k and a clustering as labels both set the colours: give only one")
@@ -103,10 +227,16 @@ class Dendrogram(Result, kind="dendrogram"):
             )
         if is_pandas_series(labels):
             check_index("labels", labels.index, self._schema)
-        names = np.arange(n) if labels is None or cut is not None else np.asarray(labels)
+        is_named = labels is not None and cut is None
         cut = cut if k is None else self.cut(k)
-        clusters = None if cut is None else (cut.labels, cut.n_clusters)
-        return _plot.dendrogram(self.Z, self.order, names, clusters, ax)
+        return (
+            lambda: list(np.asarray(labels)) if is_named else self.names or range(n),
+            None if cut is None else (cut.labels, cut.n_clusters),
+        )
+
+    def _snapshot(self) -> tuple[State, _input.Schema]:
+        names = self.names
+        return self._state | ({"names": list(names)} if names else {}), self._schema
 
     def _describe(self) -> dict[str, object]:
         return {"n_rows": self.n_rows, "height": float(self.Z[:, 2].max(initial=0.0))}

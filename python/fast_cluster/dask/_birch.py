@@ -1,6 +1,5 @@
 """BIRCH: a tree for each block, and the trees merged."""
 
-
 from .. import _arguments, _fast_cluster
 from .._methods.birch import (
     BRANCHING,

@@ -132,3 +132,21 @@ fn folds_match_scalar_loops() {
         }
     });
 }
+
+#[test]
+fn min_plus_sums_equal_plain_loops() {
+    for len in [1, 9, 32, 150] {
+        let (row, values) = (whole_numbers(len, 1), whole_numbers(len * STRIP, 2));
+        let lines = values.as_chunks::<STRIP>().0;
+        let least = |values: &mut dyn Iterator<Item = f64>| values.fold(f64::INFINITY, f64::min);
+        let floors: Vec<f64> = lines.iter().map(|line| least(&mut line.iter().copied())).collect();
+        let expected: [f64; STRIP] = std::array::from_fn(|lane| {
+            least(&mut row.iter().zip(lines).map(|(value, line)| value + line[lane]))
+        });
+        let column: Vec<f64> = lines.iter().map(|line| line[3]).collect();
+        at_every_level(|| {
+            assert_eq!(dispatch!(simd => least_sum(simd, &row, &column)), expected[3]);
+            assert_eq!(dispatch!(simd => least_sums(simd, &row, (lines, &floors), &[0])), expected);
+        });
+    }
+}
