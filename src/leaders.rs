@@ -12,7 +12,7 @@ use crate::error::{ensure, invalid};
 use crate::graph::CsrGraph;
 use crate::kernel::BLOCK;
 use crate::metric::{Dataset, all};
-use crate::neighbors::{Hit, Index, STRIP, Visitor, Workload};
+use crate::neighbors::{Hit, Index, STRIP, Visitor, Workload, strip_for_threads};
 use crate::run::Run;
 use crate::{DbscanModel, Error, Input, Metric, NOISE, PredictCache, Result, bits, memory};
 
@@ -226,7 +226,7 @@ fn search(
     run: &Run,
 ) -> Result<Option<Vec<Find>>> {
     searchers.sort_unstable();
-    let tasks = searchers.chunks(STRIP);
+    let tasks = searchers.chunks(STRIP.min(strip_for_threads(searchers.len(), run)));
     let budget = (2 * index.row_ids().len() + STRIP * STRIP) / tasks.len().max(1);
     let of_task = |(): &mut (), rows: &[u32]| {
         let is_tree = index.tree().is_some();

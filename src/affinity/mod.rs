@@ -15,10 +15,10 @@ use crate::data::dense::check_k;
 use crate::error::ensure;
 use crate::graph::{CsrGraph, UnionFind};
 use crate::metric::{Dataset, all};
-use crate::run::Run;
+use crate::run::{Groups, Run, blocks};
 use crate::{
     Exemplars, Graph, Input, KnnGraphOptions, LinkageMethod, LinkageOptions, Metric, Points,
-    Result, knn_graph, linkage, memory,
+    Result, knn_graph, linkage,
 };
 
 /// The share of the true neighbours to ask for. Less saves little time, and cuts more true edges.
@@ -144,7 +144,7 @@ impl<'a> Affinities<'a> {
             None => search(dataset.input.borrowed(), n_rows)?,
         };
         let fingerprints = sorted(hashes, run)?;
-        let (nodes, n_nodes) = copies(&graph, if is_features { &fingerprints } else { &[] });
+        let (nodes, n_nodes) = copies(&graph, if is_features { &fingerprints } else { &[] }, run)?;
         if is_features && neighbors.as_ref().is_some_and(is_crowded) {
             graph = search(dataset.input.select(&first_rows(&nodes), run)?, n_nodes)?.0;
         } else if n_nodes < n_rows {
@@ -245,16 +245,22 @@ fn is_crowded(lists: &Graph) -> bool {
 }
 
 /// Each row's node, and their number. Rows at distance 0, or with one hash, share a node.
-fn copies(distances: &CsrGraph, fingerprints: &[(u64, u32)]) -> (Vec<u32>, usize) {
+fn copies(
+    distances: &CsrGraph,
+    fingerprints: &[(u64, u32)],
+    run: &Run,
+) -> Result<(Vec<u32>, usize)> {
     let sets = UnionFind::new(distances.n_rows());
-    for row in 0..distances.n_rows() {
-        let equal = distances.edges(row).filter(|&(_, distance)| distance == 0.0);
-        equal.for_each(|(other, _)| _ = sets.union(row as u32, other));
-    }
+    run.for_each(blocks(distances.n_rows(), 1 << 10), |rows| {
+        for row in rows {
+            let equal = distances.edges(row).filter(|&(_, distance)| distance == 0.0);
+            equal.for_each(|(other, _)| _ = sets.union(row as u32, other));
+        }
+    })?;
     for pair in fingerprints.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
         sets.union(pair[0].1, pair[1].1);
     }
-    sets.numbered()
+    Ok(sets.numbered())
 }
 
 fn first_rows(nodes: &[u32]) -> Vec<u32> {
@@ -267,28 +273,15 @@ fn first_rows(nodes: &[u32]) -> Vec<u32> {
 
 /// The least distance between the rows of each two nodes.
 fn contracted(distances: &CsrGraph, nodes: &[u32], n_nodes: usize, run: &Run) -> Result<CsrGraph> {
-    let n_entries = distances.n_entries();
-    memory::require(12.0 * n_entries as f64, "the graph")?;
-    let mut rows = all(nodes.len());
-    rows.sort_by_key(|&row| nodes[row as usize]);
-    let (mut starts, mut edges) = (Vec::with_capacity(n_nodes + 1), Vec::new());
-    let (mut neighbors, mut least) = (Vec::with_capacity(n_entries), Vec::with_capacity(n_entries));
-    for (node, rows) in (0..).zip(rows.chunk_by(|&a, &b| nodes[a as usize] == nodes[b as usize])) {
-        if node % 1024 == 0 {
-            run.check()?;
-        }
-        let arcs = rows.iter().flat_map(|&row| distances.edges(row as usize));
+    let rows = Groups::new(n_nodes, || nodes.iter().copied().zip(0_u32..));
+    let least = |node: usize, edges: &mut Vec<(u32, f64)>| {
+        let arcs = rows.of(node).iter().flat_map(|&row| distances.edges(row as usize));
         edges.extend(arcs.map(|(other, distance)| (nodes[other as usize], distance)));
+        edges.retain(|edge| edge.0 as usize != node);
         if !edges.is_sorted_by(|a, b| a.0 < b.0) {
             edges.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
             edges.dedup_by_key(|edge| edge.0);
         }
-        starts.push(neighbors.len());
-        for (other, distance) in edges.drain(..).filter(|edge| edge.0 != node) {
-            neighbors.push(other);
-            least.push(distance);
-        }
-    }
-    starts.push(neighbors.len());
-    Ok(CsrGraph::from_parts(starts, neighbors, least))
+    };
+    CsrGraph::collect(n_nodes, distances.n_entries(), least, run)
 }

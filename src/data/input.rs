@@ -8,7 +8,7 @@ use super::{NarrowRows, SparseRows};
 use crate::data::dense::{MAGNITUDES, MAX_ROWS, is_allowed, refuse_value};
 use crate::error::ensure;
 use crate::kernel::largest_magnitude;
-use crate::run::Run;
+use crate::run::{Run, blocks, rows_per_block};
 use crate::{Float, Points, Result, Rows};
 
 /// What a method clusters: rows of features, or the distances among them.
@@ -139,16 +139,15 @@ impl<'a> Input<'a> {
         if let Self::Sparse(x) | Self::Graph(x) = self {
             return Ok(x);
         }
-        let mut values = vec![0.0; self.n_columns()];
-        let mut non_zero = |row, entries: &mut Vec<(u32, f64)>| {
+        let values = |row: usize| {
+            let mut values = vec![0.0; self.n_columns()];
             self.read(row..row + 1, &mut values);
-            entries.extend((0..).zip(values.iter().copied()).filter(|entry| entry.1 != 0.0));
+            (0..).zip(values).filter(|entry| entry.1 != 0.0)
         };
-        let (mut entries, mut n_stored) = (Vec::new(), 0);
-        for row in 0..self.n_rows() {
-            non_zero(row, &mut entries);
-            n_stored += entries.drain(..).len();
-        }
+        let count = |rows: Range<usize>| rows.flat_map(values).count();
+        let tasks = blocks(self.n_rows(), rows_per_block(self.n_columns()));
+        let n_stored = run.reduce(tasks, 0, count, |total, part| *total += part)?;
+        let non_zero = |row, entries: &mut Vec<(u32, f64)>| entries.extend(values(row));
         SparseRows::collect(self.shape(), n_stored, non_zero, run)
     }
 

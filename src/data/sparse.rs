@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::data::dense::MAX_ROWS;
 use crate::error::ensure;
-use crate::run::{Run, blocks, rows_per_block};
+use crate::run::{Groups, Run, blocks, rows_per_block};
 use crate::{Points, Result, Rows, memory};
 
 /// A sparse matrix. Within a row, columns may come in any order and more than once.
@@ -73,49 +73,53 @@ impl<'a> SparseRows<'a> {
         Self { starts, columns, values, n_columns, was_single: false }
     }
 
-    /// Entries of row, column and value, in their order within each row: a counting sort.
+    /// Entries of row, column and value, in their order within each row.
     pub(crate) fn grouped<I: Iterator<Item = (u32, u32, f64)>>(
         entries: impl Fn() -> I,
         (n_rows, n_columns): (usize, usize),
     ) -> Result<Self> {
-        memory::require(8.0 * n_rows as f64, "a sparse copy of X")?;
-        // Two places late, so that filling the rows moves each start to its own place.
-        let mut starts = vec![0; n_rows + 2];
-        entries().for_each(|(row, ..)| starts[row as usize + 2] += 1);
-        (2..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
-        let len = starts.pop().unwrap_or(0);
-        memory::require(12.0 * len as f64, "a sparse copy of X")?;
-        let (mut columns, mut values) = (vec![0; len], vec![0.0; len]);
-        entries().for_each(|(row, column, value)| {
-            let at = &mut starts[row as usize + 1];
-            (columns[*at], values[*at]) = (column, value);
-            *at += 1;
-        });
+        let n_entries = entries().count();
+        memory::require(8.0 * n_rows as f64 + 28.0 * n_entries as f64, "a sparse copy of X")?;
+        let pairs = || entries().map(|(row, column, value)| (row, (column, value)));
+        let Groups { starts, values } = Groups::new(n_rows, pairs);
+        let (columns, values): (Vec<_>, Vec<_>) = values.into_iter().unzip();
         Ok(Self::trusted(starts, columns, values, n_columns))
     }
 
-    /// The rows that `fill(row, entries)` appends, one after another.
+    /// The rows that `fill(row, entries)` gives, each time into empty `entries`.
+    #[track_caller]
     pub(crate) fn collect(
         (n_rows, n_columns): (usize, usize),
         most_stored: usize,
-        mut fill: impl FnMut(usize, &mut Vec<(u32, f64)>),
+        fill: impl Fn(usize, &mut Vec<(u32, f64)>) + Sync,
         run: &Run,
     ) -> Result<SparseRows<'static>> {
+        type Parts = (Vec<usize>, Vec<u32>, Vec<f64>);
         memory::require(8.0 * n_rows as f64 + 12.0 * most_stored as f64, "a sparse copy of X")?;
-        let (mut starts, mut entries) = (Vec::with_capacity(n_rows + 1), Vec::new());
-        let mut columns = Vec::with_capacity(most_stored);
-        let mut values = Vec::with_capacity(most_stored);
-        starts.push(0);
-        for rows in blocks(n_rows, rows_per_block(most_stored / n_rows.max(1))) {
-            run.check()?;
+        let mut all: Parts = (
+            Vec::with_capacity(n_rows + 1),
+            Vec::with_capacity(most_stored),
+            Vec::with_capacity(most_stored),
+        );
+        all.0.push(0);
+        let of_rows = |entries: &mut Vec<(u32, f64)>, rows: Range<usize>| {
+            let (mut ends, mut columns, mut values) = Parts::default();
             for row in rows {
                 entries.clear();
-                fill(row, &mut entries);
+                fill(row, entries);
                 columns.extend(entries.iter().map(|entry| entry.0));
                 values.extend(entries.iter().map(|entry| entry.1));
-                starts.push(values.len());
+                ends.push(values.len());
             }
-        }
+            Ok((ends, columns, values))
+        };
+        let append = |(starts, columns, values): &mut Parts, part: Parts| {
+            starts.extend(part.0.iter().map(|end| end + values.len()));
+            columns.extend(part.1);
+            values.extend(part.2);
+        };
+        let tasks = blocks(n_rows, rows_per_block(8 * (1 + most_stored / n_rows.max(1))));
+        let (starts, columns, values) = run.try_reduce(tasks, all, Vec::new, of_rows, append)?;
         Ok(SparseRows::trusted(starts, columns, values, n_columns))
     }
 

@@ -2,7 +2,7 @@
 
 use super::UnionFind;
 use crate::run::{Run, blocks};
-use crate::{Cut, Result, memory};
+use crate::{Cut, Result, SparseRows};
 
 /// Rows in a task: enough to hide the scheduling where rows have few edges.
 const TASK: usize = 1 << 10;
@@ -42,87 +42,50 @@ impl CsrGraph {
         run: &Run,
     ) -> Result<Self> {
         let arcs = |row| arcs(row).filter(|&(_, weight)| weight != absent);
-        let reversed = Self::reversed(n_rows, arcs, run)?;
-        let merge = |outgoing: &mut Vec<(u32, f64)>, rows: std::ops::Range<usize>| {
-            let mut part = Self::with_capacity(rows.len(), 0);
-            for row in rows {
-                outgoing.clear();
-                outgoing.extend(arcs(row));
-                outgoing.sort_unstable_by_key(|&(other, _)| other);
-                let (mut out, mut back) = (&outgoing[..], reversed.edges(row).peekable());
-                loop {
-                    let heads = [out.first(), back.peek()].map(|arc| arc.map_or(u32::MAX, |a| a.0));
-                    let other = heads[0].min(heads[1]);
-                    if other == u32::MAX {
-                        break;
-                    }
-                    let to = (heads[0] == other).then(|| out.split_off_first()).flatten();
-                    let to = to.map_or(absent, |arc| arc.1);
-                    let from = back.next_if(|arc| arc.0 == other).map_or(absent, |arc| arc.1);
-                    let weight =
-                        if row < other as usize { combine(to, from) } else { combine(from, to) };
-                    if weight != absent {
-                        part.neighbors.push(other);
-                        part.weights.push(weight);
-                    }
+        let reversed = |row| arcs(row).map(move |(other, weight)| (other, (row as u32, weight)));
+        let incoming = run.group((n_rows, n_rows), reversed, "the graph")?;
+        let merge = |row: usize, edges: &mut Vec<(u32, f64)>| {
+            // The outgoing arcs wait at the front.
+            edges.extend(arcs(row));
+            edges.sort_unstable_by_key(|&(other, _)| other);
+            let (mut out, mut back) = (0..edges.len(), incoming.of(row));
+            loop {
+                let heads = [edges[out.clone()].first(), back.first()];
+                let heads = heads.map(|arc| arc.map_or(u32::MAX, |arc| arc.0));
+                let other = heads[0].min(heads[1]);
+                if other == u32::MAX {
+                    break;
                 }
-                part.starts.push(part.neighbors.len());
+                let to = (heads[0] == other).then(|| out.next()).flatten();
+                let from = (heads[1] == other).then(|| back.split_off_first()).flatten();
+                let (to, from) =
+                    (to.map_or(absent, |at| edges[at].1), from.map_or(absent, |arc| arc.1));
+                let weight =
+                    if row < other as usize { combine(to, from) } else { combine(from, to) };
+                edges.extend((weight != absent).then_some((other, weight)));
             }
-            Ok(part)
+            edges.drain(..out.end);
         };
-        let graph = Self::with_capacity(n_rows, 2 * reversed.n_entries());
-        run.try_reduce(blocks(n_rows, TASK), graph, Vec::new, merge, Self::append)
+        Self::collect(n_rows, 2 * incoming.values.len(), merge, run)
     }
 
-    /// For each row, the arcs that end at it. This one is not symmetric.
-    fn reversed<I: Iterator<Item = (u32, f64)>>(
+    /// The edges that `fill` gives for each row, which must keep the rules of this type.
+    #[track_caller]
+    pub(crate) fn collect(
         n_rows: usize,
-        arcs: impl Fn(usize) -> I,
+        most_entries: usize,
+        fill: impl Fn(usize, &mut Vec<(u32, f64)>) + Sync,
         run: &Run,
     ) -> Result<Self> {
-        memory::require(16.0 * n_rows as f64, "the graph")?;
-        // Two places late, so that filling the rows moves each start to its own place.
-        let mut starts = vec![0; n_rows + 2];
-        for rows in blocks(n_rows, TASK) {
-            run.check()?;
-            rows.flat_map(&arcs).for_each(|(other, _)| starts[other as usize + 2] += 1);
-        }
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let n_arcs = starts[n_rows + 1];
-        memory::require(36.0 * n_arcs as f64 + 8.0 * n_rows as f64, "the graph")?;
-        let (mut neighbors, mut weights) = (vec![0; n_arcs], vec![0.0; n_arcs]);
-        for rows in blocks(n_rows, TASK) {
-            run.check()?;
-            for row in rows {
-                for (other, weight) in arcs(row) {
-                    let next = &mut starts[other as usize + 1];
-                    (neighbors[*next], weights[*next]) = (row as u32, weight);
-                    *next += 1;
-                }
-            }
-        }
-        starts.pop();
-        Ok(Self { starts, neighbors, weights })
+        let (starts, neighbors, weights) =
+            SparseRows::collect((n_rows, n_rows), most_entries, fill, run)?.into_parts();
+        Ok(Self::from_parts(starts.into(), neighbors.into(), weights.into()))
     }
 
-    /// From arrays that already keep the rules of this type, as those of a contracted graph do.
+    /// From arrays that already keep the rules of this type.
     pub(crate) fn from_parts(starts: Vec<usize>, neighbors: Vec<u32>, weights: Vec<f64>) -> Self {
         debug_assert!(starts.last() == Some(&neighbors.len()) && neighbors.len() == weights.len());
         Self { starts, neighbors, weights }
-    }
-
-    fn with_capacity(n_rows: usize, n_entries: usize) -> Self {
-        let mut starts = Vec::with_capacity(n_rows + 1);
-        starts.push(0);
-        let (neighbors, weights) = (Vec::with_capacity(n_entries), Vec::with_capacity(n_entries));
-        Self { starts, neighbors, weights }
-    }
-
-    fn append(&mut self, rows: Self) {
-        let offset = self.n_entries();
-        self.starts.extend(rows.starts[1..].iter().map(|start| start + offset));
-        self.neighbors.extend(rows.neighbors);
-        self.weights.extend(rows.weights);
     }
 
     pub(crate) fn n_rows(&self) -> usize {

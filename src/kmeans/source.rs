@@ -120,7 +120,7 @@ pub(crate) struct Drawn<V = Vec<f64>> {
 }
 
 /// What is known of a drawn row besides its values.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Default)]
 pub(crate) struct Pick {
     pub(crate) priority: f64,
     /// The row's index in the whole source.

@@ -10,7 +10,8 @@ use crate::Result;
 /// A batch is at most this share of the nodes, so that few neighbours meet in one.
 const BATCHES: usize = 32;
 const LARGEST_BATCH: usize = 4096;
-const TASK: usize = 128;
+/// The fewest nodes that repay a task, and the most that one takes.
+const TASK: (usize, usize) = (32, 128);
 const MOST_SWEEPS: usize = 64;
 /// Gains below this share of a node's degree may be rounding.
 const NOISE: f64 = 1e-6;
@@ -111,8 +112,9 @@ impl Search<'_> {
                 batch.clear();
                 batch.extend(nodes.iter().map(|&node| Proposal { node, to: 0, pull: 0.0 }));
                 nodes.iter().for_each(|&node| is_due[node as usize] = is_fresh);
+                let size = nodes.len().div_ceil(self.run.n_threads()).clamp(TASK.0, TASK.1);
                 self.run.for_each(
-                    batch.chunks_mut(TASK).zip(nodes.chunks(TASK)),
+                    batch.chunks_mut(size).zip(nodes.chunks(size)),
                     |(task, nodes)| {
                         self.pool.with(|links| {
                             for (at, proposal) in task.iter_mut().enumerate() {

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use crate::graph::CsrGraph;
-use crate::run::{Run, blocks, lock};
+use crate::run::{Groups, Run, blocks, lock};
 use crate::{Result, memory};
 
 /// Relative to the heaviest, no edge is lighter, so that none vanishes in single precision.
@@ -103,7 +103,7 @@ impl Network {
         pool: &Pool,
         run: &Run,
     ) -> Result<Self> {
-        let groups = Groups::new(labels, count, 0..self.len() as u32);
+        let groups = by_label(labels, count, 0..self.len() as u32);
         let edges = Vec::with_capacity(self.edges.len().min(count.saturating_mul(count)));
         let merged = Self { starts: vec![0], edges, degrees: Vec::new(), volume: self.volume };
         let merge = |task: std::ops::Range<usize>| {
@@ -116,9 +116,8 @@ impl Network {
                 };
                 for group in task {
                     let mut degree = 0.0;
-                    for (at, &node) in (groups.starts[group] as usize..).zip(groups.members(group))
-                    {
-                        self.read_ahead(&groups.nodes, at);
+                    for (at, &node) in (groups.starts[group]..).zip(groups.of(group)) {
+                        self.read_ahead(&groups.values, at);
                         degree += self.degrees[node as usize];
                         links.add(self.edges(node as usize), |to| labels[to as usize]);
                     }
@@ -130,7 +129,7 @@ impl Network {
                 part
             })
         };
-        run.reduce(groups.tasks().into_iter(), merged, merge, |all, part| {
+        run.reduce(tasks(&groups).into_iter(), merged, merge, |all, part| {
             all.starts.extend(part.starts.iter().map(|end| end + all.edges.len()));
             all.edges.extend(part.edges);
             all.degrees.extend(part.degrees);
@@ -138,43 +137,25 @@ impl Network {
     }
 }
 
-/// The nodes, sorted by label.
-pub(super) struct Groups {
-    /// Where each label's nodes start, and then where the last one's end.
-    pub(super) starts: Vec<u32>,
-    pub(super) nodes: Vec<u32>,
+/// The nodes by label. Those with one label keep the given `order`.
+pub(super) fn by_label(
+    labels: &[u32],
+    count: usize,
+    order: impl Iterator<Item = u32> + Clone,
+) -> Groups<u32> {
+    Groups::new(count, || order.clone().map(|node| (labels[node as usize], node)))
 }
 
-impl Groups {
-    /// Nodes with one label keep the given `order`.
-    pub(super) fn new(labels: &[u32], count: usize, order: impl Iterator<Item = u32>) -> Self {
-        let (mut starts, mut nodes) = (vec![0; count + 2], vec![0; labels.len()]);
-        labels.iter().for_each(|&label| starts[label as usize + 2] += 1);
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        for node in order {
-            let next = &mut starts[labels[node as usize] as usize + 1];
-            nodes[*next as usize] = node;
-            *next += 1;
+/// Runs of labels that hold about a task's worth of nodes.
+pub(super) fn tasks(groups: &Groups<u32>) -> Vec<std::ops::Range<usize>> {
+    let size = (groups.values.len() / 128).clamp(64, TASK);
+    let (mut tasks, mut first) = (Vec::new(), 0);
+    for (end, &start) in groups.starts.iter().enumerate().skip(1) {
+        if start - groups.starts[first] >= size || end + 1 == groups.starts.len() {
+            tasks.push(std::mem::replace(&mut first, end)..end);
         }
-        starts.pop();
-        Self { starts, nodes }
     }
-
-    #[inline]
-    pub(super) fn members(&self, group: usize) -> &[u32] {
-        &self.nodes[self.starts[group] as usize..self.starts[group + 1] as usize]
-    }
-
-    /// Runs of labels that hold about a task's worth of nodes.
-    pub(super) fn tasks(&self) -> Vec<std::ops::Range<usize>> {
-        let (mut tasks, mut first) = (Vec::new(), 0);
-        for (end, &start) in self.starts.iter().enumerate().skip(1) {
-            if start - self.starts[first] >= TASK as u32 || end + 1 == self.starts.len() {
-                tasks.push(std::mem::replace(&mut first, end)..end);
-            }
-        }
-        tasks
-    }
+    tasks
 }
 
 /// Sums the weights of edges by the label at their far end.

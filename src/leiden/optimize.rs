@@ -4,7 +4,7 @@
 //! with the parts as nodes, until each cluster is one node. A node grows only along edges, so every
 //! cluster is connected. An iteration takes time about linear in the edges.
 
-use super::network::{Groups, Network, Pool};
+use super::network::{Network, Pool, by_label, tasks};
 use crate::Result;
 use crate::metric::all;
 use crate::rng::Rng;
@@ -99,17 +99,17 @@ impl Search<'_> {
         order: &[u32],
         labels: &[u32],
     ) -> Result<(Vec<u32>, Vec<u32>)> {
-        let groups = Groups::new(labels, network.len(), order.iter().copied());
+        let groups = by_label(labels, network.len(), order.iter().copied());
         let mut places = vec![0_u32; network.len()];
-        groups.nodes.iter().zip(0..).for_each(|(&node, place)| places[node as usize] = place);
+        groups.values.iter().zip(0..).for_each(|(&node, place)| places[node as usize] = place);
         let scale = self.resolution / network.volume;
         // For each place in a task, the place in its cluster of the node that its part began with.
         let split = |task: std::ops::Range<usize>| {
             let (mut leaders, mut volumes, mut is_alone) = (Vec::new(), Vec::new(), Vec::new());
             self.pool.with(|links| {
-                for group in task.filter(|&group| !groups.members(group).is_empty()) {
+                for group in task.filter(|&group| !groups.of(group).is_empty()) {
                     let (members, first, done) =
-                        (groups.members(group), groups.starts[group], leaders.len());
+                        (groups.of(group), groups.starts[group] as u32, leaders.len());
                     // One place more stands for all nodes outside, and is never worth joining.
                     let outside = members.len() as u32;
                     leaders.extend(0..=outside);
@@ -120,7 +120,7 @@ impl Search<'_> {
                     is_alone.resize(members.len(), true);
                     let own = &mut leaders[done..];
                     for (at, &node) in members.iter().enumerate() {
-                        network.read_ahead(&groups.nodes, first as usize + at);
+                        network.read_ahead(&groups.values, first as usize + at);
                         if !is_alone[at] {
                             continue;
                         }
@@ -146,12 +146,12 @@ impl Search<'_> {
             });
             leaders
         };
-        let leaders = self.run.map(groups.tasks().into_iter(), split)?.concat();
+        let leaders = self.run.map(tasks(&groups).into_iter(), split)?.concat();
         let (mut numbers, mut clusters) = (vec![0; network.len()], Vec::new());
         let occupied = groups.starts.windows(2).filter(|ends| ends[0] < ends[1]);
         for (cluster, ends) in (0..).zip(occupied) {
-            for place in (ends[0]..ends[1]).filter(|&place| leaders[place as usize] == place) {
-                numbers[place as usize] = clusters.len() as u32;
+            for place in (ends[0]..ends[1]).filter(|&place| leaders[place] as usize == place) {
+                numbers[place] = clusters.len() as u32;
                 clusters.push(cluster);
             }
         }

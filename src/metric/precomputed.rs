@@ -84,15 +84,14 @@ fn finite_entries(x: &Input, run: &Run) -> Result<Option<SparseRows<'static>>> {
         return Ok(None);
     }
     let side = (2 * len).isqrt() + 1;
-    let (shape, mut at) =
-        (if is_condensed { (side, side) } else { (x.n_rows(), x.n_columns()) }, 0);
+    let shape = if is_condensed { (side, side) } else { (x.n_rows(), x.n_columns()) };
     let copy = |row: usize, out: &mut Vec<_>| {
         let columns = if is_condensed { row as u32 + 1 } else { 0 }..shape.1 as u32;
+        let at = row * shape.1 - if is_condensed { row * (row + 1) / 2 } else { 0 };
         with_points!(&entries, x => {
             let values = x.values()[at..].iter().map(|value| value.to_f64());
             out.extend(columns.clone().zip(values).filter(|entry| is_known(entry.1)));
         });
-        at += columns.len();
     };
     let mut known = SparseRows::collect(shape, n_known, copy, run)?;
     known.was_single = is_single(x);

@@ -258,9 +258,12 @@ impl<'a> Side<'a> {
         };
         let (sizes, mut backgrounds) = ((0..n_rows).map(size).collect(), Vec::new());
         if let Transform::Direction { centered } = transform {
+            let normalizer = |row| Normalizer::of_sparse(matrix.row(row), dims, centered);
+            if centered {
+                backgrounds.extend((0..n_rows).map(|row| normalizer(row).apply(0.0)));
+            }
             let unit = |row, entries: &mut Vec<_>| {
-                let normalizer = Normalizer::of_sparse(matrix.row(row), dims, centered);
-                backgrounds.extend(centered.then(|| normalizer.apply(0.0)));
+                let normalizer = normalizer(row);
                 if normalizer.has_direction() {
                     entries.extend(matrix.entries(row).map(|(at, x)| (at, normalizer.apply(x))));
                 }

@@ -86,8 +86,8 @@ impl<'s> Index<'s> {
 
     /// Rows in a task: more share what they learn, fewer keep all threads busy.
     pub(crate) fn task_size(&self) -> usize {
-        let strips = if self.tree().is_some() { self.row_ids().len() / (64 * STRIP) } else { 1 };
-        STRIP * strips.clamp(1, 32)
+        let strips = if self.tree().is_some() { self.row_ids().len() / (256 * STRIP) } else { 1 };
+        STRIP * strips.clamp(1, 16)
     }
 
     /// The distance that a key stands for.

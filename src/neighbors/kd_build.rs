@@ -70,7 +70,7 @@ impl Part<'_> {
 
     fn fill(&mut self, source: &Coordinates, run: &Run) -> Result<()> {
         let (len, dims) = (self.ids.len(), self.columns.len());
-        if len > 4 * rows_per_block(dims).max(BLOCK) {
+        if len > rows_per_block(dims).max(BLOCK) {
             let (mut left, mut right) = self.split_at(len / 2);
             return run.join(true, || left.fill(source, run), || right.fill(source, run)).map(drop);
         }
@@ -96,7 +96,15 @@ impl Part<'_> {
             self.grow(0, len, leaf_size, &mut top, &mut Scratch::default());
             return Ok(vec![top]);
         }
-        let widest = self.add_node(0, len, &mut top);
+        let extents =
+            run.map(self.columns.iter(), |column| dispatch!(simd => extent(simd, column)))?;
+        let widest = self.add_node(
+            0,
+            len,
+            &mut top,
+            #[inline(always)]
+            |k, _| extents[k],
+        );
         let middle = self.split_on_threads(widest, run)?;
         let (mut left, mut right) = self.split_at(middle);
         let (left, right) =
@@ -115,7 +123,7 @@ impl Part<'_> {
         scratch: &mut Scratch,
     ) {
         let node = subtree.nodes.len();
-        let widest = self.add_node(start, end, subtree);
+        let widest = dispatch!(simd => self.add_node(start, end, subtree, #[inline(always)] |_, values| extent(simd, values)));
         if end - start > leaf_size {
             let middle = self.split(start, end, widest, scratch);
             self.grow(start, middle, leaf_size, subtree, scratch);
@@ -125,19 +133,26 @@ impl Part<'_> {
     }
 
     /// Appends a leaf with its box, and returns the box's widest side.
-    fn add_node(&self, start: usize, end: usize, subtree: &mut Subtree) -> usize {
+    #[inline(always)]
+    fn add_node(
+        &self,
+        start: usize,
+        end: usize,
+        subtree: &mut Subtree,
+        extent_of: impl Fn(usize, &[f64]) -> (f64, f64),
+    ) -> usize {
         let position = |offset| (self.start + offset) as u32;
         subtree.nodes.push(Node { start: position(start), end: position(end), right_offset: 0 });
         let (first, dims) = (subtree.corners.len(), self.columns.len());
         subtree.corners.resize(first + 2 * dims, 0.0);
         let (low, high) = subtree.corners[first..].split_at_mut(dims);
         let mut widest = (0, 0.0);
-        dispatch!(simd => for (k, column) in self.columns.iter().enumerate() {
-            (low[k], high[k]) = extent(simd, &column[start..end]);
+        for (k, column) in self.columns.iter().enumerate() {
+            (low[k], high[k]) = extent_of(k, &column[start..end]);
             if high[k] - low[k] > widest.1 {
                 widest = (k, high[k] - low[k]);
             }
-        });
+        }
         widest.0
     }
 

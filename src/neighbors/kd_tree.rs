@@ -152,21 +152,24 @@ impl KdTree {
     }
 
     /// Estimates the share of all pairs that a search within `limit` must compute.
-    pub(crate) fn share_in_reach(&self, norm: Norm, limit: f64) -> f64 {
-        let (mut pairs, mut n_rows, mut stack) = (0, 0, Vec::new());
-        for leaf in Rng::new(0).spread(self.leaves.len(), 16) {
+    pub(crate) fn share_in_reach(&self, norm: Norm, limit: f64, run: &Run) -> Result<f64> {
+        let of_leaf = |leaf: usize| {
             let packet = self.block(self.positions(self.leaves[leaf] as usize));
-            n_rows += packet.width;
-            stack.push((Self::ROOT as u32, u64::MAX));
-            self.walk(&mut stack, |node, rows| {
+            let mut pairs = 0;
+            self.walk(&mut vec![(Self::ROOT as u32, u64::MAX)], |node, rows| {
                 let rows = rows & norm.reaching(packet, self.bounds(node), limit);
                 if self.children(node).is_none() {
                     pairs += rows.count_ones() as usize * self.positions(node).len();
                 }
                 rows
             });
-        }
-        pairs as f64 / (n_rows * self.len()) as f64
+            (pairs, packet.width)
+        };
+        let leaves: Vec<usize> = Rng::new(0).spread(self.leaves.len(), 16).collect();
+        let add =
+            |total: &mut (usize, usize), (pairs, rows)| *total = (total.0 + pairs, total.1 + rows);
+        let (pairs, n_rows) = run.reduce(leaves.into_iter(), (0, 0), of_leaf, add)?;
+        Ok(pairs as f64 / (n_rows * self.len()) as f64)
     }
 }
 

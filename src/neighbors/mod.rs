@@ -33,4 +33,4 @@ pub(crate) use knn::{Lists, admit_zero_cores, knn_lists, kth_distances};
 pub(crate) use nearest::{Components, Cores, Neighbor, Pass, Query, Ties};
 pub(crate) use plan::Workload;
 pub(crate) use radius::Visitor;
-pub(crate) use scan::{Hit, STRIP};
+pub(crate) use scan::{Hit, STRIP, strip_for_threads};

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::index::Strategy;
 use super::scan_search::Batch;
 use super::tree_search::Walker;
-use super::{Index, KdTree};
+use super::{Index, KdTree, strip_for_threads};
 use crate::kernel::BLOCK;
 use crate::run::{Run, blocks};
 use crate::{Result, bits};
@@ -195,7 +195,12 @@ impl Index<'_> {
         answer: impl Fn(&mut T, usize, &mut [Neighbor], f64) + Sync,
         run: &Run,
     ) -> Result<()> {
-        let (len, size) = (values.len(), self.task_size());
+        let len = values.len();
+        let size = match pass.ties {
+            Ties::FirstFound => self.task_size(),
+            // The answer is unique, so the tasks may depend on the threads.
+            Ties::LowestRow(_) => self.task_size().min(strip_for_threads(len, run)),
+        };
         run.phase("finding neighbours", len);
         run.try_for_each(
             blocks(len, size).zip(values.chunks_mut(size)),

@@ -166,7 +166,8 @@ fn prunes(
         }
         Workload::Radius(radius) => {
             let share = if norm == Norm::Squared { 0.015 + 0.3 / dims } else { 0.15 };
-            Ok(tree.share_in_reach(norm, geometry.largest_key_within(radius)) <= allowance * share)
+            Ok(tree.share_in_reach(norm, geometry.largest_key_within(radius), run)?
+                <= allowance * share)
         }
     }
 }

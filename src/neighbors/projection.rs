@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use crate::kernel::Norm;
 use crate::metric::{Coordinates, Geometry};
@@ -51,7 +51,8 @@ impl Projection {
         }
         run.phase("finding principal axes", 0);
         let axes = principal_axes(&sample(&geometry.points, SAMPLES.0), run)?;
-        let Some(n_axes) = cheapest(&rows.dot(&axes.t()), &points.dot(&axes.t()), limit, dims)
+        let Some(n_axes) =
+            cheapest(&rows.dot(&axes.t()), &points.dot(&axes.t()), limit, dims, run)?
         else {
             return Ok(None);
         };
@@ -83,8 +84,9 @@ fn principal_axes(sample: &Array2<f64>, run: &Run) -> Result<Array2<f64>> {
     let largest = sample.iter().fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()));
     let sample = sample / largest;
     for _ in 0..ROUNDS {
-        run.check()?;
-        axes = axes.dot(&sample.t()).dot(&sample);
+        run.for_each(axes.axis_chunks_iter_mut(Axis(0), STEP / 2), |mut some| {
+            some.dot(&sample.t()).dot(&sample).assign_to(&mut some);
+        })?;
         for at in 0..n_axes {
             let (earlier, mut rest) = axes.view_mut().split_at(Axis(0), at);
             let mut axis = rest.row_mut(0);
@@ -103,28 +105,39 @@ fn principal_axes(sample: &Array2<f64>, run: &Run) -> Result<Array2<f64>> {
 }
 
 /// The number of axes at which the filter and its false candidates cost least.
-fn cheapest(rows: &Array2<f64>, points: &Array2<f64>, limit: f64, dims: usize) -> Option<usize> {
-    let mut passed = vec![0; rows.ncols() / STEP];
-    for (row, point) in
-        rows.rows().into_iter().flat_map(|a| points.rows().into_iter().map(move |b| (a, b)))
-    {
-        let mut key = 0.0;
-        for (step, passed) in passed.iter_mut().enumerate() {
-            key += Norm::Squared.of((step * STEP..(step + 1) * STEP).map(|at| row[at] - point[at]));
-            // Quantising blurs the radius a little.
-            if key > 1.1 * limit {
-                break;
+fn cheapest(
+    rows: &Array2<f64>,
+    points: &Array2<f64>,
+    limit: f64,
+    dims: usize,
+    run: &Run,
+) -> Result<Option<usize>> {
+    let none = Array1::<usize>::zeros(rows.ncols() / STEP);
+    let of_row = |row: ArrayView1<f64>| {
+        let mut passed = none.clone();
+        for point in points.rows() {
+            let mut key = 0.0;
+            for (step, passed) in passed.iter_mut().enumerate() {
+                key += Norm::Squared
+                    .of((step * STEP..(step + 1) * STEP).map(|at| row[at] - point[at]));
+                // Quantising blurs the radius a little.
+                if key > 1.1 * limit {
+                    break;
+                }
+                *passed += usize::from(key > 0.0);
             }
-            *passed += usize::from(key > 0.0);
         }
-    }
+        passed
+    };
+    let passed = run.reduce(rows.outer_iter(), none.clone(), of_row, |all, own| *all += &own)?;
     let (precision, pairs) = (Precision::ladder(dims)[0], rows.nrows() * points.nrows());
     let cost = |step: usize| {
         let tally = Tally { pairs, false_candidates: passed[step] };
         precision.words((step + 1) * STEP) as f64 + tally.waste(dims)
     };
-    let best = (0..passed.len()).min_by(|&a, &b| cost(a).total_cmp(&cost(b)))?;
-    (cost(best) < BREAK_EVEN * precision.words(dims) as f64).then_some((best + 1) * STEP)
+    let best = (0..passed.len()).min_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+    let pays = |&best: &usize| cost(best) < BREAK_EVEN * precision.words(dims) as f64;
+    Ok(best.filter(pays).map(|best| (best + 1) * STEP))
 }
 
 /// The rows on the axes, and their greatest distance from the origin.

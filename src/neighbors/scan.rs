@@ -28,6 +28,11 @@ const LOCAL_GAIN: f64 = 4.0;
 /// The strips that try a precision, and the rows of each.
 const TRIAL: (usize, usize) = (4, 8);
 
+/// The rows in a task that leave no thread without one, if so few still repay reading the points.
+pub(crate) fn strip_for_threads(n_rows: usize, run: &Run) -> usize {
+    n_rows.div_ceil(run.n_threads()).next_multiple_of(16).max(16)
+}
+
 pub(super) struct Scan<'s> {
     pub(super) points: Vec<u32>,
     /// Absent when the rows are the points.

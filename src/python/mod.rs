@@ -25,6 +25,7 @@ mod mean_shift;
 mod measure;
 mod metric;
 mod optics;
+mod row_order;
 mod runner;
 mod scores;
 mod storage;
@@ -74,6 +75,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_memory, module)?)?;
     module.add_function(wrap_pyfunction!(metric::metric_name, module)?)?;
     runner::register(module)?;
+    row_order::register(module)?;
     #[cfg(feature = "measure")]
     measure::register(module)?;
     dbscan::register(module)?;

@@ -5,6 +5,7 @@
 //! at any thread count as long as block sizes do not depend on it.
 
 mod control;
+mod groups;
 pub(crate) mod measure;
 mod sort;
 
@@ -14,6 +15,7 @@ use std::panic::Location;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use control::{Control, Progress};
+pub(crate) use groups::Groups;
 use measure::Event;
 
 use crate::memory::Headroom;

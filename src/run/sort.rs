@@ -3,7 +3,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Run, blocks, split_by_lengths};
+use super::{Groups, Run, blocks, split_by_lengths};
 use crate::rng::Rng;
 use crate::{Result, memory};
 
@@ -17,7 +17,7 @@ const FEW: usize = 1 << 15;
 impl Run {
     /// Sorts by an order that must leave no ties between distinguishable values.
     #[track_caller]
-    pub(crate) fn sort_by<T: Copy + Send + Sync>(
+    pub(crate) fn sort_by<T: Copy + Default + Send + Sync>(
         &self,
         values: &mut [T],
         order: impl Fn(&T, &T) -> Ordering + Sync,
@@ -39,44 +39,20 @@ impl Run {
         };
         memory::require((len * size_of::<T>()) as f64, "sorting")?;
         let dealt = self.map(blocks(len, len.div_ceil(BUCKETS)), |block| {
-            Dealt::new(BUCKETS, &values[block], bucket_of)
+            let values = &values[block];
+            let buckets: Vec<u32> = values.iter().map(|value| bucket_of(value) as u32).collect();
+            Groups::new(BUCKETS, || buckets.iter().copied().zip(values.iter().copied()))
         })?;
         let sizes: Vec<usize> = (0..BUCKETS)
-            .map(|bucket| dealt.iter().map(|block| block.bucket(bucket).len()).sum())
+            .map(|bucket| dealt.iter().map(|block| block.of(bucket).len()).sum())
             .collect();
         self.for_each(split_by_lengths(values, &sizes).enumerate(), |(bucket, values)| {
             let mut rest = &mut *values;
-            for part in dealt.iter().map(|block| block.bucket(bucket)) {
+            for part in dealt.iter().map(|block| block.of(bucket)) {
                 rest.split_off_mut(..part.len()).expect("the sizes fit").copy_from_slice(part);
             }
             values.sort_unstable_by(&order);
         })
-    }
-}
-
-/// Values grouped by bucket, each bucket in the order given: a counting sort.
-pub(crate) struct Dealt<T> {
-    values: Vec<T>,
-    starts: Vec<usize>,
-}
-
-impl<T: Copy> Dealt<T> {
-    pub(crate) fn new(n_buckets: usize, given: &[T], bucket_of: impl Fn(&T) -> usize) -> Self {
-        let buckets: Vec<u32> = given.iter().map(|value| bucket_of(value) as u32).collect();
-        let mut starts = vec![0; n_buckets + 2];
-        buckets.iter().for_each(|&bucket| starts[bucket as usize + 2] += 1);
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let mut values = given.to_vec();
-        for (&value, &bucket) in given.iter().zip(&buckets) {
-            let next = &mut starts[bucket as usize + 1];
-            values[*next] = value;
-            *next += 1;
-        }
-        Self { values, starts }
-    }
-
-    pub(crate) fn bucket(&self, bucket: usize) -> &[T] {
-        &self.values[self.starts[bucket]..self.starts[bucket + 1]]
     }
 }
 

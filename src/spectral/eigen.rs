@@ -18,7 +18,7 @@ const HIGHEST_DEGREE: f64 = 4000.0;
 /// How far a round may raise a vector's error above the others, before the block loses digits.
 const MOST_GROWTH: f64 = 1e5;
 /// Rows in a task of a dense product.
-const TASK: usize = 1 << 10;
+const TASK: usize = 1 << 8;
 
 /// Eigenvalues, ascending, with unit eigenvectors as columns.
 pub(super) struct Eigenpairs {
@@ -44,7 +44,7 @@ pub(super) fn lowest(
     }
     let width = width.min((len - laplacian.components.len()) / WIDTH * WIDTH);
     memory::require(
-        8.0 * (2 * width + 2 * WIDTH) as f64 * (len + 4 * width) as f64,
+        16.0 * (width + width.min(WIDTH * run.n_threads())) as f64 * (len + 4 * width) as f64,
         "the eigenvectors",
     )?;
     let rng = &mut Rng::new(seed);
@@ -54,9 +54,8 @@ pub(super) fn lowest(
     let (mut damped, mut degree, mut n_settled) = (1.0..2.0, 6, 0);
     for _ in 0..MOST_ROUNDS {
         laplacian.deflate(&mut vectors);
-        for panel in vectors.axis_chunks_iter_mut(Axis(1), WIDTH).skip(n_settled / WIDTH) {
-            laplacian.filter(panel, &damped, degree, run)?;
-        }
+        let panels = vectors.axis_chunks_iter_mut(Axis(1), WIDTH).skip(n_settled / WIDTH);
+        run.try_for_each(panels, || (), |(), panel| laplacian.filter(panel, &damped, degree, run))?;
         let residuals;
         (values, residuals) = rayleigh_ritz(laplacian, &mut vectors, &mut images, run)?;
         let top = values[width - 1];
@@ -108,11 +107,9 @@ fn rayleigh_ritz(
             break;
         }
     }
-    for (panel, image) in
-        vectors.axis_chunks_iter(Axis(1), WIDTH).zip(images.axis_chunks_iter_mut(Axis(1), WIDTH))
-    {
-        laplacian.multiply(panel, image, run)?;
-    }
+    let panels =
+        vectors.axis_chunks_iter(Axis(1), WIDTH).zip(images.axis_chunks_iter_mut(Axis(1), WIDTH));
+    run.try_for_each(panels, || (), |(), (panel, image)| laplacian.multiply(panel, image, run))?;
     let (values, rotation) =
         decompose(&basis.t().dot(&inner_products(vectors, images, run)?).dot(&basis));
     let rotation = basis.dot(&rotation);

@@ -4,22 +4,21 @@ A fit keeps two checksums for each of a few columns: one that ignores the order 
 that does not. Other values, such as the same rows in other units, match neither and prove nothing.
 """
 
-import zlib
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _fast_cluster
 from .columns import Column
 
-#: The order is checked on this many evenly spaced rows. Each column costs a fit one pass.
-_SAMPLED_ROWS = 2048
-_COLUMNS_IF_SHORT, _COLUMNS_IF_LONG = 4, 2
+#: Each column costs a fit one pass, so a long table has fewer.
+_LONG_ROWS, _COLUMNS_IF_SHORT, _COLUMNS_IF_LONG = 2048, 4, 2
 #: Without names, a column is looked for among at most this many others.
 _MOST_SEARCHED = 64
-#: Up to this many cells, a copy costs a fit far less than the checksums, so these wait.
-_MOST_COPIED = 2**14
+#: Up to this many cells, a copy costs a fit less than the checksums, so these wait.
+_MOST_COPIED = 2**11
 
 
 class _Marks(NamedTuple):
@@ -27,15 +26,15 @@ class _Marks(NamedTuple):
 
     step: int = 1
     itemsize: int = 8
-    totals: tuple[int, ...] = ()
-    sequences: tuple[int, ...] = ()
+    totals: Sequence[int] = ()
+    sequences: Sequence[int] = ()
 
     @classmethod
     def of(cls, matrix: NDArray[Any]) -> "_Marks":
         n_rows, n_columns = matrix.shape
-        step = -(-n_columns // (_COLUMNS_IF_SHORT if n_rows <= _SAMPLED_ROWS else _COLUMNS_IF_LONG))
+        step = -(-n_columns // (_COLUMNS_IF_SHORT if n_rows <= _LONG_ROWS else _COLUMNS_IF_LONG))
         step, itemsize = max(step, 1), max(matrix.itemsize, 4)
-        return cls(step, itemsize, *_checksums(matrix.T[::step], itemsize))
+        return cls(step, itemsize, *_checksums(matrix[:, ::step], itemsize))
 
 
 class RowOrder:
@@ -62,7 +61,7 @@ class RowOrder:
         """None if the columns do not show. ``names`` are the fitted ones, if both have names."""
         step, itemsize, totals, sequences = self.marks
         verdicts: list[bool | None] = []
-        found: dict[int, tuple[tuple[int, ...], ...]] = {}
+        found: dict[int, tuple[list[int], list[int]]] = {}
         for mark, (total, sequence) in enumerate(zip(totals, sequences, strict=False)):
             at = mark * step
             if names is not None:
@@ -72,12 +71,12 @@ class RowOrder:
                 places = [*range(len(columns))]
                 places = places if len(places) <= _MOST_SEARCHED else places[at : at + 1]
             for place in set(places) - found.keys():
-                found[place] = _checksums(columns[place].floats()[None], itemsize)
-            same = [place for place in places if found[place][0] == (total,)]
+                found[place] = _checksums(columns[place].floats()[:, None], itemsize)
+            same = [place for place in places if found[place][0] == [total]]
             if not same:
                 verdicts.append(None)
             elif any((columns[place].data != columns[place].data[0]).any() for place in same):
-                verdicts.append(any(found[place][1] == (sequence,) for place in same))
+                verdicts.append(any(found[place][1] == [sequence] for place in same))
         # One unnamed column of flags can have the total of another by chance.
         if False in verdicts and (names is not None or None not in verdicts):
             return False
@@ -107,16 +106,10 @@ class RowOrder:
         raise ValueError("the model's schema has damaged checksums")
 
 
-def _checksums(lines: NDArray[Any], itemsize: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """For each line, the sum of its values' bits, and the CRC of a sample in order."""
-    floats, bits = (np.float64, np.uint64) if itemsize == 8 else (np.float32, np.uint32)
-    if lines.dtype != floats:
+def _checksums(matrix: NDArray[Any], itemsize: int) -> tuple[list[int], list[int]]:
+    """For each column, the sum of its values' bits, and the CRC of a sample in order."""
+    floats = np.float64 if itemsize == 8 else np.float32
+    if matrix.dtype != floats or not matrix.flags.aligned:
         with np.errstate(over="ignore"):
-            lines = lines.astype(floats)
-    if lines.shape[1] <= _SAMPLED_ROWS:
-        sample = lines.copy()
-        totals = np.add.reduce(sample.view(bits), 1, bits).tolist()
-    else:
-        sample = lines[:, :: -(-lines.shape[1] // _SAMPLED_ROWS)].copy()
-        totals = [int(np.add.reduce(line.view(bits), 0, bits)) for line in lines]
-    return tuple(totals), tuple(map(zlib.crc32, sample))
+            matrix = matrix.astype(floats)
+    return _fast_cluster.checksums(matrix)

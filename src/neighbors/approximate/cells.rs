@@ -6,46 +6,11 @@ use crate::kernel::quantized::estimate;
 use crate::kernel::{BLOCK, dispatch, sums};
 use crate::quantize::{QuantizedPanel, QuantizedRows, Quantizer, RowSource};
 use crate::rng::Rng;
-use crate::run::Run;
+use crate::run::{Groups, Run};
 
 pub(super) type Cell = u16;
 /// Sampled rows for each centre, and the steps that they take. Better centres save probes.
 const TRAINING: (usize, usize) = (12, 3);
-
-/// Rows by cell.
-#[derive(Default)]
-pub(super) struct Groups {
-    starts: Vec<usize>,
-    pub(super) rows: Vec<u32>,
-}
-
-impl Groups {
-    /// From the cells of each row.
-    pub(super) fn new<'a>(
-        cells: impl Iterator<Item = &'a [Cell]> + Clone,
-        n_cells: usize,
-        run: &Run,
-    ) -> Result<Self> {
-        let mut starts = vec![0; n_cells + 2];
-        cells.clone().flatten().for_each(|&cell| starts[cell as usize + 2] += 1);
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-        let mut rows = vec![0; starts[n_cells + 1]];
-        for (row, cells) in (0..).zip(cells) {
-            for &cell in cells {
-                rows[starts[cell as usize + 1]] = row;
-                starts[cell as usize + 1] += 1;
-            }
-            if row % (1 << 16) == 0 {
-                run.check()?;
-            }
-        }
-        Ok(Self { starts, rows })
-    }
-
-    pub(super) fn of(&self, cell: usize) -> &[u32] {
-        &self.rows[self.starts[cell]..self.starts[cell + 1]]
-    }
-}
 
 /// Row-major means.
 struct Means {
@@ -91,7 +56,7 @@ impl Centers {
             let sample: Vec<u32> =
                 rng.spread(source.len(), TRAINING.0 * len).map(|row| row as u32).collect();
             let nearest = of(&means)?.nearest((quantizer, rows), &sample, 1, run)?;
-            let groups = Groups::new(nearest.chunks(1), len, run)?;
+            let groups = Groups::new(len, || nearest.iter().map(|&cell| cell.into()).zip(0_u32..));
             run.try_for_each(
                 means.values.chunks_mut(dims).enumerate(),
                 || vec![0.0; dims],

@@ -119,7 +119,7 @@ fn measure_all(geometry: &Geometry, search: &Search, k: usize, run: &Run) -> Res
     let (mut rows, mut distances) = (vec![0; len * k], vec![0.0; len * k]);
     let lists: Vec<_> = rows.chunks_mut(k).zip(distances.chunks_mut(k)).map(Mutex::new).collect();
     run.phase("measuring neighbours", len);
-    run.try_for_each(search.members.rows.chunks(256), Nearest::default, |nearest, part| {
+    run.try_for_each(search.members.values.chunks(256), Nearest::default, |nearest, part| {
         for &row in part {
             nearest.measure(geometry, search, row, k);
             let (rows, distances) = &mut *lock(&lists[row as usize]);

@@ -1,12 +1,12 @@
 //! Probing: a row meets all rows of a cell, and they meet it.
 
-use super::cells::{Cell, Centers, Groups};
+use super::cells::{Cell, Centers};
 use super::lists::{EMPTY, Entry, SharedLists, entry};
 use crate::kernel::quantized::estimate;
 use crate::kernel::{Aligned, BLOCK, Panel, dispatch, put_all};
 use crate::quantize::{BlockTerms, QuantizedRows, Quantizer, RowSource};
 use crate::rng::Rng;
-use crate::run::{Run, rows_per_block};
+use crate::run::{Groups, Run, rows_per_block};
 use crate::{Result, bits, memory};
 
 /// Cells for each root of the number of rows. This balances finding cells against probing them.
@@ -21,7 +21,7 @@ pub(super) struct Search {
     pub(super) rows: QuantizedRows,
     pub(super) centers: Centers,
     /// Empty until the first probes.
-    pub(super) members: Groups,
+    pub(super) members: Groups<u32>,
     /// How many of its nearest cells each row has probed.
     n_probed: usize,
     entries: Vec<Entry>,
@@ -75,8 +75,12 @@ impl Search {
         run.phase("sorting rows into cells", all.len());
         let cells = self.centers.nearest((&self.quantizer, &self.rows), &all, count, run)?;
         let n_cells = self.centers.len;
-        let of_ranks =
-            |from, to| Groups::new(cells.chunks(count).map(|own| &own[from..to]), n_cells, run);
+        let of_ranks = |from: usize, to: usize| {
+            let of_row = |row: usize| {
+                cells[row * count..][from..to].iter().map(move |&cell| (cell.into(), row as u32))
+            };
+            run.group((n_cells, all.len()), of_row, "a search for neighbours")
+        };
         if self.n_probed == 0 {
             (self.members, self.entries) =
                 (of_ranks(0, 1)?, vec![EMPTY; all.len() * self.list_len]);
@@ -90,7 +94,7 @@ impl Search {
         Ok(())
     }
 
-    fn probe(&mut self, probers: &Groups, run: &Run) -> Result<()> {
+    fn probe(&mut self, probers: &Groups<u32>, run: &Run) -> Result<()> {
         let Self { quantizer, rows, members, entries, .. } = self;
         let tasks = (0..self.centers.len).flat_map(|cell| {
             let parts = members.of(cell).chunks(TASK / 4);

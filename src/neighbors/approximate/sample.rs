@@ -7,7 +7,7 @@ use super::lists::entry;
 use super::probe::Search;
 use crate::Result;
 use crate::metric::{Coordinates, Geometry, Space};
-use crate::neighbors::{Index, Neighbor, Pass, Query, Workload};
+use crate::neighbors::{Index, Neighbor, Pass, Query, Ties, Workload};
 use crate::quantize::{QuantizedRows, Quantizer};
 use crate::rng::Rng;
 use crate::run::Run;
@@ -45,7 +45,9 @@ impl Sample {
         let index = Index::between(&space, Workload::Nearest(list_len + 1), run)?;
         let rows: Vec<u32> = index.row_ids().iter().map(|&at| rows[at as usize]).collect();
         let answer = |truth: &mut Truth, at: usize, found: &mut [Neighbor], _| {
-            found.sort_unstable_by_key(Neighbor::order);
+            found.sort_unstable_by_key(|other| {
+                (other.order(), index.point_ids()[other.point as usize])
+            });
             let others = found.iter().map(|other| index.point_ids()[other.point as usize]);
             truth.rows = [rows[at]]
                 .into_iter()
@@ -58,7 +60,7 @@ impl Sample {
         };
         let (own, mut truths) = (index.singletons(run)?, vec![Truth::default(); rows.len()]);
         index.nearest_for_all(
-            &Pass::new(list_len + 1, &own),
+            &Pass { ties: Ties::LowestRow(&index), ..Pass::new(list_len + 1, &own) },
             &mut truths,
             |_, _| Some(Query::ANY),
             answer,

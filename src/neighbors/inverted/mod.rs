@@ -21,12 +21,15 @@ use search::{Scratch, TILE};
 
 use super::Workload;
 use crate::metric::{Space, SparseSpace, Threshold, all};
-use crate::run::{Run, split_by_lengths};
+use crate::run::{Groups, Run, split_by_lengths};
 use crate::{Result, SparseRows, memory};
 
 /// A column is common if one point in this many stores it. Adding up more columns costs longer
 /// lists, and fewer leave looser bounds.
 const COMMON_ONE_IN: usize = 16;
+/// Points in a task of building the index.
+const TASK: usize = 1 << 10;
+
 pub(super) struct Inverted<'s> {
     space: &'s SparseSpace<'s>,
     pub(super) rows: Vec<u32>,
@@ -106,39 +109,40 @@ impl<'s> Inverted<'s> {
     fn post(&mut self, threshold: Threshold, run: &Run) -> Result<()> {
         let side = &*self.space.points;
         let of_points = |points: &[u32]| {
-            let (mut terms, mut posted) = (Vec::new(), Vec::new());
+            let (mut terms, mut posted, mut ends) = (Vec::new(), Vec::new(), vec![0]);
             for &point in points {
                 let (n_rare, rest) = self.order(side.matrix.entries(point as usize), &mut terms);
                 terms[..n_rare].iter_mut().for_each(|term| (term.tail, term.later) = rest);
                 let size = side.sizes[point as usize];
                 let common =
                     terms[n_rare..].iter().take_while(|term| threshold.admits(size, term.tail));
-                posted.extend(terms[..n_rare].iter().chain(common).map(|&term| (point, term)));
+                posted.extend(terms[..n_rare].iter().chain(common));
+                ends.push(posted.len());
             }
-            posted
+            (posted, ends)
         };
-        let parts = run.map(self.points.chunks(1 << 12), of_points)?;
-        let mut lengths = vec![0; self.counts.len()];
-        parts.iter().flatten().for_each(|(_, term)| lengths[term.column as usize] += 1);
-        let ends = lengths.iter().scan(0, |end, length| {
-            *end += length;
-            Some(*end)
-        });
-        let starts: Vec<usize> = [0].into_iter().chain(ends).collect();
-        let (mut next, mut all) =
-            (starts.clone(), vec![(0, Term::default()); starts[lengths.len()]]);
-        for (point, term) in parts.into_iter().flatten() {
-            all[next[term.column as usize]] = (point, term);
-            next[term.column as usize] += 1;
-        }
+        let parts = run.map(self.points.chunks(TASK), of_points)?;
+        let pairs = |at: usize| {
+            let (posted, ends): &(Vec<_>, Vec<usize>) = &parts[at / TASK];
+            let own = posted[ends[at % TASK]..ends[at % TASK + 1]].iter();
+            own.map(move |term: &Term| {
+                (term.column, (at as u32, term.value, term.tail, term.later))
+            })
+        };
+        let Groups { starts, values: mut all } =
+            run.group((self.counts.len(), self.points.len()), pairs, "an inverted index")?;
+        drop(parts);
+        let lengths: Vec<usize> = starts.windows(2).map(|ends| ends[1] - ends[0]).collect();
         let lists = split_by_lengths(&mut all, &lengths);
         let by_tail: Vec<_> = lists.filter(|list| self.is_by_tail(list.len())).collect();
         run.for_each(by_tail.into_iter(), |list| {
-            list.sort_unstable_by_key(|(point, term)| (!term.tail.to_bits(), *point));
+            list.sort_unstable_by_key(|&(point, _, tail, _)| (!tail.to_bits(), point));
         })?;
-        (self.tails, self.signatures) = all.iter().map(|(_, term)| (term.tail, term.later)).unzip();
-        let (points, values): (Vec<_>, Vec<_>) =
-            all.iter().map(|(at, term)| (*at, term.value)).unzip();
+        let finders = || Ok(all.iter().map(|posting| (posting.0, posting.1)).unzip());
+        let bounds = || Ok(all.iter().map(|posting| (posting.2, posting.3)).unzip());
+        let (points, values): (Vec<_>, Vec<_>);
+        ((points, values), (self.tails, self.signatures)) =
+            run.join(all.len() > 1 << 16, finders, bounds)?;
         self.postings = SparseRows::trusted(starts, points, values, self.points.len());
         Ok(())
     }
