@@ -29,10 +29,9 @@ fn dense<T: Float>(x: &Input, narrow: fn(f64) -> T, run: &Run) -> Result<Points<
 }
 
 pub(super) fn of_sparse(x: &SparseRows, run: &Run) -> Result<SparseRows<'static>> {
-    let mut order = Vec::new();
     let ranked = |row, entries: &mut Vec<_>| {
         entries.extend(x.entries(row));
-        rank(x.row(row).1, x.n_columns(), &mut order, &mut |at, rank| entries[at].1 = rank);
+        rank(x.row(row).1, x.n_columns(), &mut Vec::new(), &mut |at, rank| entries[at].1 = rank);
     };
     SparseRows::collect(x.shape(), x.values().len(), ranked, run)
 }
