@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ class MissingDataError(ModuleNotFoundError):
     """A data set is not installed, so the rows that need it cannot run."""
 
 
+@cache
 def glosses() -> list[str]:
     """The 117,659 definitions of WordNet 3.0 (Princeton University)."""
     folder = _present(WORDNET, "install Debian's wordnet-base")
@@ -39,6 +41,7 @@ def questions(name: str) -> tuple[list[str], Array]:
     return [row["text"] for row in rows], intents
 
 
+@cache
 def fashion() -> tuple[Array, Array]:
     """The 70,000 images of Fashion-MNIST (Zalando Research) as bytes, and their classes."""
     folder = _present(FASHION, "install Debian's dataset-fashion-mnist")

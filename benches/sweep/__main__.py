@@ -17,14 +17,17 @@ from time import perf_counter
 import pandas as pd
 
 from race import machine
+from race.corpora import MissingDataError
 from race.data import Source
 from race.job import Job
 from race.row import OURS, Contender, SelfTimed
+from sweep.by_matrix import BY_MATRIX
+from sweep.graphs import GRAPHS
 from sweep.inputs import SHAPES, Shape
 from sweep.interfaces import INTERFACES
 from sweep.methods import FUNCTIONS
 
-METHODS = FUNCTIONS + INTERFACES
+METHODS = FUNCTIONS + GRAPHS + BY_MATRIX + INTERFACES
 BUDGET_SECONDS = 0.1
 Cell = tuple[str, str]
 
@@ -56,6 +59,8 @@ def main() -> None:
                 times.setdefault(cell, {})[name] = seconds
     if args.peers:
         args.peers.write_text(json.dumps(times))
+    if not cells:
+        parser.error("no cell matches")
     report(cells, times, args.worst)
 
 
@@ -70,7 +75,11 @@ def write_jobs(
         for shape in map(Shape.named, args.shape) if args.shape else SHAPES:
             if shape in SHAPES and not method.suits(shape):
                 continue
-            job = method.job(shape, Source(args.seed, args.scale))
+            try:
+                job = method.job(shape, Source(args.seed, args.scale))
+            except MissingDataError as error:
+                print(f"{method.name}, {shape.name}: input missing ({error})", file=sys.stderr)
+                continue
             if not (peers := method.peers(job)):
                 continue
             key = f"{method.name} {shape.name} {job.fingerprint()} {args.threads}"
@@ -134,8 +143,10 @@ def report(cells: dict[Cell, str], times: dict[str, dict[str, float]], n_worst: 
     for method in methods:
         line = (ratios.get((method, shape)) for shape in shapes)
         print(f"{method:<24.24}" + "".join(f"{r:>9.1f}" if r else f"{'-':>9}" for r in line))
+    behind, below = (sum(ratio < bound for ratio in ratios.values()) for bound in (1, 2))
     print(
-        f"\nGeometric mean of {len(ratios)} cells: {geometric_mean(ratios.values()):.3g}x. Worst:"
+        f"\nGeometric mean of {len(ratios)} cells: {geometric_mean(ratios.values()):.3g}x; "
+        f"{below} are below 2x, and {behind} behind a peer. Worst:"
     )
     for cell in sorted(ratios, key=ratios.__getitem__)[:n_worst]:
         print(f"{ratios[cell]:6.2f}x  {', '.join(cell)}: {remarks[cell]}")

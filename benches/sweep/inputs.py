@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,8 @@ class Shape:
     n_rows: int | None = None
     alter: Callable[[Source, Array], Array] = lambda _, X: X
     needs: str | None = None
+    #: Draws so many rows of real data, in place of blobs.
+    real: Callable[[Source, int], Any] | None = None
 
     @classmethod
     def named(cls, name: str) -> "Shape":
@@ -68,6 +71,8 @@ class Shape:
 
     def draw(self, source: Source, usual_rows: int) -> Array:
         n_rows = self.n_rows or max(round(usual_rows * self.size), 3 * self.k)
+        if self.real:
+            return self.real(source, n_rows)
         if self.n_columns > 100:
             return source.embeddings(n_rows, self.n_columns, np.float64)
         return self.alter(source, source.blobs(n_rows, self.n_columns, min(self.k, 50)))
@@ -83,6 +88,11 @@ SHAPES = [
     Shape("d=80", 80, size=0.4),
     Shape("d=384", 384, size=0.3),
     Shape("d=1536", 1536, k=4, size=0.1),
+    Shape("glosses", size=0.3, real=Source.glosses),
+    Shape("images", size=0.15, real=Source.fashion),
+    Shape("towns", real=lambda source, n: source.sample(Source(0, 1).towns(), source.scaled(n))),
+    Shape("text", needs="text", real=Source.gloss_words),
+    Shape("mixed", 10, needs="mixed"),
     Shape("k=2", k=2, needs="k"),
     Shape("k=300", k=300, size=0.4, needs="k"),
     Shape("k=10000", k=10_000, needs="many"),

@@ -14,8 +14,8 @@ from race.job import Job
 from race.machine import allowed_threads
 from race.row import OURS, Call, Contender, SelfTimed, contender
 from race.rows import command, dask
-from sweep.jobs import MakeJob, Method, density_job, plain_job, start_job
-from sweep.methods import FEW, FUNCTIONS
+from sweep.jobs import FEW, MakeJob, Method, density_job, plain_job, start_job
+from sweep.methods import FUNCTIONS
 
 Parameters = Callable[[Job], dict[str, Any]]
 

@@ -14,6 +14,11 @@ from sweep.inputs import Shape
 
 MakeJob = Callable[[Source, Array, int], Job]
 
+#: For a line whose code another line already takes through every shape.
+FEW = ("usual", "n=100", "n=1000", "d=80", "d=384")
+#: Real dense rows: sentence embeddings, images of clothes, and places.
+REAL = ("glosses", "images", "towns")
+
 
 @dataclass(frozen=True)
 class Method:

@@ -22,10 +22,8 @@ from race.rows import (
     optics,
     scores,
 )
-from sweep.jobs import Method, density_job, labels_job, plain_job, start_job
+from sweep.jobs import FEW, Method, density_job, labels_job, plain_job, start_job
 
-#: For a line whose code another line already takes through every shape.
-FEW = ("usual", "n=100", "n=1000", "d=80", "d=384")
 #: Below this many columns, direct differences beat a matrix product.
 BLAS_FROM = 20
 
@@ -186,7 +184,7 @@ FUNCTIONS = [
         50_000,
         plain_job(),
         kmeans.our_defaults,
-        lambda _: [kmeans.sklearn_defaults],
+        lambda job: [kmeans.sklearn_defaults] + [kmeans.e_means] * (job.X.shape[1] > 100),
         EVERY,
     ),
     Method(
