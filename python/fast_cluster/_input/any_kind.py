@@ -18,7 +18,7 @@ from .row_order import RowOrder
 from .schema import Schema
 from .sparse import Sparse, as_sparse, is_sparse
 from .sparse_columns import row_keys
-from .training import Metric, MetricSpec, read
+from .training import Input, Metric, MetricSpec, read
 
 #: Floats, a condensed matrix in one dimension, 8- or 16-bit numbers, or a sparse matrix.
 AnyMatrix: TypeAlias = NDArray[Any] | Sparse
@@ -40,7 +40,7 @@ def read_any(
     allow_one_feature: bool = True,
     narrow: bool = False,
     allow_missing: bool = False,
-) -> AnyInput:
+) -> AnyInput | Input:
     """As :func:`read`. With ``narrow``, an array of 8- or 16-bit numbers is left as it is."""
     matrix: AnyMatrix
     if hasattr(X, "_as_sparse"):
@@ -52,14 +52,12 @@ def read_any(
     elif narrow and _is_narrow(X) and metric in (..., None, "euclidean", "cosine", "correlation"):
         matrix = as_matrix(np.asarray(X))
     else:
-        return AnyInput(
-            *read(
-                X,
-                metric,
-                standardize=standardize,
-                allow_one_feature=allow_one_feature,
-                allow_missing=allow_missing,
-            )
+        return read(
+            X,
+            metric,
+            standardize=standardize,
+            allow_one_feature=allow_one_feature,
+            allow_missing=allow_missing,
         )
     n_columns = matrix.shape[1]
     spec = _spec(metric, n_columns)

@@ -13,11 +13,18 @@ from .frames import Frame, Widths, as_frame, feature_names, is_lazy, widths_of
 from .layout import first_non_finite, float_type, is_real, join
 from .vectors import Vectors
 
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 GOWER_HINT = (
     'use metric="gower" (Gower\'s distance) with kmedoids, linkage, dbscan or hdbscan, or use '
     "kprototypes"
 )
 _GAP_HINT = ", or fit kmeans or gmm with allow_missing=True, whose impute also fills gaps"
+
+
+def is_matrix(values: Data) -> bool:
+    """Whether the native module can take ``values`` as they are."""
+    is_floats = type(values) is np.ndarray and values.dtype in _FLOATS
+    return is_floats and values.ndim == 2 and values.flags.c_contiguous and values.flags.aligned
 
 
 def as_floats(name: str, values: Data) -> NDArray[Any]:
@@ -29,6 +36,8 @@ def as_floats(name: str, values: Data) -> NDArray[Any]:
     mask = _mask_of(values)
     if not is_real(array.dtype):
         array = _objects_as_floats(name, values, array)
+    elif array.dtype.kind in "biu":
+        array = array.astype(float_type(array.dtype), order="C")
     elif array.dtype != (dtype := float_type(array.dtype)):
         # A long double that overflows becomes infinity, which Rust reports with its position.
         with np.errstate(over="ignore"):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -20,6 +21,7 @@ def is_real(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "fiub" or (dtype.kind == "V" and np.can_cast(dtype, np.float32))
 
 
+@lru_cache(maxsize=64)
 def float_type(*dtypes: np.dtype[Any]) -> type[np.floating[Any]]:
     """float32 if that holds every value of the types exactly, else float64."""
     is_narrow = all(dtype.itemsize <= (4 if dtype.kind == "f" else 2) for dtype in dtypes)

@@ -3,14 +3,14 @@
 import math
 from dataclasses import replace
 from types import EllipsisType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from .. import _arguments
 from .._types import Data, Matrix
 from . import gower, large_integers
-from .arrays import as_cells, as_floats, as_matrix, frame_as_matrix
+from .arrays import as_cells, as_floats, as_matrix, frame_as_matrix, is_matrix
 from .callback import Callback, Function, is_function
 from .columns import LARGEST_EXACT
 from .frames import Frame, as_frame
@@ -27,6 +27,8 @@ MetricSpec: TypeAlias = str | GowerSpec | None
 
 #: The metrics that see only differences, so that a column may be counted from any origin.
 _OF_DIFFERENCES = ("euclidean", "manhattan", "chebyshev", "sqeuclidean", "minkowski")
+#: The usual metrics that take an array of floats as it is.
+_OF_PLAIN_FLOATS = frozenset(["euclidean", "manhattan", "chebyshev", "cosine", "correlation"])
 #: Enough rows to show that most columns have a value.
 _FIRST_ROWS = 64
 
@@ -51,6 +53,15 @@ def read(
     other gets a matrix with the right distances. ``standardize`` is only recorded.
     ``allow_one_feature`` is false where SciPy's users would mean a condensed matrix by a 1-D array.
     """
+    # The commonest case. The general path would take as long as the fit of 50 rows.
+    if is_matrix(X) and standardize is False and allow_missing is False:
+        is_default = metric is None or metric is ...
+        if is_default or (type(metric) is str and metric in _OF_PLAIN_FLOATS):
+            spec = None if is_default else cast(str, metric)
+            schema = Schema(X.shape[1])
+            schema.metric = None if metric is ... else spec or "euclidean"
+            schema.row_order = RowOrder.of(X)
+            return Input(X, schema, spec)
     frame = as_frame("X", X)
     if isinstance(metric, Gower) or (isinstance(metric, str) and metric == "gower"):
         settings = metric if isinstance(metric, Gower) else Gower()
@@ -79,7 +90,7 @@ def read(
     )
     if allow_missing and names and len(matrix):
         _refuse_blank_columns(matrix, schema)
-    if spec == "hamming":
+    if spec == "hamming" and getattr(X, "dtype", None) != np.bool_:
         _check_codes(matrix, schema)
     elif spec == "haversine_km" and schema.n_columns == 2:
         schema = replace(schema, longitude=0 if find_longitude(names) == 0 else 1)
