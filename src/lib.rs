@@ -63,7 +63,10 @@ pub use divisive::{
 pub use error::{Error, Invalid, Result};
 pub use float::Float;
 pub use fuzzy::{Fuzzy, FuzzyModel, FuzzyOptions, fuzzy_cmeans};
-pub use gmm::{Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, Ridge, gmm};
+pub use gmm::{
+    Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, GmmPosterior, GmmPrior, Ridge,
+    WeightPrior, gmm,
+};
 pub use graph::{Cut, Dendrogram, Merge};
 pub use hdbscan::{
     EpsOptions, EpsSummary, Hdbscan, HdbscanModel, HdbscanOptions, Selection, hdbscan, k_distances,

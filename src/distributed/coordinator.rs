@@ -6,7 +6,8 @@ use super::wire::{decode, encode, id_of};
 use crate::error::ensure;
 use crate::fuzzy::iterate::{FuzzySource, WeightedSums, settle};
 use crate::fuzzy::model::Assigned;
-use crate::gmm::em::{Plan, fit_mixture};
+use crate::gmm::em::fit_mixture;
+use crate::gmm::plan::Plan;
 use crate::gmm::source::{MixtureSource, MomentRequest, Moments, Responsibilities, Survey};
 use crate::kmeans::{Draw, Drawn, Source, Statistics, is_spherical, solve};
 use crate::rng::Rng;
@@ -70,9 +71,10 @@ impl<'a> Coordinator<'a> {
     /// [`gmm`](crate::gmm) over the blocks.
     pub fn gmm(self, k: usize, options: &GmmOptions) -> Result<Gmm> {
         let (run, shape) = (&Run::current(), (self.summary.n_rows, self.summary.n_columns));
+        ensure!(!options.allow_missing, "allow_missing needs all rows in memory");
         let (mut source, scaling) = self.source(options.sample_weight, options.standardize, run)?;
         let plan = Plan::new(k, shape, options, scaling.as_ref(), run)?;
-        Gmm::new(fit_mixture(&mut source, &plan, run)?, scaling.as_ref(), run, |model| {
+        Gmm::new(fit_mixture(&mut source, &plan, run)?, scaling.as_ref(), false, run, |model| {
             let [total] = source.sums(Question::Likelihood { density: model.density.clone() })?;
             Ok((Vec::new(), total))
         })
@@ -171,7 +173,13 @@ impl MixtureSource for Remote<'_, '_> {
         let ranks: Vec<usize> = Rng::new(0).spread(n_present, count).collect();
         let sample =
             if ranks.is_empty() { Vec::new() } else { ask!(self, Question::Rows { ranks }, Rows)? };
-        Ok(Survey { n_rows: n_present, total_weight: weight, least_weight, sample })
+        Ok(Survey {
+            n_rows: n_present,
+            total_weight: weight,
+            least_weight,
+            sample,
+            shares: Vec::new(),
+        })
     }
 
     fn moments(&mut self, request: &MomentRequest) -> Result<Moments> {

@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::inverse::{Inverse, batch_len, check_if_long};
 use super::kernels::{
-    Peaks, diagonal_scores, dot, full_scores, pack_factor, posterior, spherical_scores, whiten,
+    Gaps, Peaks, diagonal_scores, dot, full_scores, pack_factor, posterior, spherical_scores,
+    whiten,
 };
+use super::marginal::Marginals;
 use super::mixture::{Covariance, Mixture};
 use super::rounding::penalty;
 use crate::kernel::exp::LEAST_EXPONENT;
@@ -22,6 +24,8 @@ pub(super) const NEGLIGIBLE: f64 = -36.0;
 /// Whitening a row once for all tied components loses digits in step with the means' distance from
 /// each other, in deviations. Past this, each component whitens for itself.
 const FAR_APART: f64 = 1e5;
+/// Filling a row's gaps once for them loses digits in step with the square of that distance.
+const NEAR: f64 = 300.0;
 
 /// What scales the deviations from each mean.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +46,9 @@ pub(crate) struct Density {
     pub(crate) heights: Vec<f64>,
     pub(crate) means: Vec<f64>,
     pub(crate) precision: Precision,
+    /// Present if rows may have gaps, which those of a fit over blocks may not.
+    #[serde(skip)]
+    pub(super) marginals: Option<Marginals>,
 }
 
 impl Density {
@@ -49,6 +56,7 @@ impl Density {
     pub(crate) fn new(
         mixture: &Mixture,
         tolerance: f64,
+        allows_gaps: bool,
         run: &Run,
     ) -> Result<Result<Self, Vec<usize>>> {
         let ((k, d), form) = (mixture.shape(), mixture.covariance);
@@ -62,7 +70,7 @@ impl Density {
                 let columns = mixture.steps.iter().zip(inverse.conditional_variances());
                 offset += columns.map(|(&step, variance)| penalty(step, variance)).sum::<f64>();
             }
-            Ok(Some((inverse.values, offset)))
+            Ok(Some((inverse, offset)))
         };
         let batches = mixture.covariances.chunks(batch_len(size));
         let batches =
@@ -80,15 +88,17 @@ impl Density {
             let mut packed = Vec::with_capacity(count * d * (d + 8) / 2);
             for inverse in inverses.iter().cycle().take(count) {
                 check_if_long(d, run)?;
-                pack_factor(inverse, d, &mut packed);
+                pack_factor(&inverse.values, d, &mut packed);
             }
             Result::<_>::Ok(packed)
         };
+        let reciprocals = || inverses.iter().flat_map(|inverse| &inverse.values).copied().collect();
         let mut means = mixture.means.clone();
-        let white = (form == Covariance::Tied).then(|| whitened_means(mixture, &inverses[0]));
+        let white =
+            (form == Covariance::Tied).then(|| whitened_means(mixture, &inverses[0].values));
         let precision = match (form, white.flatten()) {
-            (Covariance::Diag, _) => Precision::Diag(inverses.concat()),
-            (Covariance::Spherical, _) => Precision::Spherical(inverses.concat()),
+            (Covariance::Diag, _) => Precision::Diag(reciprocals()),
+            (Covariance::Spherical, _) => Precision::Spherical(reciprocals()),
             (_, Some(white)) => {
                 let origin = std::mem::replace(&mut means, white)[..d].to_vec();
                 Precision::Tied { factor: packed(1)?, origin }
@@ -98,7 +108,11 @@ impl Density {
                 Precision::Full(packed(k)?)
             }
         };
-        Ok(Ok(Self { heights, means, precision }))
+        let is_near = matches!(precision, Precision::Tied { .. })
+            && means.iter().all(|white| white.abs() <= NEAR);
+        let marginals =
+            allows_gaps.then(|| Marginals::new(mixture, &inverses, is_near, run)).transpose()?;
+        Ok(Ok(Self { heights, means, precision, marginals }))
     }
 
     /// About how many multiplications one component takes for a row.
@@ -111,8 +125,16 @@ impl Density {
         }
     }
 
-    /// Fills the strip's scores from its columns.
-    pub(super) fn score(&self, strip: &mut Strip) {
+    /// Fills the strip's scores from its columns, whose `gaps` have been found if it may have any.
+    pub(super) fn score(&self, strip: &mut Strip, gaps: &mut Gaps, run: &Run) -> Result<()> {
+        match &self.marginals {
+            Some(marginals) if gaps.any => marginals.score(self, (strip, gaps), run)?,
+            _ => self.score_complete(strip),
+        }
+        Ok(())
+    }
+
+    pub(super) fn score_complete(&self, strip: &mut Strip) {
         let Strip { len, ahead, ref columns, spare: ref mut white, ref mut scores, .. } = *strip;
         let columns = Columns { lines: columns, len, ahead };
         let peaks = Peaks { means: &self.means, heights: &self.heights };
@@ -140,20 +162,24 @@ impl Density {
         needs_likelihood: bool,
         run: &Run,
     ) -> Result<f64> {
-        let k = self.heights.len();
+        let (k, d) = (self.heights.len(), x.n_columns());
         let tasks = Tasks::new(x, k, self.work(), run)?;
         let floor = if outputs.probabilities.is_empty() { NEGLIGIBLE } else { LEAST_EXPONENT };
         let labels_suffice = !needs_likelihood && !outputs.labels.is_empty();
         run.try_reduce(
-            blocks(x.n_rows(), tasks.size).map(|rows| (outputs.take(rows.len(), k), rows)),
+            blocks(x.n_rows(), tasks.size).map(|rows| (outputs.take(rows.len(), (k, d)), rows)),
             0.0,
-            || (Strip::new(k, x.n_columns()), Line::default()),
-            |(strip, densities), (mut outputs, rows)| {
+            || (Strip::new(k, d), Gaps::default(), Line::default()),
+            |(strip, gaps, densities), (mut outputs, rows)| {
                 let mut likelihood = 0.0;
                 for rows in tasks.strips(rows, run) {
                     strip.read(x, weights, rows?);
-                    let out = outputs.take(strip.len, k);
-                    self.score(strip);
+                    let out = outputs.take(strip.len, (k, d));
+                    if self.marginals.is_some() {
+                        gaps.find(&mut strip.columns, strip.len);
+                    }
+                    write_rows(&strip.columns, out.filled);
+                    self.score(strip, gaps, run)?;
                     highest(&strip.scores, 1.0, out.labels);
                     if !labels_suffice {
                         likelihood += posterior(
@@ -165,6 +191,12 @@ impl Density {
                         );
                         out.densities.copy_from_slice(&densities[..out.densities.len()]);
                         write_rows(&strip.scores, out.probabilities);
+                    }
+                    if let Some(marginals) = &self.marginals
+                        && gaps.any
+                        && !out.filled.is_empty()
+                    {
+                        marginals.add_expected((strip, gaps), out.filled, run)?;
                     }
                 }
                 Ok(likelihood)
@@ -191,14 +223,17 @@ pub(crate) struct Outputs<'a> {
     pub(crate) labels: &'a mut [i32],
     pub(crate) densities: &'a mut [f64],
     pub(crate) probabilities: &'a mut [f64],
+    /// The row, with its expected values in its gaps.
+    pub(crate) filled: &'a mut [f64],
 }
 
 impl Outputs<'_> {
-    fn take(&mut self, n_rows: usize, k: usize) -> Self {
+    fn take(&mut self, n_rows: usize, (k, d): (usize, usize)) -> Self {
         Self {
             labels: take(&mut self.labels, n_rows),
             densities: take(&mut self.densities, n_rows),
             probabilities: take(&mut self.probabilities, n_rows * k),
+            filled: take(&mut self.filled, n_rows * d),
         }
     }
 }

@@ -8,10 +8,14 @@ use super::Ridge;
 use super::density::Density;
 use super::estimate::Estimate;
 use super::mixture::{Covariance, Mixture, copy};
+use super::plan::{Plan, Start};
+use super::prior::GmmPosterior;
 use super::repair::Support;
 use super::ridge::{Regularization, SAMPLE_ROWS};
 use super::source::{MixtureSource, MomentRequest, Moments, Responsibilities, Survey};
+use super::variational::Prior;
 use crate::error::{ensure, invalid};
+use crate::kernel::sums::add;
 use crate::run::Run;
 use crate::soft::check_unchanged;
 use crate::{Error, Init, Result, memory};
@@ -25,44 +29,33 @@ const MAX_PASSES: usize = 16;
 /// A tied covariance is the overall one less that of the means, while that loses at most 3 digits.
 const MOST_OVERALL_TO_WITHIN: f64 = 1e3;
 
-/// Where the first M-step gets its responsibilities.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Start {
-    KMeans,
-    /// The labels that the source holds.
-    Labels,
-    /// The cells of these points.
-    Means(Vec<f64>),
-}
-
-/// A fit's checked settings, in the units of the source's rows.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Plan {
-    pub(crate) k: usize,
-    pub(crate) covariance: Covariance,
-    pub(crate) start: Start,
-    /// The weights, means and covariances that replace those of the first M-step.
-    pub(crate) given: [Option<Vec<f64>>; 3],
-    pub(crate) n_init: usize,
-    pub(crate) reg: Ridge,
-    pub(crate) max_iter: usize,
-    pub(crate) tol: f64,
-    pub(crate) seed: u64,
-    /// Whether other starts are tried where that of k-means is in doubt.
-    pub(crate) searches: bool,
-}
-
 /// Where a run of EM ended.
 #[derive(Debug, Clone)]
 pub(crate) struct Outcome {
     pub(crate) mixture: Mixture,
-    /// The mean log-likelihood at the start of each step.
+    /// The mean log-likelihood at the start of each step, or with a prior the mean lower bound.
     pub(crate) history: Vec<f64>,
     pub(crate) converged: bool,
     pub(crate) collapsed: Vec<usize>,
     pub(crate) total_weight: f64,
     /// Of the rows with weight.
     pub(crate) mean_weight: f64,
+    /// As in [`Survey`].
+    shares: Vec<f64>,
+    pub(crate) posterior: Option<GmmPosterior>,
+}
+
+impl Outcome {
+    /// The same for columns multiplied by `scales`.
+    pub(super) fn rescaled(mut self, scales: &[f64]) -> Self {
+        let shares = self.shares.iter().chain(std::iter::repeat(&1.0));
+        let stretch: f64 = scales.iter().zip(shares).map(|(scale, share)| share * scale.ln()).sum();
+        self.history.iter_mut().for_each(|likelihood| *likelihood -= stretch);
+        if let Some(posterior) = &mut self.posterior {
+            posterior.rescale(self.mixture.covariance, scales);
+        }
+        Self { mixture: self.mixture.rescaled(scales), ..self }
+    }
 }
 
 /// The best of the plan's runs. A run with no collapsed component beats any run with one.
@@ -75,7 +68,15 @@ pub(crate) fn fit_mixture(
     let size = if plan.covariance.has_matrices() { d * d } else { d };
     memory::require(64.0 * k * size, "a mixture of this size")?;
     let survey = source.survey(if plan.reg.repairs() { SAMPLE_ROWS } else { 0 })?;
-    let mut em = Em { source, plan, run, survey, ridge: Regularization::default(), overall: None };
+    let mut em = Em {
+        source,
+        plan,
+        run,
+        survey,
+        ridge: Regularization::default(),
+        prior: None,
+        overall: None,
+    };
     let is_random = plan.start == Start::KMeans && plan.given.iter().any(Option::is_none);
     if plan.n_init == 1 || !is_random {
         return em.run_once(plan.seed);
@@ -85,13 +86,7 @@ pub(crate) fn fit_mixture(
         // An odd stride keeps one seed's restarts apart from those of its neighbours.
         let mut outcome =
             em.run_once(plan.seed.wrapping_add(restart.wrapping_mul(0x9e37_79b9_7f4a_7c15)))?;
-        let density = em.density(&mut outcome.mixture)?;
-        let request = MomentRequest {
-            responsibilities: Responsibilities::Posterior(&density),
-            anchors: &outcome.mixture.means,
-            full: false,
-        };
-        let merit = (outcome.collapsed.is_empty(), em.source.moments(&request)?.log_likelihood);
+        let merit = (outcome.collapsed.is_empty(), em.merit(&mut outcome)?);
         if best.as_ref().is_none_or(|(highest, _)| merit > *highest) {
             best = Some((merit, outcome));
         }
@@ -106,6 +101,8 @@ pub(super) struct Em<'a> {
     pub(super) survey: Survey,
     /// Empty until the first M-step.
     pub(super) ridge: Regularization,
+    /// That of a Bayesian mixture, from the first M-step on.
+    prior: Option<Prior>,
     /// The covariance of all rows, once a tied fit has needed it.
     overall: Option<Vec<f64>>,
 }
@@ -126,6 +123,8 @@ pub(super) struct Fit {
     pub(super) least_likely: Option<(f64, Vec<f64>)>,
     /// The likelihood that the next step's is compared with. A repair leaves none.
     previous: Option<f64>,
+    /// With gaps, what was last added to each component's variance in each column.
+    added: Vec<f64>,
 }
 
 impl Fit {
@@ -141,17 +140,23 @@ impl Fit {
 
 impl Em<'_> {
     fn run_once(&mut self, seed: u64) -> Result<Outcome> {
-        let (&Plan { covariance, max_iter, reg, searches, .. }, run) = (self.plan, self.run);
+        let (&Plan { covariance, max_iter, searches, .. }, run) = (self.plan, self.run);
         let mut fit = self.start(seed)?;
         run.phase("EM", max_iter);
-        if searches {
+        if searches && self.prior.is_none() {
             self.iterate_and_search(&mut fit, seed)?;
         } else {
             self.iterate(&mut fit, max_iter)?;
         }
+        if self.prior.as_ref().is_some_and(|prior| !prior.like_sklearn) {
+            self.prune(&mut fit)?;
+            if searches && fit.converged && self.try_standardized(&mut fit, seed)? {
+                self.prune(&mut fit)?;
+            }
+        }
         let Fit { mut mixture, history, converged, collapsed, estimate, .. } = fit;
         if let Some(mut estimate) = estimate
-            && reg.repairs()
+            && self.repairs()
             && covariance != Covariance::Tied
             && self.support(&estimate).widen(&mut estimate, &collapsed, &self.ridge.scales, run)?
         {
@@ -159,16 +164,44 @@ impl Em<'_> {
             self.ridge.apply(&mut mixture, run)?;
         }
         self.density(&mut mixture)?;
-        let (total_weight, mean_weight) = (self.survey.total_weight, self.survey.mean_weight());
-        Ok(Outcome { mixture, history, converged, collapsed, total_weight, mean_weight })
+        Ok(Outcome {
+            posterior: self.prior.as_ref().map(|prior| prior.conclude(&mut mixture)),
+            mixture,
+            history,
+            converged,
+            collapsed,
+            total_weight: self.survey.total_weight,
+            mean_weight: self.survey.mean_weight(),
+            shares: self.survey.shares.clone(),
+        })
+    }
+
+    /// What restarts are compared by.
+    fn merit(&mut self, outcome: &mut Outcome) -> Result<f64> {
+        if let (Some(_), Some(&bound)) = (&self.prior, outcome.history.last()) {
+            return Ok(bound);
+        }
+        let density = self.density(&mut outcome.mixture)?;
+        let request = MomentRequest {
+            responsibilities: Responsibilities::Posterior(&density),
+            anchors: &outcome.mixture.means,
+            full: false,
+        };
+        Ok(self.source.moments(&request)?.log_likelihood)
+    }
+
+    /// A prior leaves no component to collapse.
+    fn repairs(&self) -> bool {
+        self.plan.reg.repairs() && self.plan.beliefs.is_none()
     }
 
     /// Steps until the fit converges or has made `n_steps` in all.
     pub(super) fn iterate(&mut self, fit: &mut Fit, n_steps: usize) -> Result<()> {
         while !fit.converged && fit.history.len() < n_steps {
-            let density = self.density(&mut fit.mixture)?;
+            let (density, cost) = self.expectation(&mut fit.mixture)?;
             let (means, repairs) = (std::mem::take(&mut fit.mixture).means, fit.repairs);
             self.step(Responsibilities::Posterior(&density), means, fit)?;
+            *fit.history.last_mut().expect("the step added to it") -= cost;
             let now = (fit.repairs == repairs).then(|| fit.likelihood());
             let both = now.zip(std::mem::replace(&mut fit.previous, now));
             fit.converged = both.is_some_and(|(now, before)| (now - before).abs() < self.plan.tol);
@@ -177,19 +210,38 @@ impl Em<'_> {
         Ok(())
     }
 
+    /// What the E-step shares the rows out by, and what a prior takes off their mean log-likelihood.
+    fn expectation(&self, mixture: &mut Mixture) -> Result<(Density, f64)> {
+        let Some(prior) = &self.prior else { return Ok((self.density(mixture)?, 0.0)) };
+        let ones = vec![1.0; mixture.weights.len()];
+        let shares = std::mem::replace(&mut mixture.weights, ones);
+        let mut density = self.density(mixture)?;
+        mixture.weights = shares;
+        add(&mut density.heights, &prior.log_factors(mixture));
+        Ok((density, prior.divergence(mixture, self.run)? / prior.count))
+    }
+
     fn start(&mut self, seed: u64) -> Result<Fit> {
-        let (Plan { k, covariance, start, given, .. }, d) = (self.plan, self.source.n_columns());
+        let (Plan { k, covariance, start, given, reg, beliefs, .. }, d) =
+            (self.plan, self.source.n_columns());
         let mut fit = Fit::default();
         fit.mixture.covariance = *covariance;
         match start {
-            _ if given.iter().all(Option::is_some) => {}
+            _ if let [Some(_), Some(means), Some(_)] = given => {
+                if beliefs.is_some() {
+                    // The prior's defaults come from an M-step.
+                    self.step(Responsibilities::Nearest(means), means.clone(), &mut fit)?;
+                }
+            }
             Start::Labels => self.step(Responsibilities::Labels, vec![0.0; k * d], &mut fit)?,
             Start::Means(_) | Start::KMeans => {
                 let mut centers = match start {
                     Start::Means(means) => means.clone(),
                     _ => self.source.start(*k, Init::KMeansPlusPlus, seed)?,
                 };
-                if given.iter().any(Option::is_some) {
+                // Where rows are too few to differ, a fixed ridge still gives the spare components a shape.
+                let keeps_all = matches!(reg, Ridge::Absolute(ridge) if *ridge > 0.0);
+                if keeps_all || given.iter().any(Option::is_some) {
                     centers = centers.iter().cycle().take(k * d).copied().collect();
                 }
                 self.step(Responsibilities::Nearest(&centers), centers.clone(), &mut fit)?;
@@ -199,7 +251,7 @@ impl Em<'_> {
         for (part, given) in [weights, means, covariances].into_iter().zip(given) {
             if let Some(given) = given {
                 *part = copy(given, self.run)?;
-                fit.estimate = None;
+                (fit.estimate, fit.added) = (None, Vec::new());
             }
         }
         Ok(fit)
@@ -212,13 +264,17 @@ impl Em<'_> {
         anchors: Vec<f64>,
         fit: &mut Fit,
     ) -> Result<()> {
-        let (&Plan { covariance, reg, max_iter, .. }, run) = (self.plan, self.run);
+        let (covariance, run) = (self.plan.covariance, self.run);
         let is_tied = covariance == Covariance::Tied;
         fit.estimate = None;
         // With few columns, products cost hardly more than squares.
-        let subtracts = is_tied && self.source.n_columns() > 3 && !fit.needs_products;
-        let (mut estimate, Moments { log_likelihood, least_likely, .. }) =
+        let subtracts = is_tied
+            && self.source.n_columns() > 3
+            && !fit.needs_products
+            && !self.survey.has_gaps();
+        let (mut estimate, Moments { log_likelihood, least_likely, unobserved, .. }) =
             self.estimate(responsibilities, anchors, covariance.has_matrices() && !subtracts)?;
+        estimate.deduct(&unobserved, &fit.added);
         let mut tied = if subtracts { self.tied_by_subtraction(&estimate)? } else { None };
         if subtracts && tied.is_none() {
             fit.needs_products = true;
@@ -234,23 +290,53 @@ impl Em<'_> {
         if self.ridge.amounts.is_empty() {
             self.ridge = Regularization::new(self.plan, &self.survey, &estimate, run)?;
         }
+        if let Some(beliefs) = &self.plan.beliefs {
+            if self.prior.is_none() {
+                let within = tied.clone().map_or_else(|| estimate.within(run), Ok)?;
+                let (first, scales) = ((&estimate, within), (&self.survey, &self.ridge));
+                let mut prior = Prior::new((beliefs, covariance), first, scales, run)?;
+                let height = self.density(&mut prior.component)?.heights[0];
+                prior.set_scale(height);
+                self.prior = Some(prior);
+            }
+        } else {
+            self.mend(&mut estimate, fit)?;
+        }
+        fit.mixture = estimate.mixture(covariance, &tied.unwrap_or_default(), run)?;
+        fit.estimate = Some(estimate);
+        self.regularize(fit)?;
+        self.prior.iter().for_each(|prior| prior.update(&mut fit.mixture));
+        Ok(())
+    }
+
+    /// Notes the collapsed components, and repairs them if it may.
+    fn mend(&self, estimate: &mut Estimate, fit: &mut Fit) -> Result<()> {
+        let (&Plan { reg, max_iter, .. }, run) = (self.plan, self.run);
         if let Some(c) = estimate.masses.iter().position(|&mass| mass == 0.0) {
             ensure!(
                 !reg.is_zero(),
                 "component {c} has no rows, so with reg=0 it cannot be estimated: raise reg or lower k"
             );
         }
-        let (support, scales) = (self.support(&estimate), &self.ridge.scales);
-        fit.collapsed = support.sift(&mut estimate, scales, run)?;
+        let (support, scales) = (self.support(estimate), &self.ridge.scales);
+        fit.collapsed = support.sift(estimate, scales, run)?;
         let was_repaired = reg.repairs()
             && !fit.collapsed.is_empty()
             && fit.repairs < MAX_REPAIRS
             && fit.history.len() < max_iter
-            && support.repair(&mut estimate, &fit.collapsed, scales, fit.repairs);
+            && support.repair(estimate, &fit.collapsed, scales, fit.repairs);
         fit.repairs += usize::from(was_repaired);
-        fit.mixture = estimate.mixture(covariance, &tied.unwrap_or_default(), run)?;
-        fit.estimate = Some(estimate);
-        self.ridge.apply(&mut fit.mixture, run)
+        Ok(())
+    }
+
+    /// Adds the ridge and the variance of rounding to a fit's maximum likelihood mixture.
+    pub(super) fn regularize(&self, fit: &mut Fit) -> Result<()> {
+        let before = self.survey.has_gaps().then(|| fit.mixture.variances());
+        self.ridge.apply(&mut fit.mixture, self.run)?;
+        if let Some(before) = before {
+            fit.added = fit.mixture.variances().iter().zip(before).map(|(a, b)| a - b).collect();
+        }
+        Ok(())
     }
 
     /// The estimate and its moments, in one pass unless the anchors prove too far off.
@@ -261,6 +347,9 @@ impl Em<'_> {
         full: bool,
     ) -> Result<(Estimate, Moments)> {
         let mut passes = 0;
+        let squares =
+            |prior: &Prior| prior.component.variances().iter().map(|v| v * prior.unit).collect();
+        let prior: Vec<f64> = self.prior.as_ref().map(squares).unwrap_or_default();
         loop {
             let moments = self.source.moments(&MomentRequest {
                 responsibilities,
@@ -270,7 +359,7 @@ impl Em<'_> {
             check_unchanged(moments.masses.iter().chain(&moments.sums))?;
             let estimate = Estimate::new(&moments, anchors, full, self.run)?;
             passes += 1;
-            if passes == MAX_PASSES || !estimate.has_cancelled(&self.ridge.amounts) {
+            if passes == MAX_PASSES || !estimate.has_cancelled(&self.ridge.amounts, &prior) {
                 return Ok((estimate, moments));
             }
             anchors = estimate.means();
@@ -315,7 +404,7 @@ impl Em<'_> {
             _ => (SINGULAR, 100.0 * SINGULAR, 100.0),
         };
         loop {
-            match Density::new(mixture, tolerance, self.run)? {
+            match Density::new(mixture, tolerance, self.survey.has_gaps(), self.run)? {
                 Ok(density) => return Ok(density),
                 Err(singular) if reg.is_zero() || !form.has_matrices() || raise > 1e-3 => {
                     return Err(singular_error(form, singular[0]));

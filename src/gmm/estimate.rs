@@ -1,6 +1,7 @@
 //! The M-step: from moments to each component's mass, mean and covariance.
 
 use super::inverse::check_if_long;
+use super::kernels::dot;
 use super::mixture::{Covariance, Mixture, copy};
 use super::source::Moments;
 use crate::Result;
@@ -70,6 +71,18 @@ impl Estimate {
         self.spread(c).iter().step_by(if self.full { self.d + 1 } else { 1 }).copied()
     }
 
+    /// Takes off what gaps have inherited of the variance that was `added` to the last estimate, so
+    /// that it does not pile up. Both lists have a value for each component and column.
+    pub(super) fn deduct(&mut self, unobserved: &[f64], added: &[f64]) {
+        let (d, size, stride) = (self.d, self.size(), if self.full { self.d + 1 } else { 1 });
+        for (at, (weight, added)) in
+            unobserved.iter().zip(added).enumerate().filter(|own| *own.1.0 > 0.0)
+        {
+            let variance = &mut self.spreads[at / d * size + at % d * stride];
+            *variance = (*variance - weight / self.masses[at / d] * added).max(0.0);
+        }
+    }
+
     /// The mean of `b` less that of `a`.
     pub(super) fn gap(&self, a: usize, b: usize) -> impl Iterator<Item = f64> {
         let places = (a * self.d..).zip(b * self.d..).take(self.d);
@@ -86,12 +99,15 @@ impl Estimate {
         self.anchors.iter().zip(&self.shifts).map(|(anchor, shift)| anchor + shift).collect()
     }
 
-    /// Whether some mean lies so far from its anchor that its variance is unreliable.
-    pub(super) fn has_cancelled(&self, ridge: &[f64]) -> bool {
+    /// Whether some mean lies so far from its anchor that its variance is unreliable. Each column
+    /// will get a `ridge`, and a `prior` sum of squares.
+    pub(super) fn has_cancelled(&self, ridge: &[f64], prior: &[f64]) -> bool {
         (0..self.k()).any(|c| {
             self.variances(c).enumerate().any(|(j, variance)| {
                 let (anchor, shift) = (self.anchors[c * self.d + j], self.shifts[c * self.d + j]);
-                let variance = variance + ridge.get(j).unwrap_or(&0.0);
+                let variance = variance
+                    + ridge.get(j).unwrap_or(&0.0)
+                    + prior.get(j).map_or(0.0, |squares| squares / self.masses[c]);
                 shift * shift > CANCELLATION * variance && anchor + shift != anchor
             })
         })
@@ -195,8 +211,12 @@ impl Estimate {
     }
 }
 
-/// Adds `factor` times a vector's product with itself to a matrix, or to its diagonal.
+/// Adds `factor` times a vector's product with itself to a matrix, to its diagonal, or to the mean
+/// of that.
 pub(super) fn add_outer(spread: &mut [f64], factor: f64, vector: &[f64]) {
+    if spread.len() < vector.len() {
+        return spread[0] += factor * dot(vector, vector) / vector.len() as f64;
+    }
     let is_matrix = spread.len() > vector.len();
     for (row, &left) in spread.chunks_mut(vector.len()).zip(vector) {
         for (value, &right) in row.iter_mut().zip(vector) {

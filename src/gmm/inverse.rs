@@ -43,7 +43,7 @@ pub(super) struct Inverse {
     pub(super) values: Vec<f64>,
     /// Half the logarithm of the covariance's determinant.
     pub(super) half_log: f64,
-    form: Covariance,
+    pub(super) form: Covariance,
     d: usize,
 }
 

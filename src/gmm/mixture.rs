@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use ndarray::{ArrayView2, ArrayViewD};
+use ndarray::{ArrayD, ArrayView2, ArrayViewD};
 
 use super::inverse::check_if_long;
 use crate::error::{ensure, invalid};
@@ -42,6 +42,16 @@ impl Covariance {
             Self::Diag => vec![k, d],
             Self::Spherical => vec![k],
         }
+    }
+
+    /// The shape of one component's covariance.
+    pub(super) fn shape_of_one(self, d: usize) -> Vec<usize> {
+        self.shape(1, d).split_off(usize::from(self != Self::Tied))
+    }
+
+    /// One component's covariance as an array.
+    pub(super) fn of_one(self, values: Vec<f64>, d: usize) -> ArrayD<f64> {
+        ArrayD::from_shape_vec(self.shape_of_one(d), values).expect("the form gives the length")
     }
 
     pub(crate) fn has_matrices(self) -> bool {
@@ -88,6 +98,18 @@ impl Mixture {
         (self.weights.len(), self.means.len() / self.weights.len())
     }
 
+    /// The variance of each component in each column.
+    pub(super) fn variances(&self) -> Vec<f64> {
+        let (k, d) = self.shape();
+        let place = |c: usize, j: usize| match self.covariance {
+            Covariance::Full => (c * d + j) * d + j,
+            Covariance::Tied => j * d + j,
+            Covariance::Diag => c * d + j,
+            Covariance::Spherical => c,
+        };
+        (0..k * d).map(|at| self.covariances[place(at / d, at % d)]).collect()
+    }
+
     /// The same density for columns multiplied by `scales`, under which spheres are no longer round.
     pub(crate) fn rescaled(mut self, scales: &[f64]) -> Self {
         if self.covariance == Covariance::Spherical {
@@ -113,7 +135,12 @@ pub(super) fn rescale_covariances(covariances: &mut [f64], form: Covariance, sca
 }
 
 /// The values of an array that must have the given shape, and magnitudes of at most `limit`.
-fn checked(name: &str, values: ArrayViewD<f64>, shape: &[usize], limit: f64) -> Result<Vec<f64>> {
+pub(super) fn checked(
+    name: &str,
+    values: ArrayViewD<f64>,
+    shape: &[usize],
+    limit: f64,
+) -> Result<Vec<f64>> {
     ensure!(
         values.shape() == shape,
         "{name} must have shape {shape:?}, but has {:?}",

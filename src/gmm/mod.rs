@@ -8,30 +8,37 @@
 pub(crate) mod density;
 pub(crate) mod em;
 mod estimate;
+mod gamma;
+mod incomplete;
 mod inverse;
 mod kernels;
+mod marginal;
 mod mixture;
 mod model;
+pub(crate) mod plan;
+mod prior;
+mod prune;
 mod repair;
 mod ridge;
 mod rounding;
 mod search;
 pub(crate) mod source;
+mod training;
+mod variational;
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
 
 use self::density::Outputs;
-use self::em::{Outcome, Plan, Start, fit_mixture};
+use self::em::Outcome;
 pub use self::mixture::Covariance;
-use self::mixture::{
-    Mixture, checked_covariances, checked_means, checked_weights, copy, rescale_covariances,
-};
+use self::mixture::copy;
 pub use self::model::GmmModel;
-use crate::data::dense::check_k;
-use crate::data::weights::check_weights;
+use self::plan::Plan;
+pub use self::prior::{GmmPosterior, GmmPrior, WeightPrior};
+use self::training::Training;
 use crate::error::{ensure, ensure_row};
 use crate::run::Run;
-use crate::soft::{InMemory, check_unchanged, matrix, rescale_means};
+use crate::soft::{check_unchanged, matrix};
 use crate::{Result, Rows, Scaling, memory};
 
 /// What the first M-step of [`gmm`] is made on.
@@ -107,6 +114,11 @@ pub struct GmmOptions<'a> {
     /// Gives each column unit variance first. The results are in the original units, where
     /// spherical covariances are diagonal ones.
     pub standardize: bool,
+    /// Reads NaN as a missing value, and maximises the likelihood of the other cells. The model then
+    /// takes such rows too.
+    pub allow_missing: bool,
+    /// Fits a Bayesian mixture of at most `k` components.
+    pub prior: Option<GmmPrior<'a>>,
 }
 
 impl Default for GmmOptions<'_> {
@@ -122,6 +134,8 @@ impl Default for GmmOptions<'_> {
             sample_weight: None,
             seed: 0,
             standardize: false,
+            allow_missing: false,
+            prior: None,
         }
     }
 }
@@ -132,7 +146,7 @@ impl Default for GmmOptions<'_> {
 pub struct Gmm {
     /// Each row's most probable component.
     pub labels: Vec<i32>,
-    /// The number of components: `k`, unless there are fewer distinct rows.
+    /// The number of components: `k`, unless there are fewer distinct rows or a prior drops some.
     pub n_clusters: usize,
     /// Each component's share of the weight.
     pub weights: Vec<f64>,
@@ -157,8 +171,12 @@ pub struct Gmm {
     pub n_iter: usize,
     /// Whether `tol` was met.
     pub converged: bool,
-    /// The mean log-likelihood at the start of each step.
+    /// The mean log-likelihood at the start of each step, or with a prior the mean lower bound.
     pub history: Vec<f64>,
+    /// With a prior, the last step's lower bound on the logarithm of the evidence.
+    pub lower_bound: Option<f64>,
+    /// With a prior, the rest of the posterior. A loaded fit lacks it.
+    pub posterior: Option<GmmPosterior>,
     /// What scoring and sampling need.
     pub model: GmmModel,
 }
@@ -179,6 +197,11 @@ impl Gmm {
         self.model.score_samples(x)
     }
 
+    /// See [`GmmModel::impute`].
+    pub fn impute<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Array2<f64>> {
+        self.model.impute(x)
+    }
+
     /// See [`GmmModel::sample`].
     pub fn sample(&self, n: usize, seed: u64) -> Result<Array2<f64>> {
         self.model.sample(n, seed)
@@ -189,23 +212,30 @@ impl Gmm {
     pub(crate) fn new(
         outcome: Outcome,
         scaling: Option<&Scaling>,
+        allows_gaps: bool,
         run: &Run,
         label: impl FnOnce(&GmmModel) -> Result<(Vec<i32>, f64)>,
     ) -> Result<Self> {
-        let Outcome { mut mixture, mut history, converged, collapsed, total_weight, mean_weight } =
-            outcome;
-        let (k, d) = mixture.shape();
-        let n_parameters = mixture.covariance.n_parameters(k, d);
-        if let Some(Scaling { scales }) = scaling {
-            mixture = mixture.rescaled(scales);
-            let stretch: f64 = scales.iter().map(|scale| scale.ln()).sum();
-            history.iter_mut().for_each(|likelihood| *likelihood -= stretch);
-        }
+        let (k, d) = outcome.mixture.shape();
+        let n_parameters = outcome.mixture.covariance.n_parameters(k, d);
+        let Outcome {
+            mixture,
+            history,
+            converged,
+            collapsed,
+            total_weight,
+            mean_weight,
+            posterior,
+            ..
+        } = match scaling {
+            Some(Scaling { scales }) => outcome.rescaled(scales),
+            None => outcome,
+        };
         let (covariance, covariances) = (mixture.covariance, copy(&mixture.covariances, run)?);
         let (weights, means) = (mixture.weights.clone(), mixture.means.clone());
         let mut steps = mixture.steps.clone();
         steps.resize(d, 0.0);
-        let model = GmmModel::from_mixture(mixture, run)?;
+        let model = GmmModel::from_mixture(mixture, allows_gaps, run)?;
         let (labels, log_likelihood) = label(&model)?;
         check_unchanged([&log_likelihood])?;
         // Fractions say how rows compare with each other, and not that there are fewer of them.
@@ -227,7 +257,12 @@ impl Gmm {
             collapsed,
             n_iter: history.len(),
             converged,
+            lower_bound: posterior
+                .as_ref()
+                .and(history.last())
+                .map(|bound| bound * total_weight / unit),
             history,
+            posterior,
             model,
         })
     }
@@ -253,21 +288,20 @@ pub fn gmm<'a>(x: impl Into<Rows<'a>>, k: usize, options: &GmmOptions) -> Result
 }
 
 fn fit(x: Rows, k: usize, options: &GmmOptions) -> Result<Gmm> {
-    let (run, weights, n) = (&Run::current(), options.sample_weight, x.n_rows());
-    x.check_for_fit(run)?;
-    check_weights(weights, n)?;
-    let (scaled, scaling) = Scaling::fit_if(options.standardize, x.borrowed(), weights, run)?;
-    let plan = Plan::new(k, (n, x.n_columns()), options, scaling.as_ref(), run)?;
+    let (run, n) = (&Run::current(), x.n_rows());
+    let &GmmOptions { sample_weight, allow_missing, standardize, .. } = options;
+    let training = Training::new(x.borrowed(), sample_weight, allow_missing, standardize, run)?;
+    let scaling = training.scaling.as_ref();
+    let plan = Plan::new(k, (n, x.n_columns()), options, scaling, run)?;
     let labels = match options.init {
-        GmmInit::Labels(labels) => check_labels(labels, n, k).map(|()| labels)?,
+        GmmInit::Labels(labels) => check_labels(labels, n, plan.k).map(|()| labels)?,
         _ => &[],
     };
     memory::require(4.0 * n as f64, "gmm")?;
-    let outcome = fit_mixture(&mut InMemory { x: scaled, weights, labels, run }, &plan, run)?;
-    Gmm::new(outcome, scaling.as_ref(), run, |model| {
+    Gmm::new(training.fit(&plan, labels, run)?, scaling, allow_missing, run, |model| {
         let mut labels = vec![0; n];
         let outputs = Outputs { labels: &mut labels, ..Default::default() };
-        let log_likelihood = model.density.evaluate(&x, weights, outputs, true, run)?;
+        let log_likelihood = model.density.evaluate(&x, training.weights(), outputs, true, run)?;
         Ok((labels, log_likelihood))
     })
 }
@@ -283,65 +317,4 @@ pub(crate) fn check_labels(labels: &[i32], n_rows: usize, k: usize) -> Result<()
         );
     }
     Ok(())
-}
-
-impl Plan {
-    /// Checks the options for `n` rows of `d` columns, and puts them in the scaled units.
-    pub(crate) fn new(
-        k: usize,
-        (n, d): (usize, usize),
-        options: &GmmOptions,
-        scaling: Option<&Scaling>,
-        run: &Run,
-    ) -> Result<Self> {
-        let GmmOptions { covariance, n_init, reg, max_iter, tol, seed, ref given, .. } = *options;
-        check_k(k, n)?;
-        ensure!(n_init >= 1, "n_init must be at least 1, but is {n_init}");
-        ensure!(
-            tol >= 0.0 && tol.is_finite(),
-            "tol must be non-negative and finite, but is {tol:?}"
-        );
-        let amount = reg.amount();
-        ensure!(
-            (0.0..=1e50).contains(&amount),
-            "reg must be non-negative and finite (at most 1e50), but is {amount:?}"
-        );
-        let shrink: Vec<f64> = scaling.iter().flat_map(|s| &s.scales).map(|s| s.recip()).collect();
-        let means = |name, means| {
-            let mut means = checked_means(name, means, (k, d))?;
-            rescale_means(&mut means, &shrink);
-            Result::<_>::Ok(means)
-        };
-        let covariances = |covariances| {
-            ensure!(
-                scaling.is_none() || covariance != Covariance::Spherical,
-                "standardize cannot start from given spherical covariances, which it would stretch"
-            );
-            let mut covariances = checked_covariances(covariances, covariance, (k, d), run)?;
-            if scaling.is_some() {
-                rescale_covariances(&mut covariances, covariance, &shrink);
-            }
-            let trial = Mixture {
-                covariance,
-                weights: vec![1.0; k],
-                means: vec![0.0; k * d],
-                covariances,
-                steps: Vec::new(),
-            };
-            Result::<_>::Ok(GmmModel::from_mixture(trial, run)?.mixture.covariances)
-        };
-        let start = match &options.init {
-            GmmInit::KMeans => Start::KMeans,
-            GmmInit::Labels(_) => Start::Labels,
-            GmmInit::Means(points) => Start::Means(means("init", points.view())?),
-        };
-        let given = [
-            given.weights.map(|weights| checked_weights(weights, k)).transpose()?,
-            given.means.as_ref().map(|given| means("means", given.view())).transpose()?,
-            given.covariances.as_ref().map(|given| covariances(given.view())).transpose()?,
-        ];
-        let is_own_start = start == Start::KMeans && given.iter().all(Option::is_none);
-        let searches = is_own_start && reg.repairs() && k > 1 && tol > 0.0 && max_iter > 0;
-        Ok(Self { k, covariance, start, given, n_init, reg, max_iter, tol, seed, searches })
-    }
 }

@@ -14,7 +14,7 @@ use crate::error::{ensure, invalid};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::soft::matrix;
-use crate::{Result, Rows, memory};
+use crate::{Input, Result, Rows, memory};
 
 /// A Gaussian mixture with its covariances factorised, ready to score rows.
 #[derive(Debug, Clone, PartialEq)]
@@ -60,12 +60,26 @@ impl GmmModel {
             covariances: checked_covariances(covariances, covariance, shape, run)?,
             steps: checked_steps(steps, shape.1)?,
         };
-        Self::from_mixture(mixture, run)
+        Self::from_mixture(mixture, false, run)
     }
 
-    pub(crate) fn from_mixture(mixture: Mixture, run: &Run) -> Result<Self> {
+    /// The same model, which reads NaN as a missing value and scores the other cells of its row.
+    pub fn allow_missing(self) -> Result<Self> {
+        if self.allows_missing() {
+            Ok(self)
+        } else {
+            Self::from_mixture(self.mixture, true, &Run::current())
+        }
+    }
+
+    /// Whether rows may have missing values.
+    pub fn allows_missing(&self) -> bool {
+        self.density.marginals.is_some()
+    }
+
+    pub(crate) fn from_mixture(mixture: Mixture, allows_gaps: bool, run: &Run) -> Result<Self> {
         memory::require(32.0 * mixture.covariances.len() as f64, "factorising the covariances")?;
-        let density = Density::new(&mixture, 0.0, run)?.map_err(|singular| {
+        let density = Density::new(&mixture, 0.0, allows_gaps, run)?.map_err(|singular| {
             invalid!(
                 "covariances must be positive definite, but that of component {} is not",
                 singular[0]
@@ -104,6 +118,25 @@ impl GmmModel {
         self.for_rows(x.into(), 1, |densities| Outputs { densities, ..Default::default() })
     }
 
+    /// The rows with each NaN replaced by its expected value, given the other cells of its row.
+    ///
+    /// ```
+    /// use fast_cluster::{Covariance, GmmModel, ndarray::array};
+    ///
+    /// let (mean, covariance) = (array![[0.0, 10.0]], array![[1.0, 0.5], [0.5, 1.0]].into_dyn());
+    /// let model = GmmModel::new(Covariance::Tied, &[1.0], mean.view(), covariance.view())?;
+    /// let filled = model.impute(array![[2.0, f64::NAN]].view())?;
+    /// assert!((filled[[0, 1]] - 11.0).abs() < 1e-12);
+    /// # Ok::<(), fast_cluster::Error>(())
+    /// ```
+    pub fn impute<'a>(&self, x: impl Into<Rows<'a>>) -> Result<Array2<f64>> {
+        let ((_, d), run) = (self.shape(), &Run::current());
+        let other = || Self::from_mixture(self.mixture.clone(), true, run);
+        let other = (!self.allows_missing()).then(other).transpose()?;
+        let outputs: fn(&mut [f64]) -> Outputs = |filled| Outputs { filled, ..Default::default() };
+        Ok(matrix(other.as_ref().unwrap_or(self).for_rows(x.into(), d, outputs)?, d))
+    }
+
     fn for_rows<T: Clone + Default>(
         &self,
         x: Rows,
@@ -111,7 +144,12 @@ impl GmmModel {
         outputs: fn(&mut [T]) -> Outputs,
     ) -> Result<Vec<T>> {
         let run = &Run::current();
-        x.check_for_predict(self.shape().1, run)?;
+        if self.allows_missing() {
+            x.check_columns(self.shape().1)?;
+            Input::from(&x).has_gaps(run)?;
+        } else {
+            x.check_for_predict(self.shape().1, run)?;
+        }
         memory::require(
             size_of::<T>() as f64 * x.n_rows() as f64 * width as f64,
             "the prediction",

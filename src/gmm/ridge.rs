@@ -6,10 +6,10 @@
 //! the spacing of a column's distinct values, which neither the gaps between groups, outliers nor `k`
 //! affect, and it stays fixed for the whole fit.
 
-use super::em::Plan;
 use super::estimate::Estimate;
 use super::inverse::{Inverse, batch_len};
 use super::mixture::{Covariance, Mixture};
+use super::plan::Plan;
 use super::rounding::{added_variance, step_of, step_of_rare};
 use super::source::Survey;
 use crate::Result;
@@ -45,20 +45,23 @@ impl Regularization {
         let (within, overall) = (first.within_variances(), first.overall_variances());
         let real = |variance: f64| (variance > LEAST_SCALE).then_some(variance);
         let n_rows = survey.total_weight / survey.one_row();
-        let n_sampled = n_rows * (survey.sample.len() / d) as f64 / survey.n_rows as f64;
         let (mut scales, mut floors, mut steps) = (Vec::new(), Vec::new(), Vec::new());
         for j in 0..d {
             if j % 64 == 63 {
                 run.check()?;
             }
-            let values = distinct_ascending(survey.sample.iter().skip(j).step_by(d));
+            let cells = survey.sample.iter().skip(j).step_by(d).filter(|value| !value.is_nan());
+            let (n_cells, values) = (cells.clone().count(), distinct_ascending(cells));
+            let n_sampled = n_rows * n_cells as f64 / survey.n_rows as f64;
             let cap = real(within[j]).map_or(f64::INFINITY, |within| MOST_TIMES_WITHIN * within);
             let scale = real(variance_from_spacing(&values)).or(real(overall[j]));
-            let least = values.iter().fold(f64::INFINITY, |least, value| value.abs().min(least));
+            let least = values.iter().map(|value| value.abs()).reduce(f64::min).unwrap_or(0.0);
             scales.push(scale.map(|scale| scale.min(cap)));
             // The ridge must cover the floating-point error of the values.
             floors.push(scale.map_or(0.0, |_| (f64::EPSILON * least).powi(2)));
             steps.push(scale.map(|_| match values[..] {
+                // Gaps may leave the sample too little of a column to tell.
+                [] | [_] if n_cells < 3 && survey.has_gaps() => 0.0,
                 [usual] => step_of_rare(first.mean_offset(j, usual), overall[j], n_rows),
                 _ => step_of(&values, n_sampled),
             }));

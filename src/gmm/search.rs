@@ -5,12 +5,13 @@
 //! steps from another start, which replaces the fit only if it is likelier.
 
 use super::density::Outputs;
-use super::em::{Em, Fit, Plan, fit_mixture};
+use super::em::{Em, Fit};
 use super::estimate::Estimate;
 use super::mixture::{Covariance, Mixture};
+use super::plan::Plan;
 use super::ridge::LEAST_SCALE;
-use crate::soft::InMemory;
-use crate::{Points, Result, Rows, Scaling};
+use super::training::Training;
+use crate::{Points, Result, Rows};
 
 /// Steps in which another start must overtake the fit.
 const TRIAL_STEPS: usize = 3;
@@ -34,10 +35,14 @@ impl Em<'_> {
         if !fit.converged {
             return Ok(());
         }
-        if let Some(start) = self.standardized_start(fit, seed)? {
-            self.try_start(fit, start, max_iter)?;
-        }
+        self.try_standardized(fit, seed)?;
         self.try_far_rows(fit, f64::INFINITY, max_iter)
+    }
+
+    /// Returns whether a start from standardised rows has replaced the fit.
+    pub(super) fn try_standardized(&mut self, fit: &mut Fit, seed: u64) -> Result<bool> {
+        let Some(start) = self.standardized_start(fit, seed)? else { return Ok(false) };
+        self.try_start(fit, start, self.plan.max_iter)
     }
 
     /// Gives far rows the components of pairs that are at most `separation` apart, while that pays.
@@ -52,9 +57,9 @@ impl Em<'_> {
     }
 
     /// Makes up to `n_steps` from `start`, and replaces `fit` if that leads higher.
-    fn try_start(&mut self, fit: &mut Fit, mut start: Mixture, n_steps: usize) -> Result<bool> {
-        self.ridge.apply(&mut start, self.run)?;
+    fn try_start(&mut self, fit: &mut Fit, start: Mixture, n_steps: usize) -> Result<bool> {
         let mut trial = Fit::without_repairs(start);
+        self.regularize(&mut trial)?;
         self.run.phase("EM", self.plan.max_iter);
         for until in [1, TRIAL_STEPS, n_steps] {
             self.iterate(&mut trial, until.min(n_steps))?;
@@ -75,27 +80,39 @@ impl Em<'_> {
     fn standardized_start(&mut self, fit: &mut Fit, seed: u64) -> Result<Option<Mixture>> {
         let (&Plan { covariance, tol, .. }, (k, d)) = (self.plan, fit.mixture.shape());
         let (n, run) = (self.survey.sample.len() / d, self.run);
+        let is_bayesian = self.plan.beliefs.is_some();
+        let k = if is_bayesian { self.plan.k.min(n) } else { k };
         let variances = fit.estimate.iter().flat_map(Estimate::overall_variances);
         let (least, most) = (variances.filter(|&variance| variance > LEAST_SCALE))
             .fold((f64::INFINITY, 0.0), |(least, most), v| (v.min(least), v.max(most)));
-        let rows_needed = 2 * k * if covariance == Covariance::Full { d + 1 } else { 2 };
+        let rows_needed = 2
+            * if is_bayesian { 1 } else { k }
+            * if covariance == Covariance::Full { d + 1 } else { 2 };
         if covariance == Covariance::Spherical || most <= UNEQUAL * least || n < rows_needed {
             return Ok(None);
         }
+        let is_blank =
+            |j: usize| self.survey.sample[j..].iter().step_by(d).all(|value| value.is_nan());
+        if (0..d).any(is_blank) {
+            return Ok(None);
+        }
         let sample = Rows::from(Points::new(&self.survey.sample[..], n, d));
-        let (x, scaling) = Scaling::fit_if(true, sample.borrowed(), None, run)?;
-        let scales = scaling.expect("it was asked for").scales;
+        let training = Training::new(sample.borrowed(), None, self.survey.has_gaps(), true, run)?;
         let plan = Plan { k, seed, n_init: 1, searches: false, ..self.plan.clone() };
-        let other = fit_mixture(&mut InMemory { x, weights: None, labels: &[], run }, &plan, run)?;
-        let stretch: f64 = scales.iter().map(|scale| scale.ln()).sum();
-        let found = other.history.last().map_or(f64::NEG_INFINITY, |last| last - stretch);
+        let scales = &training.scaling.as_ref().expect("it was asked for").scales;
+        let other = training.fit(&plan, &[], run)?.rescaled(scales);
+        let found = other.history.last().copied().unwrap_or(f64::NEG_INFINITY);
+        if is_bayesian {
+            // Bounds under different priors do not compare, so the trial on all rows decides.
+            return Ok(Some(other.mixture));
+        }
         let density = self.density(&mut fit.mixture)?;
         let own = density.evaluate(&sample, None, Outputs::default(), true, run)? / n as f64;
         // A fit to part of the rows flatters itself there, by less than one for each parameter.
         let is_part = n < self.survey.n_rows;
         let margin = if is_part { covariance.n_parameters(k, d) as f64 / n as f64 } else { tol };
         let is_better = other.collapsed.is_empty() && found > own + margin;
-        Ok((is_better && other.mixture.shape() == (k, d)).then(|| other.mixture.rescaled(&scales)))
+        Ok((is_better && other.mixture.shape() == (k, d)).then_some(other.mixture))
     }
 
     /// If the least likely row is far from every component: the two components that overlap most

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::density::{Density, NEGLIGIBLE};
-use super::kernels::{MomentSums, lowest, posterior};
+use super::kernels::{Gaps, MomentSums, Peaks, lowest, observed_scores, posterior};
 use crate::kernel::strip::{Line, STRIP};
 use crate::kernel::sums::add;
 use crate::rng::Rng;
@@ -32,12 +32,18 @@ pub(crate) struct Survey {
     pub(crate) least_weight: f64,
     /// Some of them, evenly spread, row after row; all of them if they are few enough.
     pub(crate) sample: Vec<f64>,
+    /// For each column, the share of the weight in which it is observed. Empty if there are no gaps.
+    pub(crate) shares: Vec<f64>,
 }
 
 impl Survey {
     /// The weight of one row. Weights are counts, unless they are mostly fractions or all above one.
     pub(super) fn one_row(&self) -> f64 {
         self.mean_weight().min(1.0).max(self.least_weight)
+    }
+
+    pub(super) fn has_gaps(&self) -> bool {
+        !self.shares.is_empty()
     }
 
     pub(super) fn mean_weight(&self) -> f64 {
@@ -66,7 +72,7 @@ pub(crate) struct MomentRequest<'a> {
 }
 
 /// For each component in turn, sums over the rows, weighted by their responsibilities.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Moments {
     /// Zero unless the responsibilities are [`Responsibilities::Posterior`].
     pub(crate) log_likelihood: f64,
@@ -78,18 +84,14 @@ pub(crate) struct Moments {
     pub(crate) sums: Vec<f64>,
     /// Of their squares, or if `full` of their products: the lower triangle, row by row.
     pub(crate) products: Vec<f64>,
+    /// For each column, of 1 where it is missing. Empty if there are no gaps.
+    pub(crate) unobserved: Vec<f64>,
 }
 
 impl Moments {
     fn zeros(k: usize, d: usize, full: bool) -> Self {
         let products = vec![0.0; k * if full { d * (d + 1) / 2 } else { d }];
-        Self {
-            log_likelihood: 0.0,
-            least_likely: None,
-            masses: vec![0.0; k],
-            sums: vec![0.0; k * d],
-            products,
-        }
+        Self { masses: vec![0.0; k], sums: vec![0.0; k * d], products, ..Self::default() }
     }
 
     pub(crate) fn add(&mut self, other: Self) {
@@ -99,6 +101,7 @@ impl Moments {
         add(&mut self.masses, &other.masses);
         add(&mut self.sums, &other.sums);
         add(&mut self.products, &other.products);
+        add(&mut self.unobserved, &other.unobserved);
     }
 }
 
@@ -125,10 +128,43 @@ impl MixtureSource for InMemory<'_> {
         for (out, row) in sample.chunks_mut(self.n_columns()).zip(chosen) {
             self.x.read(row..row + 1, out);
         }
-        Ok(Survey { n_rows, total_weight, least_weight, sample })
+        Ok(Survey { n_rows, total_weight, least_weight, sample, shares: Vec::new() })
     }
 
     fn moments(&mut self, request: &MomentRequest) -> Result<Moments> {
+        let new = || MomentSums::new(&self.x, request.anchors, request.full, self.run);
+        self.pass(request, false, new)
+    }
+}
+
+/// One thread's sums over strips whose scores are responsibilities.
+pub(super) trait Adder {
+    /// The strip starts at row `first`.
+    fn add(&mut self, strip: &Strip, gaps: &mut Gaps, first: usize) -> Result<()>;
+
+    /// Hands over the sums, and starts again from zero.
+    fn take(&mut self) -> Result<Moments>;
+}
+
+impl Adder for MomentSums<'_> {
+    fn add(&mut self, strip: &Strip, _: &mut Gaps, first: usize) -> Result<()> {
+        self.add(&strip.columns, (first, strip.len), &strip.scores)
+    }
+
+    fn take(&mut self) -> Result<Moments> {
+        let [masses, sums, products] = self.take()?;
+        Ok(Moments { masses, sums, products, ..Moments::default() })
+    }
+}
+
+impl InMemory<'_> {
+    /// Shares out the rows, and sums them with adders that `new` makes.
+    pub(super) fn pass<A: Adder>(
+        &self,
+        request: &MomentRequest,
+        has_gaps: bool,
+        new: impl Fn() -> A + Sync,
+    ) -> Result<Moments> {
         let (x, d) = (&self.x, self.n_columns());
         let k = request.anchors.len() / d;
         let work = match request.responsibilities {
@@ -139,27 +175,26 @@ impl MixtureSource for InMemory<'_> {
         let tasks = Tasks::new(x, k, work, self.run)?;
         // Each thread has its sums twice over and a padded square, and some finished sums wait.
         let size = k as f64 * d as f64 * if request.full { (d + 8) as f64 } else { 2.0 };
+        let size = if has_gaps { 2.0 * size + 16.0 * (k * d) as f64 } else { size };
         memory::require(8.0 * size * (1 + 3 * tasks.n_busy) as f64, "a mixture of this size")?;
         let total = self.run.try_reduce(
             blocks(x.n_rows(), tasks.size),
             None,
-            || (Strip::new(k, d), MomentSums::new(x, request.anchors, request.full, self.run)),
-            |(strip, moments), rows| {
+            || (Strip::new(k, d), Gaps::default(), new()),
+            |(strip, gaps, moments), rows| {
                 let (mut log_likelihood, densities) = (0.0, &mut Line::default());
                 let mut least = (f64::INFINITY, None);
                 for rows in tasks.strips(rows, self.run) {
                     let rows = rows?;
                     strip.read(x, self.weights, rows.clone());
+                    if has_gaps {
+                        gaps.find(&mut strip.columns, strip.len);
+                    }
                     match request.responsibilities {
                         Responsibilities::Labels => give_whole(strip, &self.labels[rows.clone()]),
-                        Responsibilities::Nearest(centers) => {
-                            let labels = &mut [0; STRIP][..strip.len];
-                            strip.measure(centers);
-                            highest(&strip.scores, -1.0, labels);
-                            give_whole(strip, labels);
-                        }
+                        Responsibilities::Nearest(centers) => give_to_nearest(strip, gaps, centers),
                         Responsibilities::Posterior(density) => {
-                            density.score(strip);
+                            density.score(strip, gaps, self.run)?;
                             log_likelihood += posterior(
                                 &mut strip.scores,
                                 strip.len,
@@ -167,15 +202,18 @@ impl MixtureSource for InMemory<'_> {
                                 NEGLIGIBLE,
                                 densities,
                             );
+                            let typical = density.marginals.iter().flat_map(|own| &own.typical);
+                            for (j, typical) in typical.enumerate() {
+                                gaps.rows_lacking(j).for_each(|row| densities[row] += typical);
+                            }
                             keep_least(&mut least, densities, &strip.weights, rows.start);
                         }
                     }
-                    moments.add(&strip.columns, (rows.start, strip.len), &strip.scores)?;
+                    moments.add(strip, gaps, rows.start)?;
                 }
-                let [masses, sums, products] = moments.take()?;
                 let least_likely =
                     least.1.map(|row| (least.0, (0..d).map(|j| x.get(row, j)).collect()));
-                Ok(Moments { log_likelihood, least_likely, masses, sums, products })
+                Ok(Moments { log_likelihood, least_likely, ..moments.take()? })
             },
             |total: &mut Option<Moments>, part| match total {
                 Some(total) => total.add(part),
@@ -195,6 +233,21 @@ fn keep_least(least: &mut (f64, Option<usize>), densities: &Line, weights: &Line
             }
         }
     }
+}
+
+/// Gives each row's whole weight to the centre that is nearest in its observed cells.
+fn give_to_nearest(strip: &mut Strip, gaps: &Gaps, centers: &[f64]) {
+    let labels = &mut [0; STRIP][..strip.len];
+    if gaps.any {
+        let (columns, scores) = strip.columns_and_scores();
+        let (zeros, ones) = (vec![0.0; centers.len()], vec![1.0; scores.len()]);
+        let peaks = Peaks { means: centers, heights: &zeros };
+        observed_scores(columns, gaps, peaks, (&ones, &zeros), true, scores);
+    } else {
+        strip.measure(centers);
+    }
+    highest(&strip.scores, if gaps.any { 1.0 } else { -1.0 }, labels);
+    give_whole(strip, labels);
 }
 
 /// Gives each row's whole weight to the component of its label.

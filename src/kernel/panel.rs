@@ -34,6 +34,7 @@ impl<T: Copy> Block<'_, T> {
 }
 
 /// A zeroed buffer that starts on a cache line, since a vector that straddles two loads slowly.
+#[derive(Debug, Clone)]
 pub(crate) struct Aligned<T> {
     buffer: Vec<T>,
     used: Range<usize>,
@@ -45,6 +46,12 @@ impl<T: Copy + Default> Aligned<T> {
         let buffer = vec![T::default(); len + spare];
         let start = buffer.as_ptr().align_offset(64).min(spare);
         Self { buffer, used: start..start + len }
+    }
+}
+
+impl<T: PartialEq> PartialEq for Aligned<T> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
     }
 }
 

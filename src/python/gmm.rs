@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
 use super::runner::Runner;
-use crate::{Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, Ridge, Rows};
+use crate::{Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, GmmPrior, Ridge, Rows};
 
 /// The Python layer's `Settings`.
 #[derive(FromPyObject)]
@@ -24,11 +24,40 @@ pub(super) struct Settings<'py> {
     sample_weight: Option<Vector<'py, f64>>,
     standardize: bool,
     seed: u64,
+    allow_missing: bool,
+    prior: Option<Prior<'py>>,
+}
+
+/// The Python layer's `Prior`.
+#[derive(FromPyObject)]
+struct Prior<'py> {
+    weights: String,
+    concentration: Option<f64>,
+    mean_precision: Option<f64>,
+    mean: Option<Vector<'py, f64>>,
+    degrees_of_freedom: Option<f64>,
+    covariance: Option<PyReadonlyArrayDyn<'py, f64>>,
+    like_sklearn: bool,
+}
+
+impl Prior<'_> {
+    fn options(&self) -> PyResult<GmmPrior<'_>> {
+        let Self { concentration, mean_precision, degrees_of_freedom, like_sklearn, .. } = *self;
+        Ok(GmmPrior {
+            weights: self.weights.parse()?,
+            concentration,
+            mean_precision,
+            mean: optional_slice(&self.mean)?,
+            degrees_of_freedom,
+            covariance: self.covariance.as_ref().map(|covariance| covariance.as_array()),
+            like_sklearn,
+        })
+    }
 }
 
 impl Settings<'_> {
     pub(super) fn options(&self) -> PyResult<GmmOptions<'_>> {
-        let Self { n_init, reg, max_iter, tol, standardize, seed, .. } = *self;
+        let Self { n_init, reg, max_iter, tol, standardize, seed, allow_missing, .. } = *self;
         let init = match (&self.init_labels, &self.init_means) {
             (Some(labels), _) => GmmInit::Labels(labels.as_slice()?),
             (_, Some(means)) => GmmInit::Means(means.as_array()),
@@ -53,30 +82,9 @@ impl Settings<'_> {
             sample_weight,
             seed,
             standardize,
+            allow_missing,
+            prior: self.prior.as_ref().map(Prior::options).transpose()?,
         })
-    }
-}
-
-impl State<'_> {
-    pub(super) fn set_gmm(&self, fit: Gmm) -> PyResult<()> {
-        self.set_array("labels", fit.labels)?;
-        self.set("n_clusters", fit.n_clusters)?;
-        self.set("covariance", fit.model.covariance().name())?;
-        self.set_array("weights", fit.weights)?;
-        self.set_array("means", fit.means)?;
-        self.set_array("covariances", fit.covariances)?;
-        self.set_array("steps", fit.steps)?;
-        self.set("log_likelihood", fit.log_likelihood)?;
-        self.set("n_parameters", fit.n_parameters)?;
-        self.set("bic", fit.bic)?;
-        self.set("aic", fit.aic)?;
-        self.set_array(
-            "collapsed",
-            fit.collapsed.into_iter().map(|c| c as i32).collect::<Vec<_>>(),
-        )?;
-        self.set("n_iter", fit.n_iter)?;
-        self.set("converged", fit.converged)?;
-        self.set_array("history", fit.history)
     }
 }
 
@@ -100,9 +108,17 @@ fn gmm<'py>(
     let (options, (n, d), rows) = (settings.options()?, x.size(), x.rows());
     let work = 8.0 * n * work_per_row(options.covariance, k as f64, d);
     let fit = runner.run(work, || crate::gmm(rows, k, &options))?;
-    let state = State::new(runner.py());
-    state.set_gmm(fit)?;
-    Ok(state)
+    state_of(runner.py(), fit, &options)
+}
+
+pub(super) fn state_of<'py>(
+    py: Python<'py>,
+    mut fit: Gmm,
+    options: &GmmOptions,
+) -> PyResult<State<'py>> {
+    // Only the scikit-learn estimator shows the posterior.
+    fit.posterior.take_if(|_| !options.prior.as_ref().is_some_and(|prior| prior.like_sklearn));
+    State::of(py, fit)
 }
 
 /// A state's mixture, factorised once for all later calls.
@@ -136,13 +152,13 @@ impl Mixture {
         let covariances: PyReadonlyArrayDyn<f64> = state.get("covariances")?;
         let (weights, means, covariances) =
             (weights.as_slice()?, means.as_array(), covariances.as_array());
-        let steps = steps.as_slice()?;
+        let (steps, allows_gaps) =
+            (steps.as_slice()?, state.get_optional("allow_missing")? == Some(true));
         let work = covariances.len() as f64 * means.ncols() as f64;
-        Ok(Self(
-            runner.run(work, || {
-                GmmModel::with_steps(covariance, weights, means, covariances, steps)
-            })?,
-        ))
+        Ok(Self(runner.run(work, || {
+            let model = GmmModel::with_steps(covariance, weights, means, covariances, steps)?;
+            if allows_gaps { model.allow_missing() } else { Ok(model) }
+        })?))
     }
 
     fn predict<'py>(
@@ -167,6 +183,14 @@ impl Mixture {
         runner: Runner<'py>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         Ok(self.apply(&x, &runner, |model, x| model.score_samples(x))?.into_pyarray(runner.py()))
+    }
+
+    fn impute<'py>(
+        &self,
+        x: Matrix<'py>,
+        runner: Runner<'py>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        Ok(self.apply(&x, &runner, |model, x| model.impute(x))?.into_pyarray(runner.py()))
     }
 
     fn sample<'py>(

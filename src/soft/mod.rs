@@ -41,10 +41,14 @@ impl Strip {
         self.ahead = read_rows(x, rows, &mut self.columns);
     }
 
+    pub(crate) fn columns_and_scores(&mut self) -> (Columns<'_>, &mut [Line]) {
+        (Columns { lines: &self.columns, len: self.len, ahead: self.ahead }, &mut self.scores)
+    }
+
     /// Fills the scores with squared distances.
     pub(crate) fn measure(&mut self, centers: &[f64]) {
-        let columns = Columns { lines: &self.columns, len: self.len, ahead: self.ahead };
-        squares_to_centers(columns, centers, &mut self.scores);
+        let (columns, scores) = self.columns_and_scores();
+        squares_to_centers(columns, centers, scores);
     }
 }
 

@@ -30,6 +30,7 @@ CALLS = {
     "online": lambda X: fc.OnlineKMeans(2).update(X).predict(X),
     "fuzzy": lambda X: fc.fuzzy_cmeans(X, 2).predict_proba(X),
     "gmm": lambda X: fc.gmm(X, 2).predict_proba(X),
+    "gmm-bayesian": lambda X: fc.gmm(X, 2, prior="dirichlet_process").impute(X),
     "gmm-diag": lambda X: fc.gmm(X, 2, covariance="diag").score_samples(X),
     "birch": lambda X: fc.birch(X, 2),
     "birch-unbounded": lambda X: fc.birch(X, max_subclusters=None).tree.centers,

@@ -32,6 +32,7 @@ CALLS = {
     "kmeans -k 9 --no-refine": lambda: fc.kmeans(X, 9, refine=False),
     "birch --threshold 2 --branching 2": lambda: fc.birch(X, threshold=2, branching=2),
     "fuzzy-cmeans -k 3 --m 1.5": lambda: fc.fuzzy_cmeans(X, 3, m=1.5),
+    "gmm -k 6 --prior dirichlet_process": lambda: fc.gmm(X, 6, prior="dirichlet_process"),
     "gmm -k 3 --covariance diag": lambda: fc.gmm(X, 3, covariance="diag"),
     "kmedoids -k 4 --metric manhattan": lambda: fc.kmedoids(X, 4, metric="manhattan"),
     "dbscan --eps 0.8 --min-pts 5": lambda: fc.dbscan(X, 0.8, 5),

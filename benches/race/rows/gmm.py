@@ -1,5 +1,6 @@
 """Gaussian mixtures: EM steps from given labels, and the default call."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -158,6 +159,31 @@ def sklearn_scores(job: Job) -> Call:
     return Call(lambda: method(job.X))
 
 
+@contender(OURS)
+def our_bayesian_steps(job: Job) -> Call:
+    import fast_cluster as fc
+
+    options = {"prior": "dirichlet_process", "max_iter": job.steps, "tol": 0}
+    return Call(lambda: fc.gmm(job.X, job.k, **options), our_components)
+
+
+@contender("scikit-learn")
+def sklearn_bayesian_steps(job: Job) -> Call:
+    from sklearn.mixture import BayesianGaussianMixture
+
+    model = BayesianGaussianMixture(n_components=job.k, max_iter=job.steps, tol=0, random_state=0)
+    return Call(lambda: model.fit(job.X), sklearn_components)
+
+
+@contender(OURS)
+def our_steps_with_gaps(job: Job) -> Call:
+    import fast_cluster as fc
+
+    X = np.where(np.random.default_rng(0).random(job.X.shape) < 0.1, np.nan, job.X)
+    options = {"covariance": job.covariance, "init": job.labels, "max_iter": job.steps, "tol": 0}
+    return Call(lambda: fc.gmm(X, job.k, allow_missing=True, **options), our_components)
+
+
 def starting_labels(source: Source, X: Array, k: int) -> Array:
     """The cells of random rows, drawn again until each can estimate a covariance."""
     for _ in range(100):
@@ -188,6 +214,13 @@ def em(
     return Row(name, make_job, our_steps, [peer], target, likelihood(0.01), memory_limit_mb=24)
 
 
+def gaps(covariance: str) -> Row:
+    """A tenth of the cells missing may take three times as long as the complete table."""
+    make_job = em("", (200_000, 16), k=16, steps=10, target=1, covariance=covariance).make_job
+    name, complete = f"gmm/check-gaps-{covariance}", replace(our_steps, name="complete")
+    return Row(name, make_job, our_steps_with_gaps, target=1 / 3, baseline=complete)
+
+
 def scoring(method: str) -> Row:
     def make_job(source: Source) -> Job:
         X = source.blobs(200_000, 16, 16)
@@ -215,4 +248,13 @@ ROWS = [
         5,
         likelihood(0.001),
     ),
+    Row(
+        "gmm/bayesian-blobs-100kx8",
+        lambda s: Job(X=s.blobs(100_000, 8, 10), k=20, steps=20),
+        our_bayesian_steps,
+        [sklearn_bayesian_steps],
+        30,
+        likelihood(0.01),
+    ),
+    *map(gaps, ["full", "tied", "diag", "spherical"]),
 ]

@@ -94,6 +94,7 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "seeds": (str, "where to start: auto, rows or bins"),
     "min_bin_size": (int, "the fewest rows that make a bin a seed"),
     "covariance": (str, "full, tied, diag or spherical"),
+    "prior": (str, "dirichlet_process drops the components that are not needed"),
     "reg": (float, "the regularisation of covariances"),
     "m": (float, "the fuzziness, above 1"),
     "init": (str, "how to start"),

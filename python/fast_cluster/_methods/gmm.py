@@ -38,7 +38,15 @@ class GmmResult(Model, kind="gmm"):
     collapsed = Field[Labels]("The components that rest on too few rows to estimate them.")
     n_iter = Field[int]("The number of EM steps.")
     converged = Field[bool]("False if the fit stopped at ``max_iter``.")
-    history = Field[Floats]("The mean log-likelihood at the start of each step.")
+    history = Field[Floats](
+        "The mean log-likelihood at the start of each step, or with a prior the mean lower bound."
+    )
+
+    @property
+    def lower_bound(self) -> float | None:
+        """With a prior, the last step's lower bound on the log evidence. Higher is better."""
+        bound: float | None = self._state.get("lower_bound")
+        return bound
 
     @property
     def steps(self) -> Floats:
@@ -72,6 +80,23 @@ class GmmResult(Model, kind="gmm"):
         """
         with Runner("score_samples", n_threads, progress) as runner:
             return self._mixture(runner).score_samples(self._schema.read(X), runner)
+
+    def impute(
+        self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Floats:
+        """The rows with each gap replaced by its expected value, given the rest of its row.
+
+        The result has shape (n, d), with the columns in the order of the fit.
+
+        Examples
+        --------
+        >>> fit = gmm([[0, 1], [1, 3], [2, 5], [3, 7], [4, None]], 1, allow_missing=True, tol=1e-9)
+        >>> fit.impute([[10, None], [None, 2]]).round(2)
+        array([[10. , 21. ],
+               [ 0.5,  2. ]])
+        """
+        with Runner("impute", n_threads, progress) as runner:
+            return self._mixture(runner).impute(self._schema.with_gaps().read(X), runner)
 
     def sample(
         self, n: int, seed: int = 0, *, n_threads: int | None = None, progress: bool | None = None
@@ -116,6 +141,27 @@ def warn_if_collapsed(state: State) -> None:
         warnings.warn(describe_collapse("gmm", state), ConvergenceWarning, stacklevel=3)
 
 
+class Prior(NamedTuple):
+    """The prior of a Bayesian mixture, as Rust's ``GmmPrior`` describes it. None is the default.
+
+    With ``like_sklearn``, the result's state also holds the fields of Rust's ``GmmPosterior``.
+    """
+
+    weights: str
+    concentration: float | None = None
+    mean_precision: float | None = None
+    mean: Floats | None = None
+    degrees_of_freedom: float | None = None
+    covariance: Floats | None = None
+    like_sklearn: bool = False
+
+
+def read_prior(prior: str | None) -> Prior | None:
+    if prior is not None and _arguments.text("prior", prior) != "dirichlet_process":
+        raise ValueError(f'prior must be "dirichlet_process" or None, but is {prior!r}')
+    return None if prior is None else Prior(prior)
+
+
 class Settings(NamedTuple):
     """What :func:`fit_mixture` takes: the arguments of :func:`gmm`, and some that it lacks.
 
@@ -129,6 +175,9 @@ class Settings(NamedTuple):
     variance, and no component is repaired. The stopping rule is always scikit-learn's: an E-step
     and an M-step are repeated until the E-step's mean log-likelihood changes by less than ``tol``.
     So ``n_iter`` is its ``n_iter_``, and ``history`` its ``lower_bounds_``.
+
+    With a ``prior``, ``history`` and ``tol`` concern the lower bound for each row, and given
+    ``weights`` are the components' shares of the rows.
     """
 
     covariance: str
@@ -145,6 +194,8 @@ class Settings(NamedTuple):
     covariances: Floats | None = None
     sample_weight: Floats | None = None
     standardize: bool = False
+    allow_missing: bool = False
+    prior: Prior | None = None
 
 
 def as_parameter(name: str, values: Data) -> Floats:
@@ -208,9 +259,9 @@ def gmm_settings(
     tol: float,
     standardize: bool,
     seed: int,
-    arrays: dict[str, Any],
+    others: dict[str, Any],
 ) -> Settings:
-    """The checked settings of a fit, in memory or on Dask. ``arrays`` are fields already read."""
+    """The checked settings of a fit, in memory or on Dask. ``others`` are fields already read."""
     return Settings(
         covariance=_arguments.text("covariance", covariance),
         n_init=_arguments.count("n_init", n_init, least=1),
@@ -219,7 +270,7 @@ def gmm_settings(
         tol=_arguments.real("tol", tol),
         seed=_arguments.seed(seed),
         standardize=_arguments.flag("standardize", standardize),
-        **arrays,
+        **others,
     )
 
 
@@ -228,6 +279,8 @@ def gmm(
     k: int,
     *,
     covariance: str = "full",
+    prior: str | None = None,
+    allow_missing: bool = False,
     init: str | Data = "kmeans",
     n_init: int = 1,
     reg: float = GMM_REG,
@@ -251,6 +304,9 @@ def gmm(
     X : array or table of shape (n, d)
     k : the number of components. With fewer distinct rows, there are fewer, and a warning.
     covariance : ``"full"``, ``"tied"``, ``"diag"`` or ``"spherical"``.
+    prior : ``"dirichlet_process"`` fits a variational Bayesian mixture. Then ``k`` is an upper
+        bound: the components that the rows do not call for are dropped.
+    allow_missing : fit and predict on the cells that are there, by their exact likelihood.
     init : ``"kmeans"``; labels of shape (n,), or means of shape (k, d) that label their nearest
         rows, for a first M-step; or an earlier result, to go on from its parameters.
     n_init : how many k-means starts to run; the likeliest fit is kept.
@@ -276,12 +332,18 @@ def gmm(
     >>> fit.bic < gmm(x, 1).bic
     True
     """
-    matrix, schema, _ = _input.read(X, standardize=standardize)
-    arrays = read_start(init, schema) | {"sample_weight": _input.read_weights(sample_weight)}
-    settings = gmm_settings(covariance, n_init, reg, max_iter, tol, standardize, seed, arrays)
+    allow_missing = _arguments.flag("allow_missing", allow_missing)
+    matrix, schema, _ = _input.read(X, standardize=standardize, allow_missing=allow_missing)
+    others = read_start(init, schema) | {
+        "sample_weight": _input.read_weights(sample_weight),
+        "allow_missing": allow_missing,
+        "prior": read_prior(prior),
+    }
+    settings = gmm_settings(covariance, n_init, reg, max_iter, tol, standardize, seed, others)
     with Runner("gmm", n_threads, progress) as runner:
         fit = fit_mixture(matrix, schema, k, settings, runner)
     warn_if_unconverged("gmm", fit._state)
-    warn_if_fewer("gmm", fit._state, k)
+    if prior is None:
+        warn_if_fewer("gmm", fit._state, k)
     warn_if_collapsed(fit._state)
     return fit

@@ -9,7 +9,15 @@ from dask.task_spec import TaskRef
 
 from .. import _arguments, _fast_cluster
 from .._methods.fuzzy import FUZZY_TOL, FuzzyResult, fuzzy_options, warn_if_merged
-from .._methods.gmm import GMM_REG, GMM_TOL, GmmResult, gmm_settings, read_start, warn_if_collapsed
+from .._methods.gmm import (
+    GMM_REG,
+    GMM_TOL,
+    GmmResult,
+    gmm_settings,
+    read_prior,
+    read_start,
+    warn_if_collapsed,
+)
 from .._methods.kmeans import KMEANS_TOL, MAX_ITER, KMeansResult, kmeans_options
 from .._results.base import Clustering, warn_if_fewer, warn_if_unconverged
 from .._runner import Runner
@@ -174,6 +182,7 @@ def gmm(
     k: int,
     *,
     covariance: str = "full",
+    prior: str | None = None,
     init: str | Data = "kmeans",
     n_init: int = 1,
     reg: float = GMM_REG,
@@ -206,10 +215,12 @@ def gmm(
         if (labels := start.get("init_labels")) is not None:
             start["init_labels"] = np.empty(0, np.int32)
         k = _arguments.count("k", k, least=1)
-        settings = gmm_settings(covariance, n_init, reg, max_iter, tol, standardize, seed, start)
+        others = start | {"prior": read_prior(prior)}
+        settings = gmm_settings(covariance, n_init, reg, max_iter, tol, standardize, seed, others)
         blocks.survey(standardize, {"sample_weight": sample_weight, "init": labels})
         state = _fast_cluster.remote_gmm(Source(blocks), k, settings, runner)
     warn_if_unconverged("gmm", state)
-    warn_if_fewer("gmm", state, k)
+    if prior is None:
+        warn_if_fewer("gmm", state, k)
     warn_if_collapsed(state)
     return DaskResult._of(GmmResult(state, blocks.schema), blocks)

@@ -1,15 +1,20 @@
 //! SIMD for mixtures, on a strip of rows at a time.
 
+mod conditional;
 mod dense_moments;
 mod factor;
+mod gaps;
 mod listed_moments;
 mod moments;
 mod posterior;
 mod scores;
+mod system;
 #[cfg(test)]
 mod tests;
 
+pub(super) use conditional::{Conditional, Conditionals, Uncertainty};
 pub(super) use factor::{cholesky_row, dot, inverse_row};
+pub(super) use gaps::{Gaps, ObservedSums, observed_deviations, observed_scores};
 pub(super) use moments::MomentSums;
 pub(super) use posterior::{lowest, posterior};
 pub(super) use scores::{

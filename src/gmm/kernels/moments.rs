@@ -12,7 +12,10 @@ use crate::kernel::strip::{Line, ListedRow, STRIP, append_rows, padded};
 use crate::kernel::tile::load;
 use crate::kernel::{Aligned, dispatch};
 use crate::run::Run;
-use crate::{Result, Rows};
+use crate::{Points, Result, Rows};
+
+/// A list is added up once it has this many rows.
+const ENOUGH: usize = Gathered::ROWS / 2;
 
 /// A local of this type makes the compiler align the stack frame. The sums spill from the registers,
 /// and an unaligned spill that straddles two pages nearly doubles the kernel's time.
@@ -30,6 +33,8 @@ pub(crate) struct MomentSums<'a> {
     /// The number of such rows in a strip from which taking all its rows is faster than listing.
     dense_from: usize,
     lists: Vec<Vec<ListedRow>>,
+    /// Empty while the lists point into `x`, and else room for a list of rows for each component.
+    copies: Vec<f64>,
     gathered: Gathered,
     /// The sums of the listed rows, padded to whole vectors.
     listed: Aligned<f64>,
@@ -58,6 +63,7 @@ impl<'a> MomentSums<'a> {
             sums,
             dense_from,
             lists: vec![Vec::new(); k],
+            copies: Vec::new(),
             gathered,
             listed,
         }
@@ -89,20 +95,44 @@ impl<'a> MomentSums<'a> {
                 append_rows(list, mask, line, (first, d));
             }
         });
-        if is_all_dense { Ok(()) } else { self.add_lists(Gathered::ROWS / 2) }
+        if is_all_dense { Ok(()) } else { self.add_lists(ENOUGH) }
+    }
+
+    /// Adds a copy of a row to component `c`, and returns it to be changed first. Not to be mixed
+    /// with [`Self::add`].
+    #[inline(always)]
+    pub(crate) fn add_copy(&mut self, c: usize, row: usize, weight: f64) -> Result<&mut [f64]> {
+        let d = self.x.n_columns();
+        if self.copies.is_empty() {
+            self.copies = vec![0.0; self.lists.len() * ENOUGH * d];
+        } else if self.lists[c].len() == ENOUGH {
+            self.add_list(c)?;
+        }
+        let start = (c * ENOUGH + self.lists[c].len()) * d;
+        self.lists[c].push(ListedRow { start, weight });
+        let copy = &mut self.copies[start..][..d];
+        self.x.read(row..row + 1, copy);
+        Ok(copy)
     }
 
     /// Adds and empties the lists of at least `least` rows.
     fn add_lists(&mut self, least: usize) -> Result<()> {
-        let (d, size) = (self.x.n_columns(), self.listed.len() / self.lists.len());
-        for (c, list) in self.lists.iter_mut().enumerate().filter(|(_, list)| list.len() >= least) {
-            let (anchor, totals) =
-                (&self.anchors[c * d..][..d], &mut self.listed[c * size..][..size]);
-            self.sums[0][c] += self.gathered.add(self.x, list, anchor, totals);
-            list.clear();
-            check_if_long(if self.full { d } else { 0 }, self.run)?;
+        for c in 0..self.lists.len() {
+            if self.lists[c].len() >= least {
+                self.add_list(c)?;
+            }
         }
         Ok(())
+    }
+
+    fn add_list(&mut self, c: usize) -> Result<()> {
+        let (d, size) = (self.x.n_columns(), self.listed.len() / self.lists.len());
+        let (anchor, totals) = (&self.anchors[c * d..][..d], &mut self.listed[c * size..][..size]);
+        let copies = Points::new(&self.copies[..], self.copies.len(), 1).into();
+        let rows = if self.copies.is_empty() { self.x } else { &copies };
+        self.sums[0][c] += self.gathered.add(rows, &self.lists[c], anchor, totals);
+        self.lists[c].clear();
+        check_if_long(if self.full { d } else { 0 }, self.run)
     }
 
     /// Hands over the masses, deviations and products, and starts again from zero.
@@ -130,7 +160,7 @@ impl<'a> MomentSums<'a> {
 
 /// The rows whose weight is positive.
 #[inline(always)]
-fn positive<S: Simd>(simd: S, line: &Line, len: usize) -> u128 {
+pub(super) fn positive<S: Simd>(simd: S, line: &Line, len: usize) -> u128 {
     let mut halves = [0, 0];
     for vector in 0..STRIP / S::f64s::LEN {
         let at = vector * S::f64s::LEN;

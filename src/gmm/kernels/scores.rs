@@ -11,7 +11,7 @@ use crate::soft::kernels::squared_distances;
 /// Rows of a triangular factor that share each load of the data.
 const TILE: usize = 4;
 /// Squared distances stop here, so that differences and weighted sums of scores are finite.
-const FARTHEST: f64 = 1e240;
+pub(super) const FARTHEST: f64 = 1e240;
 
 /// The components' means, one after the other, and their scores there.
 #[derive(Clone, Copy)]

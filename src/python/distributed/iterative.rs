@@ -5,7 +5,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::distributed::{Coordinator, decode};
 use crate::python::arrays::State;
-use crate::python::gmm::Settings;
+use crate::python::gmm::{Settings, state_of};
 use crate::python::kmeans::InitSpec;
 use crate::python::runner::Runner;
 use crate::{Error, FuzzyOptions, KMeansOptions, Result};
@@ -104,9 +104,8 @@ fn remote_gmm<'py>(
     settings: Settings<'py>,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
-    let (options, state) = (settings.options()?, State::new(runner.py()));
-    state.set_gmm(source.run(&runner, |blocks| blocks.gmm(k, &options))?)?;
-    Ok(state)
+    let options = settings.options()?;
+    state_of(runner.py(), source.run(&runner, |blocks| blocks.gmm(k, &options))?, &options)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

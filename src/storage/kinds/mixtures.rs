@@ -6,7 +6,7 @@ use ndarray::{ArrayD, CowArray, Ix2};
 
 use crate::storage::field::record;
 use crate::storage::{Field, Source, State, Value};
-use crate::{Gmm, GmmModel, Result};
+use crate::{Gmm, GmmModel, GmmPosterior, Result};
 
 record!(Gmm {
     model,
@@ -24,7 +24,24 @@ record!(Gmm {
     n_iter,
     converged,
     history,
+    lower_bound,
+    posterior,
 } then narrow_collapsed);
+
+record!(GmmPosterior {
+    counts,
+    expected_weights,
+    weight_concentration,
+    mean_precision,
+    degrees_of_freedom,
+    prior_concentration,
+    prior_mean_precision,
+    prior_mean,
+    prior_degrees_of_freedom,
+    prior_covariance,
+    score_offset,
+    bound_offset,
+});
 
 /// Components are int32, as labels are.
 fn narrow_collapsed(state: &mut State) -> Result<()> {
@@ -43,16 +60,19 @@ pub(super) fn add_steps(state: &mut State) {
 /// The parameters are the result's entries, and are factorised again.
 impl<'a> Field<'a> for GmmModel {
     fn put(self, _: &str, state: &mut State<'a>) -> Result<()> {
+        self.allows_missing().then_some(true).put("allow_missing", state)?;
         self.covariance().name().to_owned().put("covariance", state)
     }
 
     fn take(_: &str, source: &mut dyn Source<'a>) -> Result<Self> {
-        Self::with_steps(
+        let model = Self::with_steps(
             String::take("covariance", source)?.parse()?,
             &Cow::<[f64]>::copy("weights", source)?,
             CowArray::<f64, Ix2>::copy("means", source)?.view(),
             ArrayD::<f64>::copy("covariances", source)?.view(),
             &Option::<Cow<[f64]>>::copy("steps", source)?.unwrap_or_default(),
-        )
+        )?;
+        let allows_gaps = <Option<bool> as Field>::take("allow_missing", source)? == Some(true);
+        if allows_gaps { model.allow_missing() } else { Ok(model) }
     }
 }
