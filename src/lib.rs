@@ -34,6 +34,7 @@ mod kernel;
 mod kmeans;
 mod kmedoids;
 mod knn_graph;
+mod kprototypes;
 mod labels;
 mod leaders;
 mod leiden;
@@ -80,6 +81,7 @@ pub use kmeans::{
 };
 pub use kmedoids::{KMedoids, KMedoidsInit, KMedoidsModel, KMedoidsOptions, kmedoids};
 pub use knn_graph::{Graph, KnnGraphOptions, knn_graph};
+pub use kprototypes::{KPrototypes, KPrototypesModel, KPrototypesOptions, kprototypes};
 pub use labels::NOISE;
 pub use leaders::{LeaderOrder, Leaders, LeadersOptions, leaders};
 pub use leiden::{Leiden, LeidenOptions, leiden};

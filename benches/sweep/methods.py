@@ -18,6 +18,7 @@ from race.rows import (
     hierarchy,
     kmeans,
     kmedoids,
+    kprototypes,
     mean_shift,
     optics,
     scores,
@@ -151,6 +152,12 @@ def _bandwidth_job(source: Source, X: Array, _: int) -> Job:
     return Job(X=X, bandwidth=float(estimate_bandwidth(source.sample(X, 500), quantile=0.1)))
 
 
+def _mixed_job(_: Source, X: Array, k: int) -> Job:
+    """Every other column becomes categories: its quintiles."""
+    fifths = np.argsort(np.argsort(X[:, 1::2], axis=0), axis=0) * 5 // len(X)
+    return Job(X=X[:, ::2], codes=fifths, k=k)
+
+
 EVERY = "k frames weights huge many scales"
 
 FUNCTIONS = [
@@ -200,6 +207,14 @@ FUNCTIONS = [
     ),
     Method(
         "fuzzy", 15_000, start_job, fuzzy.ours, lambda _: [fuzzy.scikit_fuzzy], "k frames weights"
+    ),
+    Method(
+        "kprototypes",
+        3000,
+        _mixed_job,
+        kprototypes.ours,
+        lambda _: [kprototypes.kmodes],
+        only=[*FEW, "d=2", "k=2", "repeats", "outliers", "noise"],
     ),
     _em("full", 30_000),
     _em("diag", 50_000),

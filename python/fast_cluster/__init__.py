@@ -23,6 +23,7 @@ from ._methods.hierarchy import linkage
 from ._methods.kmeans import KMeansResult, OnlineKMeans, kmeans
 from ._methods.kmedoids import KMedoidsResult, kmedoids
 from ._methods.knn_graph import knn_graph
+from ._methods.kprototypes import KPrototypesResult, kprototypes
 from ._methods.leaders import LeadersResult, leaders
 from ._methods.mean_shift import MeanShiftResult, mean_shift
 from ._methods.optics import OpticsResult, optics
@@ -60,6 +61,7 @@ __all__ = [
     "HdbscanResult",
     "KMeansResult",
     "KMedoidsResult",
+    "KPrototypesResult",
     "LeadersResult",
     "LeidenResult",
     "MeanShiftResult",
@@ -88,6 +90,7 @@ __all__ = [
     "kmeans",
     "kmedoids",
     "knn_graph",
+    "kprototypes",
     "leaders",
     "leiden",
     "linkage",

@@ -263,6 +263,7 @@ def kmeans(
     metric: str,
     sample_weight: Floats | None,
     standardize: bool,
+    allow_missing: bool,
     min_size: int | None,
     max_size: int | None,
     seed: int,
@@ -270,6 +271,19 @@ def kmeans(
 ) -> State: ...
 def kmeans_predict(state: State, x: AnyMatrix, runner: Runner) -> Labels: ...
 def kmeans_transform(state: State, x: AnyMatrix, runner: Runner) -> Floats: ...
+def kmeans_impute(state: State, x: AnyMatrix, runner: Runner) -> Floats: ...
+def kprototypes(
+    x: Matrix,
+    k: int,
+    types: list[str] | None,
+    weights: tuple[float, ...] | None,
+    n_init: int,
+    max_iter: int,
+    sample_weight: Floats | None,
+    seed: int,
+    runner: Runner,
+) -> State: ...
+def kprototypes_predict(state: State, x: Matrix, runner: Runner) -> Labels: ...
 
 @final
 class KMeansStream:

@@ -125,7 +125,7 @@ impl Remote<'_, '_> {
     }
 }
 
-impl<'a> Source<'a> for Remote<'_, '_> {
+impl Source for Remote<'_, '_> {
     fn n_rows(&self) -> usize {
         self.blocks.summary.n_rows
     }

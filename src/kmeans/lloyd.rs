@@ -64,7 +64,7 @@ pub(super) fn lloyd<V: Vectors>(
             if source.is_spherical() && !next.normalize(id, dims) {
                 next.set_vector(id, old);
             }
-            let moved = V::squared_distance(old, next.vector(id, dims));
+            let moved = source.distance(old, next.vector(id, dims));
             (gain, shift) = (gain + weight * moved, shift + moved);
         }
         if stop.is_updated && gain < stop.tol * statistics.inertia() {
@@ -183,7 +183,7 @@ fn refill<V: Vectors>(
         if rest <= 1e-9 * weights[donor] || taken.contains(&row) {
             continue;
         }
-        means.step(donor, row, -pick.weight / rest);
+        source.withdraw(means, donor, row, pick.weight / rest);
         weights[donor] = rest;
         means.set_vector(target, row);
         taken.push(row);

@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 
 use super::assignment::Assignment;
+use super::blocks::Window;
 use super::data::Data;
 use super::hartigan::search_dense;
-use super::lloyd::normalize;
-use super::nearest::label_rows;
-use super::source::{Draw, Drawn, Pick, Source, Statistics};
+use super::lloyd::{Solution, normalize};
+use super::nearest::{Assigner, Centers, label_rows, nearest_to};
+use super::seeding::plus_plus;
+use super::source::{Draw, Drawn, InMemory, Shortlist, Source, Statistics};
 use super::start::is_searched_in_place;
 use super::sums::Weighted;
+use super::transfers::transfer_rows;
 use crate::kernel::centers::squared_distance;
 use crate::kernel::dispatch;
 use crate::rng::Rng;
@@ -43,11 +46,6 @@ impl<'a> Local<'a> {
         Ok(Self { rows: Weighted { data, weights, first_index: 0 }, zero_weight, assignment: None })
     }
 
-    /// Another source over the same rows, which remembers answers of its own.
-    pub(super) fn twin(&self) -> Self {
-        Self { rows: self.rows.clone(), zero_weight: self.zero_weight, assignment: None }
-    }
-
     /// Makes this a part of a larger source, in which its first row has the given index. Parts
     /// must not share indices, from which the draws' random numbers come.
     pub(crate) fn starting_at(mut self, first_index: u64) -> Self {
@@ -78,7 +76,7 @@ impl<'a> Local<'a> {
     }
 }
 
-impl<'a> Source<'a> for Local<'a> {
+impl Source for Local<'_> {
     fn n_rows(&self) -> usize {
         self.rows.data.len()
     }
@@ -110,48 +108,22 @@ impl<'a> Source<'a> for Local<'a> {
     }
 
     fn draw(&mut self, request: &Draw, run: &Run) -> Result<Drawn> {
-        let Draw { count, centers, base_scores, .. } = request;
+        let Draw { count, centers, .. } = request;
         let labels = if centers.is_empty() { Vec::new() } else { self.labels(centers, run)? };
         let (Weighted { data, first_index, .. }, dims) = (&self.rows, self.n_columns());
         memory::require((*count).min(data.len()) as f64 * (8 * dims + 80) as f64, "a sample of X")?;
-        let keep_best = |picks: &mut Vec<Pick>| {
-            (picks.len() > *count).then(|| {
-                let cutoff = picks.select_nth_unstable_by(*count, Pick::order).1.priority;
-                picks.truncate(*count);
-                cutoff
-            })
-        };
-        let candidates = |rows: std::ops::Range<usize>| {
-            let (mut picks, mut buffer) = (Vec::new(), vec![0.0; dims]);
-            let mut cutoff = 0.0;
+        let offer = |rows: std::ops::Range<usize>, list: &mut Shortlist<_>| {
+            let mut buffer = vec![0.0; dims];
             dispatch!(_ => for row in rows {
-                let (weight, index) = (self.rows.weight(row), first_index + row as u64);
-                let (mut cluster, mut score) = (0, 1.0);
+                let mut nearest = None;
                 if let Some(&label) = labels.get(row) {
                     let center = &centers[label as usize * dims..][..dims];
-                    cluster = label as u32;
-                    score = base_scores[label as usize] + squared_distance(data.row(row, &mut buffer), center);
+                    nearest = Some((label as u32, squared_distance(data.row(row, &mut buffer), center)));
                 }
-                let priority = request.priority(weight, score, index);
-                if priority >= cutoff && weight > 0.0 && score > 0.0 {
-                    picks.push(Pick { priority, index, weight, score, cluster });
-                    if picks.len() / 4 > *count {
-                        cutoff = keep_best(&mut picks).unwrap_or(cutoff);
-                    }
-                }
-            });
-            picks
+                list.offer(first_index + row as u64, self.rows.weight(row), nearest);
+            })
         };
-        let tasks = blocks(data.len(), rows_per_block(dims.max(16)));
-        let (mut picks, _) =
-            run.reduce(tasks, (Vec::new(), 0.0), candidates, |(picks, cutoff), more| {
-                picks.extend(more.into_iter().filter(|pick| pick.priority >= *cutoff));
-                if picks.len() / 2 > *count {
-                    *cutoff = keep_best(picks).unwrap_or(*cutoff);
-                }
-            })?;
-        keep_best(&mut picks);
-        run.sort_by(&mut picks, Pick::order)?;
+        let picks = request.select(blocks(data.len(), rows_per_block(dims.max(16))), offer, run)?;
         let rows: Vec<u32> = picks.iter().map(|pick| (pick.index - first_index) as u32).collect();
         Ok(Drawn { values: data.gather(&rows), picks })
     }
@@ -171,7 +143,79 @@ impl<'a> Source<'a> for Local<'a> {
         Ok(has_directions.then_some(means))
     }
 
-    fn as_local(&mut self) -> Option<&mut Local<'a>> {
+    fn in_memory(&mut self) -> Option<&mut dyn InMemory> {
         Some(self)
+    }
+}
+
+impl InMemory for Local<'_> {
+    fn twin<'s>(&self) -> Box<dyn InMemory + 's>
+    where
+        Self: 's,
+    {
+        Box::new(Self { rows: self.rows.clone(), zero_weight: self.zero_weight, assignment: None })
+    }
+
+    fn plus_plus(&mut self, k: usize, rng: &mut Rng, run: &Run) -> Result<Vec<f64>> {
+        plus_plus(self, k, rng, run)
+    }
+
+    /// Each new centre lies just beside the old.
+    fn split(
+        &mut self,
+        solution: &Solution,
+        clusters: &[usize],
+        rng: &mut Rng,
+        _: &Run,
+    ) -> Result<Vec<f64>> {
+        let (dims, Statistics { costs, weights, .. }) = (self.n_columns(), &solution.statistics);
+        let mut centers = Vec::with_capacity(clusters.len() * dims);
+        for &cluster in clusters {
+            let spread = (costs[cluster] / weights[cluster] / dims as f64).sqrt();
+            let (center, first) = (&solution.centers[cluster * dims..][..dims], centers.len());
+            centers.extend(center.iter().map(|value| value + 0.1 * spread * (rng.uniform() - 0.5)));
+            if self.is_spherical() {
+                normalize(&mut centers[first..]);
+            }
+        }
+        Ok(centers)
+    }
+
+    fn utilities(&mut self, centers: &[f64], run: &Run) -> Result<Vec<f64>> {
+        let k = centers.len() / self.n_columns();
+        let (rows, assignment) = self.assignment()?;
+        let blocks = &assignment.blocks;
+        let centers = Centers::new(centers, &blocks.quantizers);
+        run.try_reduce(
+            crate::run::blocks(
+                blocks.n_blocks(),
+                ((1 << 16) / (k * (blocks.quantizer().width() + 4))).max(1),
+            ),
+            vec![0.0; k],
+            <(Assigner, Window)>::default,
+            |(assigner, window), part| {
+                let mut utilities = vec![0.0; k];
+                for block in part {
+                    let block = blocks.block(block, &rows.data, window);
+                    let (_, assignment) = assigner.decide(centers.against(block), None);
+                    for (lane, &row) in block.rows.iter().enumerate() {
+                        let margin =
+                            f64::from(assignment.second.0[lane] - assignment.least.0[lane]);
+                        utilities[assignment.labels.0[lane] as usize] +=
+                            rows.weight(row as usize) * margin;
+                    }
+                }
+                Ok(utilities)
+            },
+            |total, more| total.iter_mut().zip(more).for_each(|(total, more)| *total += more),
+        )
+    }
+
+    fn polish(&mut self, solution: Solution, run: &Run) -> Result<Vec<f64>> {
+        transfer_rows(self, solution, run)
+    }
+
+    fn distance_to_nearest(&self, center: &[f64], others: &[f64]) -> f64 {
+        dispatch!(_ => nearest_to(center, others).1)
     }
 }

@@ -6,9 +6,11 @@
 mod assignment;
 mod blocks;
 mod data;
+mod gaps;
 mod hartigan;
 mod lloyd;
 mod local;
+pub(crate) mod mixed;
 mod model;
 mod nearest;
 mod one_column;
@@ -81,6 +83,8 @@ pub struct KMeansOptions<'a> {
     pub sample_weight: Option<&'a [f64]>,
     /// Gives each column unit variance first.
     pub standardize: bool,
+    /// Takes NaN as a missing value. Distances and means then use the cells that are there.
+    pub allow_missing: bool,
     /// The fewest rows in a cluster, whatever their weights. With either limit, the labels are the
     /// cheapest assignment to the centres within the limits, and `shift_tol` has no effect.
     pub min_size: Option<usize>,
@@ -102,6 +106,7 @@ impl Default for KMeansOptions<'_> {
             metric: Metric::Euclidean,
             sample_weight: None,
             standardize: false,
+            allow_missing: false,
             min_size: None,
             max_size: None,
             seed: 0,
@@ -125,19 +130,26 @@ pub struct KMeans {
     pub n_iter: usize,
     /// False if that run stopped at `max_iter`.
     pub converged: bool,
+    /// Whether the fit allowed missing values, as [`Self::predict`] then does.
+    pub allow_missing: bool,
     /// What [`Self::predict`] needs.
     pub model: KMeansModel<'static>,
 }
 
 impl KMeans {
-    /// See [`KMeansModel::predict`].
+    /// See [`KMeansModel::predict`] and [`KMeansModel::predict_with_gaps`].
     pub fn predict<'a>(&self, x: impl Into<Input<'a>>) -> Result<Vec<i32>> {
-        self.model.predict(x)
+        if self.allow_missing { self.model.predict_with_gaps(x) } else { self.model.predict(x) }
     }
 
-    /// See [`KMeansModel::transform`].
+    /// See [`KMeansModel::transform`] and [`KMeansModel::transform_with_gaps`].
     pub fn transform<'a>(&self, x: impl Into<Input<'a>>) -> Result<Array2<f64>> {
-        self.model.transform(x)
+        if self.allow_missing { self.model.transform_with_gaps(x) } else { self.model.transform(x) }
+    }
+
+    /// See [`KMeansModel::impute`].
+    pub fn impute<'a>(&self, x: impl Into<Input<'a>>) -> Result<Array2<f64>> {
+        self.model.impute(x)
     }
 
     /// The record of a solution in the units that `scaling` gives.
@@ -180,6 +192,7 @@ impl KMeans {
             inertia,
             n_iter,
             converged,
+            allow_missing: false,
             model,
         }
     }
@@ -207,17 +220,25 @@ pub fn kmeans<'a>(x: impl Into<Input<'a>>, k: usize, options: &KMeansOptions) ->
 pub(crate) fn check_and_fit(x: Input, k: usize, options: &KMeansOptions) -> Result<KMeans> {
     let run = &Run::current();
     let x = x.into_features(run)?;
-    x.check_for_fit(run)?;
+    x.check_shape()?;
+    let has_gaps = gaps::are_found(&x, options, run)?;
+    if !has_gaps {
+        x.check_for_fit(run)?;
+    }
     check_weights(options.sample_weight, x.n_rows())?;
-    if options.min_size.is_some() || options.max_size.is_some() {
+    let fit = if has_gaps {
+        gaps::fit(x, k, options, run)
+    } else if options.min_size.is_some() || options.max_size.is_some() {
         ensure!(
             !matches!(x, Input::Sparse(_)),
             "min_size and max_size need dense rows, but X is sparse: reduce its columns first, for \
              example by a truncated SVD"
         );
-        return size_limits::fit(x.into_dense(run)?, k, options, run);
-    }
-    fit_checked(x, k, options, run)
+        size_limits::fit(x.into_dense(run)?, k, options, run)
+    } else {
+        fit_complete(x, k, options, run)
+    }?;
+    Ok(KMeans { allow_missing: options.allow_missing, ..fit })
 }
 
 /// [`check_and_fit`] on rows and weights that have been checked. It checks `k` and the other options.
@@ -227,6 +248,11 @@ pub(crate) fn fit_checked(
     options: &KMeansOptions,
     run: &Run,
 ) -> Result<KMeans> {
+    let fit = if gaps::are_found(&x, options, run)? { gaps::fit } else { fit_complete };
+    fit(x, k, options, run)
+}
+
+fn fit_complete(x: Input, k: usize, options: &KMeansOptions, run: &Run) -> Result<KMeans> {
     let KMeansOptions { metric, sample_weight, standardize, .. } = options;
     let is_spherical = is_spherical(metric)?;
     let scaling = standardize.then(|| Scaling::fit(&x, *sample_weight, run)).transpose()?;

@@ -1,10 +1,13 @@
 //! What a fit keeps for new rows.
 
+use std::borrow::Cow;
+
 use ndarray::{Array2, CowArray, Ix2};
 
 use super::data::Data;
 use super::nearest::label_rows;
 use super::sparse;
+use crate::data::dense::row_major;
 use crate::error::{ensure, invalid};
 use crate::kernel::tile::FusedSquares;
 use crate::kernel::{Panel, dispatch, norm};
@@ -84,6 +87,14 @@ impl KMeansModel<'_> {
         centers
     }
 
+    /// The centres, row-major.
+    pub(super) fn checked_centers(&self) -> Result<Cow<'_, [f64]>> {
+        ensure!(!self.centers.is_empty(), "the model has no centres");
+        let centers = row_major(self.centers.view());
+        check_centers(&centers)?;
+        Ok(centers)
+    }
+
     /// Checks the model and new rows, and hands both to `job` in the same units.
     fn with_rows<T>(
         &self,
@@ -91,13 +102,9 @@ impl KMeansModel<'_> {
         checks_values: bool,
         job: impl FnOnce(Input, &[f64], bool, &Run) -> Result<T>,
     ) -> Result<T> {
-        let (run, (k, dims)) = (&Run::current(), self.centers.dim());
-        ensure!(k > 0 && dims > 0, "the model has no centres");
-        let centers = self.centers.as_standard_layout();
-        let centers = centers.as_slice().expect("the layout is standard");
-        check_centers(centers)?;
+        let (run, centers) = (&Run::current(), &self.checked_centers()?);
         let x = x.into_features(run)?;
-        x.check_columns(dims)?;
+        x.check_columns(self.centers.ncols())?;
         if checks_values {
             x.check_values("X", run)?;
         }

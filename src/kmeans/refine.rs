@@ -6,13 +6,10 @@
 //! breaths at far rows, swaps (Fränti, 2018) and fresh seeds. All of it costs some dozens of short,
 //! mostly local runs of Lloyd.
 
-use super::Local;
 use super::lloyd::{Solution, is_exact, lloyd};
-use super::nearest::nearest_to;
-use super::source::Source;
+use super::source::InMemory;
 use super::trials::{EXHALE, Trial, challenge};
 use crate::Result;
-use crate::kernel::dispatch;
 use crate::rng::Rng;
 use crate::run::Run;
 
@@ -48,7 +45,7 @@ const WAVE_BYTES: usize = 1 << 23;
 
 /// Optima at least as good as `start` after Lloyd: the best, and then some that come close.
 pub(super) fn refine(
-    source: &mut Local,
+    source: &mut dyn InMemory,
     start: Vec<f64>,
     rng: &mut Rng,
     run: &Run,
@@ -63,7 +60,7 @@ pub(super) fn refine(
 /// The centres of whichever optimum of a sample leads lowest on this source. If others end close
 /// to it, the sample could not tell optima apart, and the search goes on for a while.
 pub(super) fn play_off(
-    source: &mut Local,
+    source: &mut dyn InMemory,
     finalists: Vec<Solution>,
     rng: &mut Rng,
     run: &Run,
@@ -79,10 +76,10 @@ pub(super) fn play_off(
     Ok(search.best.centers)
 }
 
-struct Refinement<'s, 'a> {
-    source: &'s mut Local<'a>,
+struct Refinement<'s> {
+    source: &'s mut dyn InMemory,
     /// Each runs a trial beside the source's.
-    twins: Vec<Local<'a>>,
+    twins: Vec<Box<dyn InMemory + 's>>,
     best: Solution,
     /// The other outcomes, by rising inertia.
     beaten: Vec<Solution>,
@@ -90,9 +87,9 @@ struct Refinement<'s, 'a> {
     run: &'s Run,
 }
 
-impl<'s, 'a> Refinement<'s, 'a> {
+impl<'s> Refinement<'s> {
     fn new(
-        source: &'s mut Local<'a>,
+        source: &'s mut dyn InMemory,
         start: Vec<f64>,
         rng: &'s mut Rng,
         run: &'s Run,
@@ -117,7 +114,7 @@ impl<'s, 'a> Refinement<'s, 'a> {
     /// share by which each raises the inertia.
     fn attempt(&mut self, trials: impl Iterator<Item = Trial>) -> Result<Vec<f64>> {
         let Self { source, twins, best, rng, run, .. } = self;
-        let sources = std::iter::once(&mut **source).chain(twins);
+        let sources = std::iter::once(&mut **source).chain(twins.iter_mut().map(Box::as_mut));
         let wave: Vec<_> =
             sources.zip(trials).map(|pair| (pair, Rng::new(rng.next_u64()))).collect();
         let outcomes = run.map(wave.into_iter(), |((source, trial), mut rng)| {
@@ -192,7 +189,9 @@ impl<'s, 'a> Refinement<'s, 'a> {
         let is_like = |a: &Solution, b: &Solution| {
             let clusters = a.centers.chunks_exact(dims).zip(&a.statistics.weights);
             let shift: f64 = clusters
-                .map(|(center, weight)| weight * dispatch!(_ => nearest_to(center, &b.centers).1))
+                .map(|(center, weight)| {
+                    weight * self.source.distance_to_nearest(center, &b.centers)
+                })
                 .sum();
             shift <= LIKENESS * a.inertia()
         };

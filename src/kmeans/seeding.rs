@@ -190,8 +190,26 @@ impl Seeds for Seeding<'_> {
     }
 }
 
+/// [`Seeds::draw`] for rows whose masses are not summed up already.
+pub(super) fn draw_by_mass(
+    n_rows: usize,
+    mass: impl Fn(usize) -> f64,
+    count: usize,
+    rng: &mut Rng,
+) -> Vec<u32> {
+    const PART: usize = 1024;
+    let masses = |part: usize| (PART * part..n_rows.min(PART * (part + 1))).map(&mass);
+    let sums: Vec<f64> = (0..n_rows.div_ceil(PART)).map(|part| masses(part).sum()).collect();
+    let total: f64 = sums.iter().sum();
+    let one = |_| {
+        let (part, rest) = locate(sums.iter().copied(), rng.uniform() * total)?;
+        Some((PART * part + locate(masses(part), rest)?.0) as u32)
+    };
+    (0..count).filter_map(one).collect()
+}
+
 /// The positive mass in which `target` falls, or the last one, and how far into it.
-pub(super) fn locate(masses: impl Iterator<Item = f64>, mut target: f64) -> Option<(usize, f64)> {
+fn locate(masses: impl Iterator<Item = f64>, mut target: f64) -> Option<(usize, f64)> {
     let mut found = None;
     for (at, mass) in masses.enumerate().filter(|&(_, mass)| mass > 0.0) {
         found = Some((at, target));

@@ -3,17 +3,21 @@
 //! Requests and replies are plain data. A source in several parts sends the request to a
 //! [`Local`] on each part, and merges the replies in the parts' order.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use serde::{Deserialize, Serialize};
 
 use super::Local;
+use super::lloyd::Solution;
 use super::vectors::Vectors;
-use crate::Result;
 use crate::rng::Rng;
 use crate::run::Run;
+use crate::{Points, Result};
 
 /// Rows that answer requests, each in one pass. Centres are [`Vectors`], by
 /// default row-major. A spherical source answers for its rows scaled to unit length.
-pub(crate) trait Source<'a, V: Vectors = Vec<f64>> {
+pub(crate) trait Source<V: Vectors = Vec<f64>> {
     fn n_rows(&self) -> usize;
 
     fn n_columns(&self) -> usize;
@@ -32,11 +36,70 @@ pub(crate) trait Source<'a, V: Vectors = Vec<f64>> {
         Ok(None)
     }
 
+    /// The squared distance between two centres.
+    fn distance(&self, a: &[V::Entry], b: &[V::Entry]) -> f64 {
+        V::squared_distance(a, b)
+    }
+
+    /// Takes a row out of a cluster's mean. The row weighs `ratio` times as much as the rest.
+    fn withdraw(&self, means: &mut V, cluster: usize, row: &[V::Entry], ratio: f64) {
+        means.step(cluster, row, -ratio);
+    }
+
     /// The source itself if it is in memory, which spares a copy of a small one.
-    fn as_local(&mut self) -> Option<&mut Local<'a>> {
+    fn in_memory(&mut self) -> Option<&mut dyn InMemory> {
         None
     }
+
+    /// A source of the same kind over rows that were drawn from this one.
+    fn of_sample(
+        &self,
+        rows: Points<'static, f64>,
+        weights: Vec<f64>,
+        run: &Run,
+    ) -> Result<Sample> {
+        let mut sample = Local::new(rows, None, self.is_spherical(), run)?;
+        sample.rows.weights = Some(weights.into());
+        Ok(Box::new(sample))
+    }
 }
+
+/// What seeding and refinement, which make many passes, also ask of their rows.
+pub(crate) trait InMemory: Source + Send {
+    /// Another source over the same rows, which remembers answers of its own.
+    fn twin<'s>(&self) -> Box<dyn InMemory + 's>
+    where
+        Self: 's;
+
+    /// Up to `k` distinct rows with weight by greedy k-means++: fewer only if there are no more.
+    fn plus_plus(&mut self, k: usize, rng: &mut Rng, run: &Run) -> Result<Vec<f64>>;
+
+    /// A new centre for each of these clusters, to share its rows.
+    fn split(
+        &mut self,
+        solution: &Solution,
+        clusters: &[usize],
+        rng: &mut Rng,
+        run: &Run,
+    ) -> Result<Vec<f64>>;
+
+    /// About how much the inertia would grow without each centre, in arbitrary units.
+    fn utilities(&mut self, centers: &[f64], run: &Run) -> Result<Vec<f64>>;
+
+    /// The centres of an optimum of Lloyd's algorithm, improved by any finer moves.
+    fn polish(&mut self, solution: Solution, _run: &Run) -> Result<Vec<f64>> {
+        Ok(solution.centers)
+    }
+
+    /// The squared distance from one centre to the nearest of others.
+    fn distance_to_nearest(&self, center: &[f64], others: &[f64]) -> f64 {
+        let distances = others.chunks_exact(center.len()).map(|other| self.distance(center, other));
+        distances.fold(f64::INFINITY, f64::min)
+    }
+}
+
+/// Drawn rows, with weights under which their sums estimate the source's.
+pub(crate) type Sample = Box<dyn InMemory>;
 
 /// The clusters that some centres make.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -102,6 +165,73 @@ pub(crate) struct Draw<V = Vec<f64>> {
     pub(crate) seed: Option<u64>,
 }
 
+impl<V: Sync> Draw<V> {
+    /// The picks, in order, among the rows that `offer` puts on each task's shortlist.
+    pub(super) fn select(
+        &self,
+        tasks: impl ExactSizeIterator<Item = Range<usize>> + Send,
+        offer: impl Fn(Range<usize>, &mut Shortlist<V>) + Sync,
+        run: &Run,
+    ) -> Result<Vec<Pick>> {
+        // A task can pass over whatever the tasks before it have ruled out.
+        let known = AtomicU64::new(0);
+        let list = |cutoff| Shortlist { request: self, picks: Vec::new(), cutoff };
+        let of_task = |rows| {
+            let mut own = list(f64::from_bits(known.load(Relaxed)));
+            offer(rows, &mut own);
+            own.trim();
+            own.picks
+        };
+        let mut all = run.reduce(tasks, list(0.0), of_task, |all, picks| {
+            picks.into_iter().for_each(|pick| all.push(pick));
+            known.store(all.cutoff.to_bits(), Relaxed);
+        })?;
+        all.trim();
+        run.sort_by(&mut all.picks, Pick::order)?;
+        Ok(all.picks)
+    }
+}
+
+/// The rows that may be among those of highest priority.
+pub(super) struct Shortlist<'r, V> {
+    request: &'r Draw<V>,
+    picks: Vec<Pick>,
+    cutoff: f64,
+}
+
+impl<V> Shortlist<'_, V> {
+    /// Considers a row, with its cluster and squared distance if the request has centres.
+    #[inline(always)]
+    pub(super) fn offer(&mut self, index: u64, weight: f64, nearest: Option<(u32, f64)>) {
+        let (cluster, score) = match nearest {
+            Some((id, squared)) => (id, self.request.base_scores[id as usize] + squared),
+            None => (0, 1.0),
+        };
+        if weight > 0.0 && score > 0.0 {
+            let priority = self.request.priority(weight, score, index);
+            self.push(Pick { priority, index, weight, score, cluster });
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, pick: Pick) {
+        if pick.priority >= self.cutoff {
+            self.picks.push(pick);
+            if self.picks.len() / 2 > self.request.count {
+                self.trim();
+            }
+        }
+    }
+
+    fn trim(&mut self) {
+        let count = self.request.count;
+        if self.picks.len() > count {
+            self.cutoff = self.picks.select_nth_unstable_by(count, Pick::order).1.priority;
+            self.picks.truncate(count);
+        }
+    }
+}
+
 impl<V> Draw<V> {
     /// The priority of the row with this index.
     #[inline(always)]
@@ -131,7 +261,7 @@ pub(crate) struct Pick {
 }
 
 impl Pick {
-    pub(super) fn order(&self, other: &Self) -> std::cmp::Ordering {
+    fn order(&self, other: &Self) -> std::cmp::Ordering {
         other.priority.total_cmp(&self.priority).then(self.index.cmp(&other.index))
     }
 }

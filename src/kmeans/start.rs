@@ -7,12 +7,9 @@
 
 use ndarray::ArrayView2;
 
-use super::Local;
 use super::refine::{play_off, refine};
-use super::sampling::Sample;
-use super::seeding::plus_plus;
-use super::source::{Draw, Source};
-use super::transfers::transfer_rows;
+use super::sampling::{sample, whole};
+use super::source::{Draw, InMemory, Sample, Source};
 use super::vectors::Vectors;
 use crate::error::{ensure, invalid};
 use crate::rng::Rng;
@@ -34,7 +31,7 @@ const SAMPLE_WEIGHT: usize = 3;
 
 /// Refinement finds slightly better optima than Hartigan's search, and takes some hundred exact
 /// steps. They are too slow for many centres, or for many long rows, all counted in values.
-const MANY_CENTER_VALUES: usize = 1024;
+pub(super) const MANY_CENTER_VALUES: usize = 1024;
 const LARGE_STEP: usize = 1 << 23;
 const LONG_DIMS: usize = 32;
 const LARGE_INPUT: usize = 1 << 19;
@@ -149,28 +146,27 @@ impl Start {
             return Ok(Starts { centers, is_searched: true, is_updated: true });
         }
         let plain = |centers| Starts { centers, is_searched: false, is_updated: false };
-        let mut finish = |source: &mut Local, rng: &mut Rng| -> Result<Vec<_>> {
+        let mut finish = |source: &mut dyn InMemory, rng: &mut Rng| -> Result<Vec<_>> {
             let has_pilot =
                 is_refined && k > 1 && source.n_rows() > pilot_size(k).saturating_mul(2);
-            let pilot =
-                has_pilot.then(|| Sample::new(source, k, pilot_size(k), rng, run)).transpose()?;
-            let mut pilot = pilot.as_ref().map(|pilot| pilot.source(run)).transpose()?;
+            let mut pilot =
+                has_pilot.then(|| sample(source, k, pilot_size(k), rng, run)).transpose()?;
             let mut given = std::mem::take(&mut starts).into_iter();
             (0..count)
                 .map(|_| start_one(source, pilot.as_mut(), given.next(), (k, is_refined), rng, run))
                 .collect()
         };
         let is_small = source.n_rows() <= SAMPLE_WEIGHT * sample_size(k);
-        if is_small && let Some(local) = source.as_local() {
+        if is_small && let Some(local) = source.in_memory() {
             return finish(local, rng).map(plain);
         }
         run.phase("sampling", 0);
-        let sample = if is_small {
-            Sample::whole(source, run)
+        let mut sample = if is_small {
+            whole(source, run)
         } else {
-            Sample::new(source, k, sample_size(k), rng, run)
+            sample(source, k, sample_size(k), rng, run)
         }?;
-        let sample = &mut sample.source(run)?;
+        let sample = sample.as_mut();
         if let Some(centers) = search(sample, rng)? {
             return Ok(Starts { centers, is_searched: true, is_updated: is_small });
         }
@@ -213,18 +209,18 @@ pub(super) fn unrefined<V: Vectors>(
 
 /// One run's centres, from those `given` or else from seeds.
 fn start_one(
-    source: &mut Local,
-    pilot: Option<&mut Local>,
+    source: &mut dyn InMemory,
+    pilot: Option<&mut Sample>,
     given: Option<Vec<f64>>,
     (k, is_refined): (usize, bool),
     rng: &mut Rng,
     run: &Run,
 ) -> Result<Vec<f64>> {
-    let start_on = |source: &mut Local, rng: &mut Rng| {
+    let start_on = |source: &mut dyn InMemory, rng: &mut Rng| {
         run.phase("seeding", k);
-        given.clone().map_or_else(|| plus_plus(source, k, rng, run), Ok)
+        given.clone().map_or_else(|| source.plus_plus(k, rng, run), Ok)
     };
-    if let Some(pilot) = pilot {
+    if let Some(pilot) = pilot.map(Box::as_mut) {
         let start = start_on(pilot, rng)?;
         // A pilot with too few distinct rows shows nothing.
         if start.len() == k * source.n_columns() {
@@ -236,5 +232,5 @@ fn start_one(
         return Ok(start);
     }
     let best = refine(source, start, rng, run)?.swap_remove(0);
-    transfer_rows(source, best, run)
+    source.polish(best, run)
 }

@@ -27,7 +27,7 @@ impl Parts {
     }
 }
 
-impl Source<'_> for Parts {
+impl Source for Parts {
     fn n_rows(&self) -> usize {
         self.0.iter().map(Rows::n_rows).sum()
     }

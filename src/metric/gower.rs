@@ -84,7 +84,7 @@ impl Gower {
     }
 
     /// Checks the settings and the rows against each other.
-    pub(super) fn check(&self, x: &Input, name: &str, run: &Run) -> Result<()> {
+    pub(crate) fn check(&self, x: &Input, name: &str, run: &Run) -> Result<()> {
         let width = x.n_columns();
         let check_len = |setting: &str, found: usize| {
             ensure!(found == width, "Gower has {found} {setting}, but {name} has {width} columns");

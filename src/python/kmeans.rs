@@ -44,15 +44,18 @@ impl State<'_> {
         self.set("inertia", fit.inertia)?;
         self.set("n_iter", fit.n_iter)?;
         self.set("converged", fit.converged)?;
+        if fit.allow_missing {
+            self.set("allow_missing", true)?;
+        }
         self.set_kmeans_model(fit.model)
     }
 
-    /// Runs `job` on the stored model and new rows.
+    /// Runs `job` on the stored model and new rows, and tells it whether they may have gaps.
     fn use_kmeans_model<T: Send>(
         &self,
         x: &Data,
         runner: &Runner,
-        job: fn(&KMeansModel, crate::Input) -> crate::Result<T>,
+        job: fn(&KMeansModel, crate::Input, bool) -> crate::Result<T>,
     ) -> PyResult<T> {
         let scaling = self.get_scaling()?;
         let centers: PyReadonlyArray2<f64> =
@@ -61,7 +64,8 @@ impl State<'_> {
         let model = KMeansModel { centers: centers.as_array().into(), metric, scaling };
         let ((n, d), rows) = (x.size(), x.input());
         let work = n * d * (model.centers.nrows() + 16) as f64 / 4.0;
-        runner.run(work + model.centers.len() as f64, || job(&model, rows))
+        let allow_missing = self.get_optional("allow_missing")?.unwrap_or(false);
+        runner.run(work + model.centers.len() as f64, || job(&model, rows, allow_missing))
     }
 }
 
@@ -79,6 +83,7 @@ fn kmeans<'py>(
     metric: &str,
     sample_weight: Option<Vector<'py, f64>>,
     standardize: bool,
+    allow_missing: bool,
     min_size: Option<usize>,
     max_size: Option<usize>,
     seed: u64,
@@ -96,6 +101,7 @@ fn kmeans<'py>(
         metric,
         sample_weight,
         standardize,
+        allow_missing,
         min_size,
         max_size,
         seed,
@@ -118,7 +124,10 @@ fn kmeans_predict<'py>(
     x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-    Ok(state.use_kmeans_model(&x, &runner, |model, x| model.predict(x))?.into_pyarray(runner.py()))
+    let labels = state.use_kmeans_model(&x, &runner, |model, x, allow_missing| {
+        if allow_missing { model.predict_with_gaps(x) } else { model.predict(x) }
+    })?;
+    Ok(labels.into_pyarray(runner.py()))
 }
 
 #[pyfunction]
@@ -127,8 +136,20 @@ fn kmeans_transform<'py>(
     x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let distances = state.use_kmeans_model(&x, &runner, |model, x, allow_missing| {
+        if allow_missing { model.transform_with_gaps(x) } else { model.transform(x) }
+    })?;
+    Ok(distances.into_pyarray(runner.py()))
+}
+
+#[pyfunction]
+fn kmeans_impute<'py>(
+    state: State<'py>,
+    x: Data<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
     Ok(state
-        .use_kmeans_model(&x, &runner, |model, x| model.transform(x))?
+        .use_kmeans_model(&x, &runner, |model, x, _| model.impute(x))?
         .into_pyarray(runner.py()))
 }
 
@@ -234,6 +255,7 @@ impl KMeansStream {
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<KMeansStream>()?;
     module.add_function(wrap_pyfunction!(kmeans, module)?)?;
+    module.add_function(wrap_pyfunction!(kmeans_impute, module)?)?;
     module.add_function(wrap_pyfunction!(kmeans_predict, module)?)?;
     module.add_function(wrap_pyfunction!(kmeans_transform, module)?)
 }

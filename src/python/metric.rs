@@ -30,6 +30,6 @@ pub(super) fn metric_name(name: &str) -> PyResult<String> {
     Ok(name.parse::<Metric>()?.to_string())
 }
 
-fn parse_types(names: Option<Vec<String>>) -> Result<Option<Vec<ColumnType>>> {
+pub(super) fn parse_types(names: Option<Vec<String>>) -> Result<Option<Vec<ColumnType>>> {
     names.map(|names| names.iter().map(|name| name.parse()).collect()).transpose()
 }

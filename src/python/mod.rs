@@ -19,6 +19,7 @@ mod input;
 mod kmeans;
 mod kmedoids;
 mod knn_graph;
+mod kprototypes;
 mod leaders;
 mod mean_shift;
 #[cfg(feature = "measure")]
@@ -91,6 +92,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     kmeans::register(module)?;
     kmedoids::register(module)?;
     knn_graph::register(module)?;
+    kprototypes::register(module)?;
     module.add_class::<cache::PredictCache>()?;
     leaders::register(module)?;
     mean_shift::register(module)?;

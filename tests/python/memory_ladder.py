@@ -35,6 +35,7 @@ CALLS = {
     "birch": lambda X: fc.birch(X, 2),
     "birch-unbounded": lambda X: fc.birch(X, max_subclusters=None).tree.centers,
     "kmedoids": lambda X: fc.kmedoids(X, 2).predict(X),
+    "kprototypes": lambda X: fc.kprototypes(X, 2, types={0: "nominal"}).predict(X),
     "dbscan": lambda X: fc.dbscan(X, 0.001, 2).predict(X),
     "dbscan-manhattan": lambda X: fc.dbscan(X, 0.001, 2, metric="manhattan"),
     "hdbscan": lambda X: fc.hdbscan(X, 2).predict(X),

@@ -35,6 +35,7 @@ CALLS = {
     "gmm -k 6 --prior dirichlet_process": lambda: fc.gmm(X, 6, prior="dirichlet_process"),
     "gmm -k 3 --covariance diag": lambda: fc.gmm(X, 3, covariance="diag"),
     "kmedoids -k 4 --metric manhattan": lambda: fc.kmedoids(X, 4, metric="manhattan"),
+    "kprototypes -k 4 --n-init 2": lambda: fc.kprototypes(X, 4, n_init=2),
     "dbscan --eps 0.8 --min-pts 5": lambda: fc.dbscan(X, 0.8, 5),
     "hdbscan --min-cluster-size 4 --selection leaf": lambda: fc.hdbscan(X, 4, selection="leaf"),
     "linkage --method average --height 2": lambda: fc.linkage(X, "average").cut(height=2),

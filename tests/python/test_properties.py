@@ -28,6 +28,7 @@ FAMILIES = {
     "fuzzy_cmeans": (fc.fuzzy_cmeans, {"k": 4}),
     "gmm": (fc.gmm, {"k": 4}),
     "kmedoids": (fc.kmedoids, {"k": 4}),
+    "kprototypes": (fc.kprototypes, {"k": 4}),
     "leiden": (fc.leiden, {}),
     "spectral": (fc.spectral, {"k": 4}),
     "diana": (fc.diana, {}),

@@ -122,6 +122,7 @@ fn methods_that_take_k() {
     let x = rows(4200, 2);
     let (x, few) = (x.view(), x.slice(s![..500, ..]));
     assert_stops("kmeans", &|| kmeans(x, 2, &Default::default()).map(drop));
+    assert_stops("kprototypes", &|| kprototypes(x, 2, &Default::default()).map(drop));
     assert_stops("fuzzy_cmeans", &|| fuzzy_cmeans(few, 3, &Default::default()).map(drop));
     assert_stops("gmm", &|| gmm(few, 3, &Default::default()).map(drop));
     assert_stops("mean_shift", &|| mean_shift(x, Some(1.0), &Default::default()).map(drop));

@@ -33,19 +33,23 @@ _IDENTIFIER = re.compile(
 )
 _KEY = re.compile(r"index|idx|row|#|(.* )?(key|no|nr|num|number|code|serial|sku|phone)")
 _REMEDY = "Correct it, or choose other columns with --columns or --exclude"
-_SKIP = "; --missing skip leaves rows with a missing value unlabelled"
+_SKIP = (
+    "; --missing skip leaves rows with a missing value unlabelled, and --allow-missing lets kmeans "
+    "and gmm use them"
+)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class Columns:
     """The columns of a sheet as numbers or categories."""
 
-    def __init__(self, sheet: Sheet, options: Namespace) -> None:
+    def __init__(self, sheet: Sheet, options: Namespace, *, allow_missing: bool = False) -> None:
         self._sheet = sheet
         self._cells = sheet.cells
         self._decimal: str | None = options.decimal
         self._date_format: str | None = options.date_format
-        self._skips_gaps: bool = options.missing == "skip"
+        self._allows_gaps = allow_missing
+        self._passes_gaps: bool = options.missing == "skip" or allow_missing
         self._is_matrix = sheet.is_array or vars(options).get("metric") in (
             "precomputed",
             "affinity",
@@ -80,7 +84,7 @@ class Columns:
             return "row labels"
         if self.holds_dates(name):
             return None if with_dates else "dates"
-        if self.is_numeric(name, with_gaps=mixed):
+        if self.is_numeric(name, with_gaps=mixed or self._allows_gaps):
             return self._why_no_amount(name, mixed=mixed)
         if self.holds_vectors(name) and not mixed:
             return None
@@ -136,7 +140,7 @@ class Columns:
                 found = counted(len(cells[odd[0]]), "number")
                 raise ValueError(f"{self._place(name, odd[0])}: {found}, not {length}. {_REMEDY}")
             cells = cells.list.to_array(length)
-        if not self._skips_gaps and len(gaps := numbers.gaps_in(cells).arg_true()):
+        if not self._passes_gaps and len(gaps := numbers.gaps_in(cells).arg_true()):
             raise ValueError(f"{self._place(name, gaps[0])}: a value is missing. {_REMEDY}{_SKIP}")
         return cells
 
@@ -145,7 +149,7 @@ class Columns:
         if self.holds_vectors(name):
             return self.as_vectors(name)
         cells, values = self._cells[name], self._parsed(name)
-        with_gaps |= self._skips_gaps
+        with_gaps |= self._passes_gaps
         if values.count() == 0 and (truths := self._truths(name)) is not None:
             values = truths
         spelling = self._spellings.get(name)

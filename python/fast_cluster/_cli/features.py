@@ -34,8 +34,9 @@ class Features(NamedTuple):
 def for_fit(sheet: Sheet, options: Namespace) -> Features:
     if sheet.matrix is not None:
         return _sparse(sheet, options)
-    columns = Columns(sheet, options)
+    columns = Columns(sheet, options, allow_missing=getattr(options, "allow_missing", False))
     is_gower = getattr(options, "metric", None) == "gower"
+    is_gower |= "kprototypes" in (options.command, getattr(options, "method", None))
     mixed = is_gower or options.command == "monothetic"
     weight = options.weights and columns.find(options.weights)
     used, skipped = _choose(columns, options, weight, mixed=mixed, with_dates=is_gower)
@@ -66,10 +67,10 @@ def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Featur
     """Columns go by name if the model and the input both have names, and otherwise in order."""
     if sheet.matrix is not None:
         return _sparse(sheet, options)
-    columns = Columns(sheet, options)
     schema = model._schema
     if schema is None:
         raise ValueError(f"{options.model} holds a stream that has seen no rows")
+    columns = Columns(sheet, options, allow_missing=schema.allow_missing)
     examples = _example_values(model, schema)
     skipped: dict[str, str] = {}
     if schema.columns and sheet.header and options.columns is None:
@@ -163,7 +164,7 @@ def _choose(
     used = [name for name, reason in reasons.items() if reason is None]
     skipped = {name: reason for name, reason in reasons.items() if reason is not None}
     if not used:
-        advice = "" if mixed else ". For categories, use --metric gower, as in kmedoids or linkage"
+        advice = "" if mixed else ". For categories, use kprototypes, or --metric gower"
         raise ValueError(f"no column can be used: {_with_reasons(skipped)}{advice}")
     return used, skipped
 

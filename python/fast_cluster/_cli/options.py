@@ -15,6 +15,7 @@ METHODS = {
     "kmeans": ("kmeans", "k round clusters around their means"),
     "fuzzy-cmeans": ("fuzzy_cmeans", "k-means with graded memberships"),
     "gmm": ("gmm", "a mixture of k Gaussians"),
+    "kprototypes": ("kprototypes", "k clusters of a table with categories and gaps"),
     "kmedoids": ("kmedoids", "k clusters around actual rows, in any metric"),
     "dbscan": ("dbscan", "dense clusters of any shape, and noise"),
     "hdbscan": ("hdbscan", "clusters of any shape and density, and noise"),
@@ -116,6 +117,7 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "radius": (float, "how far from its leader a row may be"),
     "order": (str, "which rows lead first: rows or density"),
     "standardize": (None, "give each column unit variance first"),
+    "allow_missing": (None, "fit and label rows with gaps, by the cells that are there"),
     "seed": (int, "the same seed gives the same clusters"),
     "n_threads": (int, "the most threads that the method uses"),
 }
@@ -131,6 +133,7 @@ _HANDED_ON = (
     "max_iter",
     "tol",
     "standardize",
+    "allow_missing",
     "seed",
     "n_threads",
 )

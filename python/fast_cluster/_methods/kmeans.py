@@ -60,6 +60,21 @@ class KMeansResult(Model, kind="kmeans"):
                 self._state, self._read_later(self._schema, X), runner
             )
 
+    def impute(
+        self, X: Data, *, n_threads: int | None = None, progress: bool | None = None
+    ) -> Floats:
+        """The rows as an array with the fit's columns, each gap filled from the row's centre.
+
+        Examples
+        --------
+        >>> X = [[0, 0], [1, None], [9, 7], [None, 8]]
+        >>> kmeans(X, 2, allow_missing=True).impute(X).tolist()
+        [[0.0, 0.0], [1.0, 0.0], [9.0, 7.0], [9.0, 8.0]]
+        """
+        with Runner("impute", n_threads, progress) as runner:
+            matrix = self._read_later(self._schema.with_gaps(), X)
+            return _fast_cluster.kmeans_impute(self._state, matrix, runner)
+
     def _predict(self, matrix: _input.AnyMatrix, runner: Runner) -> Labels:
         return _fast_cluster.kmeans_predict(self._state, matrix, runner)
 
@@ -91,7 +106,7 @@ def refuse_gower(metric: object) -> None:
     if isinstance(metric, Gower) or (isinstance(metric, str) and metric == "gower"):
         raise ValueError(
             "kmeans averages rows, which has no meaning under Gower's distance: for k clusters of "
-            'a mixed table, use kmedoids(X, k, metric="gower")'
+            'a mixed table, use kprototypes(X, k) or kmedoids(X, k, metric="gower")'
         )
 
 
@@ -134,6 +149,7 @@ def kmeans(
     metric: str | None = "euclidean",
     sample_weight: Data = None,
     standardize: bool = False,
+    allow_missing: bool = False,
     min_size: int | None = None,
     max_size: int | None = None,
     seed: int = 0,
@@ -161,6 +177,8 @@ def kmeans(
     metric : ``"euclidean"``, or ``"cosine"`` for spherical k-means.
     sample_weight : non-negative, of shape (n,). A row of weight 0 is labelled but never a seed.
     standardize : give each column unit variance first.
+    allow_missing : take NaN and null as missing values. Distances and means then use the cells that
+        are there, in the fit and in ``predict``.
     min_size, max_size : limits on each cluster's number of rows, whatever their weights. The labels
         are then the cheapest assignment within the limits; ``predict`` knows no limits.
     seed : fixes every random choice, at any thread count.
@@ -186,6 +204,7 @@ def kmeans(
         metric=metric,
         sample_weight=sample_weight,
         standardize=standardize,
+        allow_missing=allow_missing,
         min_size=min_size,
         max_size=max_size,
         seed=seed,
@@ -211,6 +230,7 @@ def fit_kmeans(
     metric: str | None = "euclidean",
     sample_weight: Data = None,
     standardize: bool = False,
+    allow_missing: bool = False,
     min_size: int | None = None,
     max_size: int | None = None,
     n_threads: int | None = None,
@@ -218,7 +238,8 @@ def fit_kmeans(
 ) -> KMeansResult:
     """The fit behind :func:`kmeans`. It never warns. ``shift_tol`` is scikit-learn's ``tol``."""
     refuse_gower(metric)
-    matrix, schema, _ = _input.read_any(X, narrow=True)
+    allow_missing = _arguments.flag("allow_missing", allow_missing)
+    matrix, schema, _ = _input.read_any(X, narrow=True, allow_missing=allow_missing)
     options = kmeans_options(
         schema, k, init, n_init, refine, max_iter, tol, metric, standardize, seed
     )
@@ -227,7 +248,12 @@ def fit_kmeans(
     shift_tol, weights = _arguments.real("tol", shift_tol), _input.read_weights(sample_weight)
     with Runner("kmeans", n_threads, progress) as runner:
         state = _fast_cluster.kmeans(
-            matrix, **options, shift_tol=shift_tol, sample_weight=weights, runner=runner
+            matrix,
+            **options,
+            allow_missing=allow_missing,
+            shift_tol=shift_tol,
+            sample_weight=weights,
+            runner=runner,
         )
     return KMeansResult(state, schema)
 

@@ -6,6 +6,7 @@
 
 mod assignment;
 mod estimates;
+pub(crate) mod mixed;
 mod quantizer;
 pub(crate) mod residuals;
 pub(crate) mod sparse;

@@ -47,7 +47,16 @@ pub(super) fn fit(
     let centers = Array2::from_shape_vec((n_clusters, 1), centers).expect("one column").into();
     let model = KMeansModel { centers, metric: Metric::Euclidean, scaling };
     let centers = model.unscaled_centers();
-    Ok(KMeans { labels, n_clusters, centers, inertia, n_iter: 1, converged: true, model })
+    Ok(KMeans {
+        labels,
+        n_clusters,
+        centers,
+        inertia,
+        n_iter: 1,
+        converged: true,
+        allow_missing: false,
+        model,
+    })
 }
 
 impl KMeans {

@@ -104,6 +104,7 @@ pub(super) fn fit(x: Rows, k: usize, options: &KMeansOptions, run: &Run) -> Resu
         labels: assignment.labels.into_iter().map(|label| label as i32).collect(),
         n_clusters: k,
         centers: model.unscaled_centers(),
+        allow_missing: false,
         // Between unit vectors, the cosine distance is half the squared distance.
         inertia: if is_spherical { 0.5 * inertia + zero_cost } else { inertia },
         n_iter,

@@ -5,7 +5,7 @@ use super::nearest::Index;
 use super::source::SparseSource;
 use crate::Result;
 use crate::kmeans::data::resolution;
-use crate::kmeans::seeding::{MAX_TRIALS, Seeds, choose_seeds, locate};
+use crate::kmeans::seeding::{MAX_TRIALS, Seeds, choose_seeds, draw_by_mass};
 use crate::rng::Rng;
 use crate::run::Run;
 
@@ -30,19 +30,8 @@ struct Seeding<'s> {
 
 impl Seeds for Seeding<'_> {
     fn draw(&self, count: usize, is_first: bool, rng: &mut Rng) -> Vec<u32> {
-        const PART: usize = 1024;
-        let masses = |part: usize| {
-            let rows = PART * part..self.squared.len().min(PART * (part + 1));
-            rows.map(|row| self.source.weight(row) * if is_first { 1.0 } else { self.squared[row] })
-        };
-        let parts = 0..self.squared.len().div_ceil(PART);
-        let sums: Vec<f64> = parts.map(|part| masses(part).sum()).collect();
-        let total: f64 = sums.iter().sum();
-        let one = |_| {
-            let (part, rest) = locate(sums.iter().copied(), rng.uniform() * total)?;
-            Some((PART * part + locate(masses(part), rest)?.0) as u32)
-        };
-        (0..count).filter_map(one).collect()
+        let mass = |row| self.source.weight(row) * if is_first { 1.0 } else { self.squared[row] };
+        draw_by_mass(self.squared.len(), mass, count, rng)
     }
 
     fn savings(&mut self, trials: &[u32], run: &Run) -> Result<[f64; MAX_TRIALS]> {

@@ -7,7 +7,7 @@ use super::nearest::{Index, Pairs};
 use super::rows::Compact;
 use crate::data::weights::weight_of;
 use crate::kernel::centers::{Span, prefetch};
-use crate::kmeans::source::{Draw, Drawn, Pick, Source, Statistics, hash};
+use crate::kmeans::source::{Draw, Drawn, Shortlist, Source, Statistics, hash};
 use crate::kmeans::vectors::Vectors;
 use crate::run::Run;
 use crate::{Result, bits, memory};
@@ -164,7 +164,7 @@ impl<'a> SparseSource<'a> {
     }
 }
 
-impl<'a> Source<'a, Centers> for SparseSource<'a> {
+impl Source<Centers> for SparseSource<'_> {
     fn n_rows(&self) -> usize {
         self.rows.len()
     }
@@ -183,39 +183,16 @@ impl<'a> Source<'a, Centers> for SparseSource<'a> {
     }
 
     fn draw(&mut self, request: &Draw<Centers>, run: &Run) -> Result<Drawn<Centers>> {
-        let Draw { count, centers, base_scores, .. } = request;
+        let centers = &request.centers;
         let labels = if centers.is_empty() { Vec::new() } else { self.labels(centers, run)? };
         let distances = Pairs::new(&self.rows, centers);
-        let pick = |row: usize| {
-            let (weight, index) = (self.weight(row), row as u64);
-            let (cluster, score) = labels.get(row).map_or((0, 1.0), |&label| {
-                (
-                    label as u32,
-                    base_scores[label as usize] + distances.distance(row, label as usize),
-                )
-            });
-            let priority = request.priority(weight, score, index);
-            (weight > 0.0 && score > 0.0).then_some(Pick {
-                priority,
-                index,
-                weight,
-                score,
-                cluster,
-            })
+        let offer = |rows: std::ops::Range<usize>, list: &mut Shortlist<_>| {
+            for row in rows {
+                let nearest = |&id: &i32| (id as u32, distances.distance(row, id as usize));
+                list.offer(row as u64, self.weight(row), labels.get(row).map(nearest));
+            }
         };
-        let keep_best = |picks: &mut Vec<Pick>| {
-            picks.sort_by(Pick::order);
-            picks.truncate(*count);
-        };
-        let candidates = |rows: std::ops::Range<usize>| Vec::from_iter(rows.filter_map(pick));
-        let mut picks =
-            run.reduce(self.rows.tasks(0).1, Vec::new(), candidates, |picks, more| {
-                picks.extend(more);
-                if picks.len() / 2 > *count {
-                    keep_best(picks);
-                }
-            })?;
-        keep_best(&mut picks);
+        let picks = request.select(self.rows.tasks(0).1, offer, run)?;
         Ok(Drawn { values: self.rows.gather(picks.iter().map(|pick| pick.index as usize)), picks })
     }
 }

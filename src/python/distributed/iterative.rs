@@ -68,6 +68,7 @@ fn remote_kmeans<'py>(
         metric,
         sample_weight,
         standardize,
+        allow_missing: false,
         min_size: None,
         max_size: None,
         seed,

@@ -1,0 +1,69 @@
+//! Bindings for k-prototypes.
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use pyo3::prelude::*;
+
+use super::arrays::{State, Vector, optional_slice};
+use super::input::Data;
+use super::metric::parse_types;
+use super::runner::Runner;
+use crate::{ColumnType, KPrototypesModel, KPrototypesOptions};
+
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+fn kprototypes<'py>(
+    x: Data<'py>,
+    k: usize,
+    types: Option<Vec<String>>,
+    weights: Option<Vec<f64>>,
+    n_init: usize,
+    max_iter: usize,
+    sample_weight: Option<Vector<'py, f64>>,
+    seed: u64,
+    runner: Runner<'py>,
+) -> PyResult<State<'py>> {
+    let (types, sample_weight) = (parse_types(types)?, optional_slice(&sample_weight)?);
+    let options = KPrototypesOptions { types, weights, n_init, max_iter, sample_weight, seed };
+    let ((n, d), rows) = (x.size(), x.input());
+    let work = 64.0 * n * (d + 8.0) * k as f64;
+    let fit = runner.run(work, || crate::kprototypes(rows, k, &options))?;
+    let state = State::new(runner.py());
+    state.set_array("labels", fit.labels)?;
+    state.set("n_clusters", fit.n_clusters)?;
+    state.set_array("prototypes", fit.prototypes)?;
+    state.set("cost", fit.cost)?;
+    state.set("n_iter", fit.n_iter)?;
+    state.set("converged", fit.converged)?;
+    let KPrototypesModel { centers, types, weights, scales, limits } = fit.model;
+    state.set_array("prototype_centers", centers)?;
+    state.set("types", Vec::from_iter(types.into_iter().map(ColumnType::name)))?;
+    state.set_array("column_weights", weights)?;
+    state.set_array("column_scales", scales)?;
+    state.set_array("limits", limits)?;
+    Ok(state)
+}
+
+#[pyfunction]
+fn kprototypes_predict<'py>(
+    state: State<'py>,
+    x: Data<'py>,
+    runner: Runner<'py>,
+) -> PyResult<Bound<'py, PyArray1<i32>>> {
+    let matrix =
+        |name| PyResult::Ok(state.get::<PyReadonlyArray2<f64>>(name)?.as_array().to_owned());
+    let model = KPrototypesModel {
+        centers: matrix("prototype_centers")?,
+        types: parse_types(Some(state.get("types")?))?.unwrap_or_default(),
+        weights: state.get_vec("column_weights")?,
+        scales: state.get_vec("column_scales")?,
+        limits: matrix("limits")?,
+    };
+    let ((n, d), rows) = (x.size(), x.input());
+    let work = n * d * (model.centers.nrows() + 16) as f64;
+    Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(kprototypes, module)?)?;
+    module.add_function(wrap_pyfunction!(kprototypes_predict, module)?)
+}
