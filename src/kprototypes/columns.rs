@@ -12,12 +12,6 @@ use crate::rng::Rng;
 use crate::run::Run;
 use crate::{Gower, Input, Result, memory};
 
-/// A category that differs costs as much as this squared difference, in standard deviations.
-///
-/// Halving a cluster along a normal column saves 0.64 of its variance, and along an even
-/// two-valued category half this cost. A column that truly has two groups saves up to 1. Between
-/// 1.28 and 2, either kind of real structure thus outweighs the other kind's noise.
-const MISMATCH: f64 = 1.5;
 /// In fewer rows, categories may all differ by chance.
 const MIN_IDENTIFIED_ROWS: usize = 32;
 /// The rows that are looked at first for a category that repeats.
@@ -25,7 +19,7 @@ const SAMPLE: usize = 256;
 /// Keeps the cost finite.
 const MAX_WEIGHT: f64 = 1e50;
 
-/// The model of checked rows, without its centres.
+/// The model of checked rows, without its centres. Its scales are the standard deviations.
 pub(super) fn measure(
     x: &Input,
     gower: &Gower,
@@ -61,7 +55,7 @@ pub(super) fn measure(
             if weight == 0.0 || stats.is_constant() || stats.deviation < 1e-250 {
                 weights[column] = 0.0;
             } else {
-                scales[column] = stats.deviation * MISMATCH.sqrt();
+                scales[column] = stats.deviation;
             }
         }
     }

@@ -5,6 +5,7 @@
 //! k-modes. The search is that of [`kmeans`](crate::kmeans), and a step costs O(n k d). Ties go to
 //! the lowest cluster and the lowest category.
 
+mod balance;
 mod columns;
 mod limits;
 mod model;
@@ -59,6 +60,8 @@ pub struct KPrototypes {
     pub prototypes: Array2<f64>,
     /// The weighted sum of the rows' distances to their prototypes.
     pub cost: f64,
+    /// The squared difference, in variances of a number, that costs as much as another category.
+    pub balance: f64,
     /// The updates of the prototypes in the final run.
     pub n_iter: usize,
     /// False if that run stopped at `max_iter`.
@@ -108,6 +111,8 @@ fn fit(x: Input, k: usize, options: &KPrototypesOptions) -> Result<KPrototypes> 
     check_weights(sample_weight, n_rows)?;
     check_k(k, n_rows)?;
     let mut model = columns::measure(&x, &gower, sample_weight, run)?;
+    let balance = balance::choose(&x, &model, sample_weight, run)?;
+    model.scales.iter_mut().for_each(|scale| *scale *= balance.sqrt());
     let layout = model.layout();
     let mut options = KMeansOptions { n_init, max_iter, sample_weight, seed, ..Default::default() };
     if n_rows <= MAX_SETTLED_ROWS {
@@ -122,6 +127,7 @@ fn fit(x: Input, k: usize, options: &KPrototypesOptions) -> Result<KPrototypes> 
         n_clusters: model.centers.nrows(),
         prototypes: layout.in_given_order(&typical),
         cost: solution.inertia(),
+        balance,
         n_iter: solution.n_iter,
         converged: solution.converged,
         model,

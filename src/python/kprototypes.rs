@@ -1,13 +1,14 @@
 //! Bindings for k-prototypes.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::metric::parse_types;
 use super::runner::Runner;
-use crate::{ColumnType, KPrototypesModel, KPrototypesOptions};
+use super::values::Loans;
+use crate::{KPrototypesModel, KPrototypesOptions};
 
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
@@ -27,20 +28,7 @@ fn kprototypes<'py>(
     let ((n, d), rows) = (x.size(), x.input());
     let work = 64.0 * n * (d + 8.0) * k as f64;
     let fit = runner.run(work, || crate::kprototypes(rows, k, &options))?;
-    let state = State::new(runner.py());
-    state.set_array("labels", fit.labels)?;
-    state.set("n_clusters", fit.n_clusters)?;
-    state.set_array("prototypes", fit.prototypes)?;
-    state.set("cost", fit.cost)?;
-    state.set("n_iter", fit.n_iter)?;
-    state.set("converged", fit.converged)?;
-    let KPrototypesModel { centers, types, weights, scales, limits } = fit.model;
-    state.set_array("prototype_centers", centers)?;
-    state.set("types", Vec::from_iter(types.into_iter().map(ColumnType::name)))?;
-    state.set_array("column_weights", weights)?;
-    state.set_array("column_scales", scales)?;
-    state.set_array("limits", limits)?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 #[pyfunction]
@@ -49,15 +37,8 @@ fn kprototypes_predict<'py>(
     x: Data<'py>,
     runner: Runner<'py>,
 ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-    let matrix =
-        |name| PyResult::Ok(state.get::<PyReadonlyArray2<f64>>(name)?.as_array().to_owned());
-    let model = KPrototypesModel {
-        centers: matrix("prototype_centers")?,
-        types: parse_types(Some(state.get("types")?))?.unwrap_or_default(),
-        weights: state.get_vec("column_weights")?,
-        scales: state.get_vec("column_scales")?,
-        limits: matrix("limits")?,
-    };
+    let loans = Loans::default();
+    let model: KPrototypesModel = state.read(&loans)?;
     let ((n, d), rows) = (x.size(), x.input());
     let work = n * d * (model.centers.nrows() + 16) as f64;
     Ok(runner.run(work, || model.predict(rows))?.into_pyarray(runner.py()))

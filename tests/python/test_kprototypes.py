@@ -27,14 +27,15 @@ def customers(n=1200, seed=0, gaps=0.0):
     return table.mask(rng.random(table.shape) < gaps), truth
 
 
-def naive_distances(table, prototypes, weights=None, column_weights=None):
+def naive_distances(table, fit, weights=None, column_weights=None):
+    prototypes = fit.prototypes
     weights = np.ones(len(table)) if weights is None else weights
     total = np.zeros((len(table), prototypes.n_rows))
     for name, column in table.items():
         is_there = column.notna().to_numpy()
         if column.dtype == float:
             variance = np.cov(column[is_there], aweights=weights[is_there], ddof=0)
-            part = (column.to_numpy()[:, None] - prototypes[name]) ** 2 / (1.5 * variance)
+            part = (column.to_numpy()[:, None] - prototypes[name]) ** 2 / (fit.balance * variance)
         else:
             part = column.to_numpy(object)[:, None] != prototypes[name]
         total += np.where(is_there[:, None], part, 0) * (column_weights or {}).get(name, 1)
@@ -42,7 +43,7 @@ def naive_distances(table, prototypes, weights=None, column_weights=None):
 
 
 def assert_is_a_fixed_point(table, fit, weights=None, column_weights=None):
-    distances = naive_distances(table, fit.prototypes, weights, column_weights)
+    distances = naive_distances(table, fit, weights, column_weights)
     weights = np.ones(len(table)) if weights is None else weights
     assert_array_equal(fit.labels, distances.argmin(axis=1))
     assert_array_equal(fit.predict(table), fit.labels)
@@ -97,17 +98,22 @@ def test_many_clusters():
     assert_array_equal(fit.predict(table), fit.labels)
 
 
-@pytest.mark.parametrize("signal", ["number", "category"])
-@pytest.mark.parametrize("n_levels", [2, 6])
-def test_structure_of_either_kind_outweighs_noise_of_the_other(signal, n_levels):
+@pytest.mark.parametrize("signal", ["numbers", "categories"])
+@pytest.mark.parametrize(("k", "n_telling", "n_random"), [(2, 1, 1), (3, 2, 3), (4, 3, 6)])
+@pytest.mark.parametrize("n", [300, 3000])
+def test_structure_of_either_kind_outweighs_noise_of_the_other(signal, k, n_telling, n_random, n):
     rng = np.random.default_rng(0)
-    truth = rng.integers(2, size=2000)
-    table = {
-        "number": 1e4 * (rng.normal(size=2000) + 8 * truth * (signal == "number")),
-        "category": (truth if signal == "category" else rng.integers(n_levels, size=2000)),
-    }
-    fit = fc.kprototypes(table, 2, types={"category": "nominal"})
+    truth = rng.integers(k, size=n)
+    telling = np.array([rng.permutation(k)[truth] for _ in range(n_telling)]).T
+    if signal == "numbers":
+        numbers = 8 * telling + rng.normal(size=telling.shape)
+        codes = rng.integers(k, size=(n, n_random))
+    else:
+        numbers, codes = rng.normal(size=(n, n_random)), telling
+    table = pd.DataFrame(1e4 * numbers).join(pd.DataFrame(codes).astype(str).add_prefix("q"))
+    fit = fc.kprototypes(table, k)
     assert adjusted_rand_score(truth, fit) > 0.97
+    assert fc.kprototypes(table, k + 1, seed=1, weights={"q0": 9}).balance == fit.balance
 
 
 @pytest.mark.parametrize("n", [60, 5000])

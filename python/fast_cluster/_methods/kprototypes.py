@@ -24,6 +24,9 @@ class KPrototypesResult(Model, kind="kprototypes"):
     __slots__ = ()
 
     cost = Field[float]("The weighted sum of the rows' distances to their prototypes.")
+    balance = Field[float](
+        "The squared difference, in variances of a number, that costs as much as another category."
+    )
     n_iter = Field[int]("The updates of the prototypes in the final run.")
     converged = Field[bool]("False if that run stopped at ``max_iter``.")
 
@@ -98,9 +101,10 @@ def kprototypes(
     """Split a table of numbers and categories into ``k`` clusters, in time linear in its rows.
 
     A row's distance to a prototype adds 1 for each category that differs, and for each number its
-    squared difference over 1.5 times the column's variance. Missing cells add nothing. On
-    categories alone this is k-modes. A few numbers far beyond all others in their column are
-    capped first, and a column with another category in every row is left out.
+    squared difference over ``balance`` times the column's variance, where the fit chooses
+    ``balance`` to suit the table. Missing cells add nothing. On categories alone this is k-modes.
+    A few numbers far beyond all others in their column are capped first, and a column with another
+    category in every row is left out.
 
     Parameters
     ----------

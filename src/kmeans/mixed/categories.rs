@@ -40,7 +40,7 @@ pub(super) struct Column {
     heaviest: f64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Rare {
     value: f64,
     weight: f64,

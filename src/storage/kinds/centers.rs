@@ -5,11 +5,18 @@ use ndarray::{CowArray, Ix2};
 use crate::storage::field::record;
 use crate::storage::{Field, Source, State};
 use crate::{
-    Birch, BirchState, BirchTree, Fuzzy, FuzzyModel, KMeans, KMeansModel, MeanShift,
-    MeanShiftModel, Result, Scaling,
+    Birch, BirchState, BirchTree, Fuzzy, FuzzyModel, KMeans, KMeansModel, KPrototypes,
+    KPrototypesModel, MeanShift, MeanShiftModel, Result, Scaling,
 };
 
-record!(KMeans { model, labels, n_clusters, centers, inertia, n_iter, converged });
+record!(KPrototypes { model, labels, n_clusters, prototypes, cost, balance, n_iter, converged });
+record!('a, KPrototypesModel {
+    centers as "prototype_centers",
+    types,
+    weights as "column_weights",
+    scales as "column_scales",
+    limits,
+});
 record!(MeanShift { model, labels, n_clusters, centers, n_iter, converged });
 record!(Fuzzy {
     model,
@@ -23,6 +30,31 @@ record!(Fuzzy {
     n_iter,
     converged,
 });
+
+impl Field<'static> for KMeans {
+    fn put(self, _: &str, state: &mut State<'static>) -> Result<()> {
+        self.model.put("", state)?;
+        self.labels.put("labels", state)?;
+        self.n_clusters.put("n_clusters", state)?;
+        self.inertia.put("inertia", state)?;
+        self.n_iter.put("n_iter", state)?;
+        self.converged.put("converged", state)?;
+        self.allow_missing.then_some(true).put("allow_missing", state)
+    }
+
+    fn take(_: &str, source: &mut dyn Source<'static>) -> Result<Self> {
+        Ok(Self {
+            model: Field::take("", source)?,
+            labels: Field::take("labels", source)?,
+            n_clusters: Field::take("n_clusters", source)?,
+            centers: Field::take("centers", source)?,
+            inertia: Field::take("inertia", source)?,
+            n_iter: Field::take("n_iter", source)?,
+            converged: Field::take("converged", source)?,
+            allow_missing: <Option<bool> as Field>::take("allow_missing", source)? == Some(true),
+        })
+    }
+}
 
 impl<'a> Field<'a> for Scaling {
     fn put(self, name: &str, state: &mut State<'a>) -> Result<()> {

@@ -19,8 +19,8 @@ use super::{Field, State, Value};
 use crate::error::{ensure, invalid};
 use crate::{
     Birch, BirchTree, Cell, Cut, Dbscan, Dendrogram, Diana, Error, Fuzzy, Gmm, Graph, Hdbscan,
-    Input, KMeans, KMedoids, Leaders, Leiden, MeanShift, Monothetic, OnlineKMeans, Optics, Result,
-    Rows, Spectral,
+    Input, KMeans, KMedoids, KPrototypes, Leaders, Leiden, MeanShift, Monothetic, OnlineKMeans,
+    Optics, Result, Rows, Spectral,
 };
 
 #[derive(Debug)]
@@ -146,6 +146,7 @@ kinds! {
     clustering "hdbscan" Hdbscan predicts any;
     clustering "kmeans" KMeans predicts any;
     clustering "kmedoids" KMedoids predicts any;
+    clustering "kprototypes" KPrototypes predicts any;
     clustering "leaders" Leaders predicts any;
     clustering "leiden" Leiden predicts any;
     clustering "mean_shift" MeanShift predicts dense;
