@@ -12,6 +12,37 @@ use crate::run::Run;
 /// `k` rows and `k` distances for each row, row after row.
 pub(crate) type Lists = (Vec<u32>, Vec<f64>);
 
+/// [`Lists`] whose rows threads write in any order.
+pub(super) struct ScatteredLists {
+    rows: Vec<AtomicU32>,
+    distances: Vec<AtomicU64>,
+    k: usize,
+}
+
+impl ScatteredLists {
+    pub(super) fn new(len: usize, k: usize) -> Self {
+        // Zeroed integers come from the system untouched, and become atomic in place.
+        let rows = vec![0; len * k].into_iter().map(AtomicU32::new).collect();
+        Self { rows, distances: vec![0; len * k].into_iter().map(AtomicU64::new).collect(), k }
+    }
+
+    /// Sets a row's list to the first `k` of these distances and rows.
+    #[inline]
+    pub(super) fn set(&self, row: u32, found: impl Iterator<Item = (f64, u32)>) {
+        let first = row as usize * self.k;
+        let places = self.rows[first..][..self.k].iter().zip(&self.distances[first..]);
+        for ((row, distance), found) in places.zip(found) {
+            distance.store(found.0.to_bits(), Relaxed);
+            row.store(found.1, Relaxed);
+        }
+    }
+
+    pub(super) fn finish(self) -> Lists {
+        let distances = self.distances.into_iter().map(|bits| f64::from_bits(bits.into_inner()));
+        (self.rows.into_iter().map(AtomicU32::into_inner).collect(), distances.collect())
+    }
+}
+
 impl Index<'_> {
     /// For each position, what `keep` makes of it, of its `k` nearest other rows, and of a key
     /// that no other row is below. There must be that many, and at least one.
@@ -59,26 +90,19 @@ impl Index<'_> {
 pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<Lists> {
     let index = &Index::among(space, Workload::Nearest(k), run)?;
     let (ids, ties) = (index.row_ids(), Ties::LowestRow(index));
-    let rows: Vec<_> = vec![0; ids.len() * k].into_iter().map(AtomicU32::new).collect();
-    let distances: Vec<_> = vec![0; ids.len() * k].into_iter().map(AtomicU64::new).collect();
+    let (lists, geometry) = (ScatteredLists::new(ids.len(), k), space.geometry());
     let to_distances = |found: &mut [Neighbor]| {
-        for other in found {
-            (other.weight, other.point) = (index.distance(other.weight), ids[other.point as usize]);
+        for Neighbor { weight, point } in found {
+            *weight = geometry.map_or(*weight, |geometry| geometry.key_to_distance(*weight));
+            *point = ids[*point as usize];
         }
     };
     let store = |at: usize, found: &mut [Neighbor]| {
         if !found.is_sorted_by(|a, b| a.weight < b.weight) {
             found.sort_unstable_by_key(|other| (other.order(), other.point));
         }
-        let (first, none) =
-            (ids[at] as usize * k, Neighbor { weight: f64::INFINITY, point: u32::MAX });
-        for (place, (row, distance)) in
-            rows[first..][..k].iter().zip(&distances[first..]).enumerate()
-        {
-            let other = found.get(place).unwrap_or(&none);
-            row.store(other.point, Relaxed);
-            distance.store(other.order(), Relaxed);
-        }
+        let found = found.iter().map(|other| (other.weight, other.point));
+        lists.set(ids[at], found.chain(std::iter::repeat((f64::INFINITY, u32::MAX))));
     };
     let store_keys = |at, found: &mut [Neighbor], _| {
         to_distances(found);
@@ -106,8 +130,7 @@ pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<Lists>
     } else {
         index.knn(k, ties, store_keys, run)?;
     }
-    let distances = distances.into_iter().map(|bits| f64::from_bits(bits.into_inner())).collect();
-    Ok((rows.into_iter().map(AtomicU32::into_inner).collect(), distances))
+    Ok(lists.finish())
 }
 
 /// Core distances that were found with the rows without a direction far from all. Corrects them,

@@ -11,17 +11,16 @@ mod lists;
 mod probe;
 mod sample;
 
-use std::sync::Mutex;
-
 use self::lists::EMPTY;
 use self::probe::Search;
 use self::sample::Sample;
+use super::knn::ScatteredLists;
 use super::{Lists, plan};
 use crate::kernel::nearest::squared_keys;
 use crate::metric::{Geometry, Space};
 use crate::quantize::{Precision, Quantizer};
 use crate::rng::Rng;
-use crate::run::{Run, lock};
+use crate::run::Run;
 use crate::{Result, memory};
 
 /// How often a search that falls short probes further, before it gives up its precision.
@@ -115,23 +114,16 @@ impl Nearest {
 /// Goes cell by cell, since near rows share their candidates in the cache.
 fn measure_all(geometry: &Geometry, search: &Search, k: usize, run: &Run) -> Result<Lists> {
     let len = geometry.n_rows();
-    memory::require(len as f64 * (12 * k + 40) as f64, "the graph")?;
-    let (mut rows, mut distances) = (vec![0; len * k], vec![0.0; len * k]);
-    let lists: Vec<_> = rows.chunks_mut(k).zip(distances.chunks_mut(k)).map(Mutex::new).collect();
+    memory::require(len as f64 * (12 * k) as f64, "the graph")?;
+    let lists = ScatteredLists::new(len, k);
     run.phase("measuring neighbours", len);
     run.try_for_each(search.members.values.chunks(256), Nearest::default, |nearest, part| {
         for &row in part {
             nearest.measure(geometry, search, row, k);
-            let (rows, distances) = &mut *lock(&lists[row as usize]);
-            for ((row, distance), &found) in
-                rows.iter_mut().zip(&mut **distances).zip(&nearest.found)
-            {
-                (*distance, *row) = found;
-            }
+            lists.set(row, nearest.found.iter().copied());
         }
         run.advance(part.len());
         Ok(())
     })?;
-    drop(lists);
-    Ok((rows, distances))
+    Ok(lists.finish())
 }
