@@ -24,6 +24,8 @@ mod dbscan;
 pub mod distributed;
 mod divisive;
 mod error;
+#[cfg(feature = "python")]
+mod estimators;
 mod float;
 mod fuzzy;
 mod gmm;

@@ -269,6 +269,39 @@ def kmeans(
     seed: int,
     runner: Runner,
 ) -> State: ...
+def kmeans_score(
+    x: AnyMatrix, centers: Floats, sample_weight: Floats | None, runner: Runner
+) -> tuple[Labels, float]: ...
+def minibatch_kmeans(
+    state: State,
+    x: AnyMatrix,
+    schedule: tuple[int, int, float, int | None] | None,
+    starved_share: float,
+    sample_weight: Floats | None,
+    seed: int,
+    runner: Runner,
+) -> State: ...
+def bisecting_kmeans(
+    x: AnyMatrix,
+    k: int,
+    init: str | Callable[[NDArray[np.uint32]], str | Floats],
+    n_init: int,
+    max_iter: int,
+    shift_tol: float,
+    is_by_size: bool,
+    sample_weight: Floats | None,
+    seed: int,
+    runner: Runner,
+) -> State: ...
+def bisecting_predict(
+    parents: NDArray[np.uint32], pairs: Floats, x: AnyMatrix, runner: Runner
+) -> Labels: ...
+def exponential_kernel(
+    x: AnyMatrix, gamma: float, is_laplacian: bool, runner: Runner
+) -> Floats: ...
+def spectral_partition(
+    x: AnyMatrix, n_vectors: int, rounding: str, k: int, n_init: int, seed: int, runner: Runner
+) -> State: ...
 def kmeans_predict(state: State, x: AnyMatrix, runner: Runner) -> Labels: ...
 def kmeans_transform(state: State, x: AnyMatrix, runner: Runner) -> Floats: ...
 def kmeans_impute(state: State, x: AnyMatrix, runner: Runner) -> Floats: ...

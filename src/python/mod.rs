@@ -9,6 +9,7 @@ mod cache;
 mod dbscan;
 mod distributed;
 mod divisive;
+mod estimators;
 mod evaluation;
 mod fuzzy;
 mod gmm;
@@ -84,6 +85,7 @@ fn _fast_cluster(module: &Bound<'_, PyModule>) -> PyResult<()> {
     distributed::register(module)?;
     divisive::register(module)?;
     evaluation::register(module)?;
+    estimators::register(module)?;
     fuzzy::register(module)?;
     gmm::register(module)?;
     graph_methods::register(module)?;

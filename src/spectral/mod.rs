@@ -15,6 +15,7 @@ use laplacian::Laplacian;
 use ndarray::{Array2, s};
 
 use crate::affinity::{Affinities, GraphModel, GraphOptions};
+use crate::graph::CsrGraph;
 use crate::run::Run;
 use crate::{Graph, Input, KMeansOptions, Result, kmeans, memory};
 
@@ -84,10 +85,65 @@ fn check_and_fit(x: Input, k: usize, options: &SpectralOptions) -> Result<Spectr
     let (run, seed) = (&Run::current(), options.seed);
     let affinities = Affinities::new(x, Some(k), &options.graph, seed, run)?;
     memory::require(24.0 * affinities.nodes.len() as f64 * k as f64, "the embedding")?;
-    let laplacian = Laplacian::new(&affinities.graph, run)?;
+    let Embedding {
+        vectors: mut embedding,
+        eigenvalues,
+        degrees: weights,
+        groups: mut labels,
+        n_pieces,
+        converged,
+    } = embed(&affinities.graph, Some(&affinities), k, seed, run)?;
+    if k > n_pieces {
+        let options = KMeansOptions { sample_weight: Some(&weights), seed, ..Default::default() };
+        labels = kmeans(embedding.view(), k, &options)?
+            .labels
+            .into_iter()
+            .map(|label| label as u32)
+            .collect();
+        cut::polish(&affinities.graph, &mut labels, k, run)?;
+    }
+    let nodes = &affinities.nodes;
+    if nodes.len() > embedding.nrows() {
+        embedding = Array2::from_shape_fn((nodes.len(), k), |(row, at)| {
+            embedding[[nodes[row] as usize, at]]
+        });
+    }
+    let (model, n_clusters, graph) = affinities.into_model(&labels, run)?;
+    Ok(Spectral {
+        labels: model.labels.to_vec(),
+        n_clusters,
+        embedding,
+        eigenvalues,
+        converged,
+        graph,
+        model,
+    })
+}
+
+/// A graph's nodes in its lowest eigenvectors. See [`Spectral`].
+pub(crate) struct Embedding {
+    pub(crate) vectors: Array2<f64>,
+    pub(crate) eigenvalues: Vec<f64>,
+    pub(crate) degrees: Vec<f64>,
+    /// The column of each node's piece.
+    groups: Vec<u32>,
+    pub(crate) n_pieces: usize,
+    pub(crate) converged: bool,
+}
+
+/// Embeds a graph of at least `k` nodes. `affinities` can tell which of its pieces are near.
+pub(crate) fn embed(
+    graph: &CsrGraph,
+    affinities: Option<&Affinities>,
+    k: usize,
+    seed: u64,
+    run: &Run,
+) -> Result<Embedding> {
+    memory::require(24.0 * graph.n_rows() as f64 * k as f64, "the embedding")?;
+    let laplacian = Laplacian::new(graph, run)?;
     let Laplacian { order, components, degrees, null, .. } = &laplacian;
     let n_pieces = components.len();
-    let groups = group_pieces(&affinities, &laplacian, k, run)?;
+    let groups = group_pieces(affinities, &laplacian, k, run)?;
 
     let (mut embedding, mut eigenvalues) =
         (Array2::zeros((order.len(), k)), vec![0.0; k.min(n_pieces)]);
@@ -120,37 +176,20 @@ fn check_and_fit(x: Input, k: usize, options: &SpectralOptions) -> Result<Spectr
         .into_iter()
         .zip(&weights)
         .for_each(|(mut row, weight)| row /= weight.sqrt());
-    if k > n_pieces {
-        let options = KMeansOptions { sample_weight: Some(&weights), seed, ..Default::default() };
-        labels = kmeans(embedding.view(), k, &options)?
-            .labels
-            .into_iter()
-            .map(|label| label as u32)
-            .collect();
-        cut::polish(&affinities.graph, &mut labels, k, run)?;
-    }
-    let nodes = &affinities.nodes;
-    if nodes.len() > embedding.nrows() {
-        embedding = Array2::from_shape_fn((nodes.len(), k), |(row, at)| {
-            embedding[[nodes[row] as usize, at]]
-        });
-    }
-    let (model, n_clusters, graph) = affinities.into_model(&labels, run)?;
-    Ok(Spectral {
-        labels: model.labels.to_vec(),
-        n_clusters,
-        embedding,
+    Ok(Embedding {
+        vectors: embedding,
         eigenvalues,
+        degrees: weights,
+        groups: labels,
+        n_pieces,
         converged,
-        graph,
-        model,
     })
 }
 
 /// Each piece's column of the embedding. With more pieces than clusters, every grouping cuts no
 /// edge, so the nearest pieces go together, or without rows to measure, the sizes are evened out.
 fn group_pieces(
-    affinities: &Affinities,
+    affinities: Option<&Affinities>,
     laplacian: &Laplacian,
     k: usize,
     run: &Run,
@@ -161,7 +200,9 @@ fn group_pieces(
         return Ok(groups);
     }
     let roots: Vec<u32> = pieces.iter().map(|piece| laplacian.order[piece.start]).collect();
-    if let Some(labels) = affinities.link_nodes(&roots, k, run)? {
+    if let Some(affinities) = affinities
+        && let Some(labels) = affinities.link_nodes(&roots, k, run)?
+    {
         return Ok(labels.into_iter().map(|label| label as usize).collect());
     }
     let mut by_size = groups.clone();
