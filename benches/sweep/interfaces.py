@@ -35,6 +35,14 @@ def _estimator(
     return Method(f"estimator {name}", usual_rows, make_job, ours, lambda _: [peer], only=only)
 
 
+def _seeded_k(job: Job) -> dict[str, Any]:
+    return {"n_clusters": job.k, "random_state": 0}
+
+
+def _seeded_components(job: Job) -> dict[str, Any]:
+    return {"n_components": job.k, "random_state": 0}
+
+
 def _crate(name: str) -> Method:
     """The Python line of this name, with `benches/native.rs` as our side."""
 
@@ -87,20 +95,9 @@ _CRATE_LINES = [
 ]
 
 INTERFACES = [
-    _estimator(
-        "KMeans",
-        50_000,
-        plain_job(),
-        lambda j: {"n_clusters": j.k, "random_state": 0},
-        (*FEW, "frame"),
-    ),
-    _estimator(
-        "GaussianMixture",
-        20_000,
-        plain_job(),
-        lambda j: {"n_components": j.k, "random_state": 0},
-        FEW[:-1],
-    ),
+    _estimator("KMeans", 50_000, plain_job(), _seeded_k, (*FEW, "frame")),
+    _estimator("GaussianMixture", 20_000, plain_job(), _seeded_components, FEW[:-1]),
+    _estimator("BayesianGaussianMixture", 10_000, plain_job(), _seeded_components, FEW[:-1]),
     _estimator(
         "DBSCAN",
         8000,
@@ -114,6 +111,19 @@ INTERFACES = [
         5000,
         plain_job(),
         lambda j: {"n_clusters": j.k, "threshold": 0.3 * float(np.sqrt(j.X.var(axis=0).sum()))},
+    ),
+    _estimator("MiniBatchKMeans", 200_000, plain_job(), _seeded_k),
+    _estimator("BisectingKMeans", 50_000, plain_job(), _seeded_k),
+    _estimator(
+        "SpectralClustering",
+        2000,
+        plain_job(),
+        lambda j: _seeded_k(j) | {"gamma": 10 / float(j.X.var(axis=0).sum())},
+    ),
+    _estimator("OPTICS", 2000, plain_job(), lambda j: {"min_samples": j.min_pts}),
+    _estimator("MeanShift", 2000, plain_job(), lambda _: {"bin_seeding": True}, FEW[:3]),
+    _estimator(
+        "FeatureAgglomeration", 5000, plain_job(), lambda j: {"n_clusters": j.k}, ["d=80", "d=384"]
     ),
     *map(_crate, _CRATE_LINES),
     Method(

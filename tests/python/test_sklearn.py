@@ -1,4 +1,6 @@
+import itertools
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,7 +47,7 @@ def failed_checks(estimator):
 @pytest.mark.parametrize("name", ours.__all__)
 def test_check_estimator(name):
     failed = failed_checks(getattr(ours, name)())
-    # Like k-means, its two relatives draw another start when the rows are shuffled.
+    # Like k-means, its relatives draw another start when the rows are shuffled.
     excused = failed_checks((counterpart(name) or counterpart("KMeans"))()) if failed else {}
     assert {check: error for check, error in failed.items() if check not in excused} == {}
 
@@ -55,6 +57,51 @@ def test_parameters_and_defaults_are_scikit_learns(name):
     expected = counterpart(name)().get_params()
     expected.pop("copy", None)
     assert expected.items() <= getattr(ours, name)().get_params().items()
+
+
+def test_the_manual_lists_every_class_of_scikit_learn():
+    manual = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text(encoding="utf-8")
+    table = [line.split("|")[1:3] for line in manual.splitlines() if line.startswith("| `")]
+    for name in *sklearn.cluster.__all__, *sklearn.mixture.__all__:
+        if isinstance(counterpart(name), type):
+            function = next(function for names, function in table if f"`{name}`" in names)
+            assert (function.strip() != "none") == (name in ours.__all__), name
+    assert all(f"`{name}`" in manual for name in ours.__all__)
+
+
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if counterpart(name)])
+def test_parameters_that_scikit_learn_refuses_are_refused(name):
+    values = None, "best", -1, 0, 1, 2, -0.5, 0.5, 1.5, np.inf, np.nan, True, {}
+    for parameter, value in itertools.product(counterpart(name)().get_params(), values):
+        if (name, parameter, value) == ("DBSCAN", "p", np.inf):
+            continue  # The Chebyshev distance.
+        try:
+            counterpart(name)(**{parameter: value})._validate_params()
+        except ValueError:
+            with pytest.raises(ValueError, match=f"^{parameter}|seed"):
+                getattr(ours, name)(**{parameter: value}).fit(X[:30])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if counterpart(name)])
+def test_float32_input_gives_scikit_learns_attributes_and_precision(name):
+    rows = X[:24].astype(np.float32)
+    mine, theirs = fit_both(name, rows)
+    fields = [x for x in vars(theirs) if x.endswith("_") and not x.startswith("_")]
+    for field in set(fields) - {"root_", "dummy_leaf_"}:
+        found, expected = getattr(mine, field), getattr(theirs, field)
+        if getattr(expected, "ndim", 0) and expected.dtype == np.float32:
+            assert found.dtype == np.float32, field
+    for method in {"transform", "predict_proba", "score_samples"} & set(dir(theirs)):
+        if getattr(theirs, method)(rows).dtype == np.float32:
+            assert getattr(mine, method)(rows).dtype == np.float32, method
+
+
+@pytest.mark.parametrize("name", ["KMeans", "MiniBatchKMeans", "Birch", "MeanShift"])
+def test_rounding_the_centres_to_float32_changes_no_label(name):
+    rows = (2**23 + blobs(300, 2, 3) * 2).astype(np.float32)
+    model = getattr(ours, name)().fit(rows)
+    assert_array_equal(model.predict(rows), model.labels_)
 
 
 @pytest.mark.parametrize("tol", [0, 1e-4, 1e-2, 1])
@@ -193,18 +240,10 @@ def test_kmedoids_with_gower_on_a_table():
 
 
 @pytest.mark.parametrize(
-    "estimator",
-    [
-        ours.AgglomerativeClustering(connectivity=np.eye(400)),
-        ours.DBSCAN(metric="minkowski", p=3),
-        ours.DBSCAN(metric="canberra"),
-        ours.DBSCAN(metric_params={"w": 1}),
-        ours.HDBSCAN(alpha=2.0),
-        ours.HDBSCAN(max_cluster_size=9),
-    ],
+    "estimator", [ours.DBSCAN(metric_params={"w": 1}), ours.HDBSCAN(alpha=2.0)]
 )
 def test_what_cannot_be_honoured_is_refused(estimator):
-    with pytest.raises(ValueError, match=r"not supported|must be"):
+    with pytest.raises(ValueError, match="not supported"):
         estimator.fit(X)
 
 
@@ -279,11 +318,9 @@ def test_vectors_and_dicts(make):
 
 
 @pytest.mark.filterwarnings("ignore:GaussianMixture stopped")
-def test_a_mixture_stepped_by_hand_converges_and_refuses_edits():
+def test_a_mixture_stepped_by_hand_converges():
     model = ours.GaussianMixture(4, warm_start=True, max_iter=1, random_state=0)
     assert any(model.fit(X).converged_ for _ in range(30))
-    with pytest.raises(AttributeError):
-        model.means_ = X[:4]
 
 
 def test_a_failed_fit_leaves_an_estimator_unfitted():

@@ -72,6 +72,38 @@ def mean_shift(
     >>> fit.predict([8])
     array([1], dtype=int32)
     """
+    fit = fit_mean_shift(
+        X,
+        bandwidth,
+        quantile=quantile,
+        seeds=seeds,
+        min_bin_size=min_bin_size,
+        cluster_all=cluster_all,
+        max_iter=max_iter,
+        sample_weight=sample_weight,
+        standardize=standardize,
+        n_threads=n_threads,
+        progress=progress,
+    )
+    warn_if_unconverged("mean_shift", fit._state)
+    return fit
+
+
+def fit_mean_shift(
+    X: Data,
+    bandwidth: float | None,
+    *,
+    quantile: float | None,
+    seeds: str | Data,
+    min_bin_size: int,
+    cluster_all: bool,
+    max_iter: int,
+    sample_weight: Data = None,
+    standardize: bool = False,
+    n_threads: int | None = None,
+    progress: bool | None = None,
+) -> MeanShiftResult:
+    """The fit behind :func:`mean_shift`. It never warns."""
     matrix, schema, _ = _input.read(X)
     with Runner("mean_shift", n_threads, progress) as runner:
         state = _fast_cluster.mean_shift(
@@ -86,5 +118,4 @@ def mean_shift(
             _arguments.flag("standardize", standardize),
             runner,
         )
-    warn_if_unconverged("mean_shift", state)
     return MeanShiftResult(state, schema)

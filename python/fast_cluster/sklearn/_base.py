@@ -1,9 +1,9 @@
-"""What the estimators share: scikit-learn's ways with input, metrics, seeds and warnings."""
+"""What the estimators share: scikit-learn's ways with input, precision and warnings."""
 
 import numbers
 import warnings
-from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import sklearn.exceptions
@@ -14,170 +14,82 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _arguments, _input
+from .. import _input
 from .._input import large_integers
 from .._input.frames import as_frame, has_vectors
-from .._input.geography import find_longitude
-from .._input.gower import Gower
+from .._methods.kmeans import KMeansResult
 from .._results import base
 from .._types import Data, Floats, Labels, Matrix
+from ._metrics import Measure, takes_tables
+from ._parameters import ParameterError, Rule
 
-_EARTH_RADIUS_KM = 6371.0088
-_MOST_SPARSE_CELLS = 2**28
-_FLOAT_TYPES = (np.float64, np.float32)
+_FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 #: As NumPy, pandas, polars and Arrow name them.
 _SINGLE_TYPES = {"float32", "float"}
 _NARROW_TYPES = {"bool", "boolean", "int8", "uint8", "int16", "uint16"}
 _NARROW_TYPES |= {"float16", "halffloat", "bfloat16", *_SINGLE_TYPES}
-_SYNONYMS = {
-    "l1": "manhattan",
-    "cityblock": "manhattan",
-    "l2": "euclidean",
-    "infinity": "chebyshev",
-}
-_MINKOWSKI = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-_SHARED_METRICS = (*_MINKOWSKI.values(), "cosine", "correlation", "hamming", "jaccard", "gower")
+#: A fit sets one of these, and so does a user who builds a model by hand.
+_SIGNS_OF_A_FIT = {"labels_", "converged_", "subcluster_labels_", "cluster_centers_", "means_"}
 
 
 class ConvergenceWarning(base.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
     """Caught by a filter for either library's warning."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-
-class Measure(NamedTuple):
-    """A metric of scikit-learn's as one of ours, whose distances are ``unit`` times as large."""
-
-    metric: str | Gower
-    unit: float = 1.0
-    is_longitude_first: bool = False
-
-    @classmethod
-    def of(cls, metric: Any, params: dict[str, Any] | None = None, p: Any = None) -> "Measure":
-        params = dict(params or {})
-        if metric in ("minkowski", "p"):
-            p = params.pop("p", 2 if p is None else p)
-            if p not in _MINKOWSKI:
-                raise ValueError(f"p must be 1, 2 or infinity, but is {p!r}")
-            metric = _MINKOWSKI[p]
-        if params:
-            raise ValueError(f"metric_params are not supported, but are {params!r}")
-        if isinstance(metric, Gower):
-            return cls(metric)
-        if metric == "haversine":
-            return cls("haversine_km", _EARTH_RADIUS_KM)
-        supported = (*_SHARED_METRICS, *_SYNONYMS, "haversine", "haversine_km", "precomputed")
-        check_choice("metric", metric, supported, ': pass its distances with "precomputed"')
-        return cls(_SYNONYMS.get(metric, metric))
-
-    @property
-    def has_coordinates(self) -> bool:
-        return isinstance(self.metric, str) and self.metric not in ("gower", "precomputed")
-
-    def for_columns_of(self, X: Data) -> "Measure":
-        frame = as_frame("X", X) if self.metric == "haversine_km" else None
-        return self._replace(is_longitude_first=find_longitude(frame.names if frame else None) == 0)
-
-    def restore(self, rows: Data) -> Data:
-        """The inverse of :meth:`convert`."""
-        rows = rows[:, ::-1] if self.is_longitude_first else rows
-        return rows if self.unit == 1 else np.radians(rows)
-
-    def convert(self, rows: Data) -> Data:
-        rows = rows[:, ::-1] if self.is_longitude_first else rows
-        if self.unit == 1:
-            return rows
-        degrees = np.degrees(rows, dtype=np.float64)
-        # A pole in float32 radians rounds to just beyond 90 degrees.
-        is_pole = (np.abs(degrees[:, 0]) > 90) & (np.abs(degrees[:, 0]) < 90.00001)
-        degrees[is_pole, 0] = degrees[is_pole, 0].round()
-        return degrees
-
-
-def check_choice(name: str, value: object, choices: Collection[object], hint: str = "") -> None:
-    if not isinstance(value, (str, bool, type(None))) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} must be one of {listed}, but is {value!r}{hint}")
-
-
-def check_enough_rows(name: str, k: object, n_rows: int) -> int:
-    k = _arguments.count(name, k, least=1)
-    if n_rows < k:
-        raise ValueError(f"{name}={k} needs at least as many rows, but n_samples={n_rows}")
-    return k
-
-
-def non_negative(name: str, value: object) -> float:
-    """The native check would name the function's keyword, not the estimator's parameter."""
-    number = _arguments.real(name, value)
-    if not 0 <= number < np.inf:
-        raise ValueError(f"{name} must be a non-negative finite number, but is {number}")
-    return number
-
-
-def refuse(name: str, value: object) -> None:
-    raise ValueError(f"{name}={value!r} would change the answer, and is not supported")
-
-
-def draw_seed(random_state: Any) -> int:
-    """An integer is the seed itself: making a ``RandomState`` takes longer than a small fit."""
-    if isinstance(random_state, numbers.Integral):
-        return _arguments.seed(random_state, "random_state")
-    return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def count_threads(n_jobs: int | None) -> int | None:
-    """Only a positive ``n_jobs`` is a limit."""
-    return None if n_jobs is None or n_jobs < 0 else _arguments.count("n_jobs", n_jobs, least=1)
+def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
+    warnings.warn(message, category, stacklevel=3)
 
 
 def spread_weights(sample_weight: Data, n_rows: int) -> Data:
     """scikit-learn takes one number as the weight of every row."""
-    is_number = isinstance(sample_weight, numbers.Real)
+    is_number = sample_weight is not None and isinstance(sample_weight, numbers.Real)
     return np.full(n_rows, sample_weight) if is_number else sample_weight
 
 
 class Estimator(BaseEstimator):
-    """Reads input as scikit-learn does."""
+    """Checks parameters and reads input as scikit-learn does."""
 
     n_features_in_: int
-    #: Whether the function takes sparse rows. Other estimators refuse them, or make them dense.
-    _keeps_sparse: ClassVar[bool] = False
+    _takes_sparse: ClassVar[bool] = True
+    _rules: ClassVar[dict[str, Rule]]
 
     def __sklearn_is_fitted__(self) -> bool:
         """A fit that failed has read its input, but has set nothing else."""
-        return not {"labels_", "converged_", "subcluster_labels_"}.isdisjoint(vars(self))
+        return not vars(self).keys().isdisjoint(_SIGNS_OF_A_FIT)
 
-    def _takes_sparse(self) -> bool:
-        return True
+    def _check_rules(self) -> None:
+        for name, rule in self._rules.items():
+            if not rule.allows(value := getattr(self, name)):
+                raise ParameterError(f"{name} must be {rule.wording}, but is {value!r}")
+
+    def _forget(self, *names: str) -> None:
+        """Removes what an earlier fit set, and this one may not."""
+        for name in names:
+            vars(self).pop(name, None)
 
     def _read(self, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
         """Floats, dense or sparse. Rust checks the values, so a plain array needs no pass here."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.size > 0
+        fitted = vars(self)
         if reset:
-            self.__dict__.pop("_schema", None)
+            self._check_rules()
+            fitted.pop("_schema", None)
         elif not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        if is_plain and len(X) >= least_rows and "feature_names_in_" not in vars(self):
+        if is_plain and len(X) >= least_rows and "feature_names_in_" not in fitted:
             if reset:
                 self.n_features_in_ = X.shape[1]
-            if X.shape[1] == self.n_features_in_:
-                return np.asarray(X)
-        if _is_beyond_sklearn(X) or ("_schema" in vars(self) and not issparse(X)):
+            if X.shape[1] == fitted.get("n_features_in_"):
+                return X
+        if _is_beyond_sklearn(X) or ("_schema" in fitted and not issparse(X)):
             return self._read_as_functions_do(X, reset)
-        is_geographic = getattr(self, "metric", None) in ("haversine", "haversine_km")
-        if issparse(X) and self._takes_sparse() and (is_geographic or not self._keeps_sparse):
-            X = _densify(X)
         rows = validate_data(
             self,
             X,
             reset=reset,
-            accept_sparse="csr" if self._keeps_sparse else False,
+            accept_sparse="csr" if self._takes_sparse else False,
             # scikit-learn would widen narrow types to float64.
             dtype=np.float32 if _dtype_names(X) <= _NARROW_TYPES else _FLOAT_TYPES,
             ensure_all_finite=False,
@@ -195,29 +107,51 @@ class Estimator(BaseEstimator):
         if reset:
             rows, self._schema, _ = _input.read(X)
             self.n_features_in_ = self._schema.n_columns
-            self.__dict__.pop("feature_names_in_", None)
+            self._forget("feature_names_in_")
             return rows
         names = vars(self).get("feature_names_in_")
         by_names = _input.Schema(self.n_features_in_, None if names is None else tuple(names))
         return vars(self).get("_schema", by_names).read(X)
 
-    def _read_under(self, measure: Measure, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
-        """Gower takes tables as they are, with their categories and gaps."""
-        if measure.metric == "gower" or isinstance(measure.metric, Gower):
-            if not reset and _is_beyond_sklearn(X):
+    def _read_table(self, X: Data, *, reset: bool) -> Data:
+        """A table as it is, with its categories and gaps."""
+        if reset:
+            self._check_rules()
+        else:
+            check_is_fitted(self)
+            if _is_beyond_sklearn(X):
                 return X
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        return measure.convert(self._read(X, reset=reset, least_rows=least_rows))
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _read_for_metric(self, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
+        if takes_tables(self.metric):
+            return self._read_table(X, reset=reset)
+        return self._read(X, reset=reset, least_rows=least_rows)
+
+    def _measure_of(self, X: Data, rows: Data) -> Measure:
+        given = vars(self)
+        return Measure.of(self.metric, X, rows, given.get("metric_params"), given.get("p"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = getattr(self, "metric", None) == "precomputed"
-        tags.input_tags.sparse = self._takes_sparse()
+        tags.input_tags.sparse = self._takes_sparse
         return tags
 
 
 def count_rows(rows: Data) -> int:
-    return int(rows.shape[0]) if issparse(rows) else len(rows)
+    return len(rows) if type(rows) is np.ndarray or not issparse(rows) else int(rows.shape[0])
+
+
+def is_single(X: Data) -> bool:
+    """Whether scikit-learn would answer in float32."""
+    if type(X) is np.ndarray:
+        return bool(X.dtype == _FLOAT_TYPES[1])
+    return _dtype_names(X) <= _SINGLE_TYPES
+
+
+def in_dtype_of(X: Data, values: Floats) -> Matrix:
+    return values.astype(np.float32) if is_single(X) else values
 
 
 def _is_beyond_sklearn(X: Data) -> bool:
@@ -240,13 +174,33 @@ def _dtype_names(X: Data) -> set[str]:
     return {str(dtype).lower() for dtype in set(dtypes)}
 
 
-def _densify(X: Any) -> Any:
-    if np.prod(X.shape, dtype=float) > _MOST_SPARSE_CELLS:
-        raise ValueError(
-            f"X is a sparse matrix of shape {X.shape}, but at most {_MOST_SPARSE_CELLS:,} cells "
-            "are made dense: reduce its columns first, or call .toarray() if it fits in memory"
-        )
-    return X.toarray()
+def nearest_centers(centers: Data) -> KMeansResult:
+    """A model for ``predict`` and ``transform``."""
+    centers = np.ascontiguousarray(centers, np.float64).view()
+    return KMeansResult(
+        {"centers": centers, "metric": "euclidean"}, _input.Schema(centers.shape[1])
+    )
+
+
+class CentersMixin:
+    """Shows centres in the precision of the input, but labels by the float64 ones of the fit.
+
+    So ``predict`` gives ``labels_`` even for rows within rounding of a border.
+    """
+
+    _centers_name: ClassVar[str] = "cluster_centers_"
+
+    def _show_centers(self, centers: Floats, *, as_single: bool) -> None:
+        """``centers`` must be the estimator's own, since users may change them."""
+        setattr(self, self._centers_name, centers.astype(np.float32) if as_single else centers)
+        self._unrounded = centers if as_single else None
+        self._n_features_out = len(centers)
+
+    def _centers(self) -> Floats:
+        """The centres of the fit, or what a user has made of them."""
+        shown, unrounded = getattr(self, self._centers_name), vars(self).get("_unrounded")
+        is_intact = unrounded is not None and np.array_equal(shown, unrounded.astype(np.float32))
+        return np.ascontiguousarray(unrounded if is_intact else shown, np.float64)
 
 
 class WeightedClusterMixin(ClusterMixin):
@@ -258,13 +212,8 @@ class WeightedClusterMixin(ClusterMixin):
         return labels
 
 
-class DistanceTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
-    """For estimators whose ``transform`` gives the distance to each centre."""
-
-    @staticmethod
-    def _in_dtype_of(X: Data, distances: Floats) -> Matrix:
-        is_single = _dtype_names(X) <= _SINGLE_TYPES
-        return distances.astype(np.float32) if is_single else distances
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """For estimators whose ``transform`` gives a column for each cluster."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

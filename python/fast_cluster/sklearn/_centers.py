@@ -1,59 +1,119 @@
 """Estimators that represent each cluster by a centre."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing, check_random_state
-from sklearn.utils.validation import check_is_fitted
 
-from .. import _arguments, _input
+from .. import _fast_cluster, _input
 from .._methods.fuzzy import fuzzy_cmeans
-from .._methods.kmeans import KMeansResult, fit_kmeans
+from .._methods.kmeans import fit_kmeans
 from .._methods.kmedoids import kmedoids
+from .._runner import Runner
 from .._types import Data, Floats, Labels, Matrix
 from ._base import (
-    DistanceTransformer,
+    CentersMixin,
     Estimator,
-    Measure,
+    Transformer,
     WeightedClusterMixin,
-    check_choice,
-    check_enough_rows,
     count_rows,
-    draw_seed,
+    in_dtype_of,
+    is_single,
+    nearest_centers,
     spread_weights,
     warn,
 )
+from ._metrics import METRIC
+from ._parameters import (
+    ARRAY,
+    CALLABLE,
+    FLAG,
+    NON_NEGATIVE,
+    VERBOSE,
+    Rule,
+    check_enough_rows,
+    draw_seed,
+    one_of,
+    whole,
+)
+
+#: Any positive tolerance selects scikit-learn's way of counting iterations.
+_LEAST_TOL = float(np.finfo(float).smallest_subnormal)
 
 
-def nearest_centers(centers: Data) -> KMeansResult:
-    """A model for ``predict`` and ``transform``, made from an attribute that users may change."""
-    centers = np.ascontiguousarray(centers, np.float64).view()
-    return KMeansResult(
-        {"centers": centers, "metric": "euclidean"}, _input.Schema(centers.shape[1])
-    )
+class BaseKMeans(CentersMixin, Transformer, WeightedClusterMixin, Estimator):
+    """What the three kinds of k-means share."""
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "n_clusters": whole(1),
+        "init": one_of("k-means++", "random") | CALLABLE | ARRAY,
+        "n_init": one_of("auto") | whole(1),
+        "max_iter": whole(1),
+        "tol": NON_NEGATIVE,
+        "verbose": VERBOSE,
+    }
+
+    def predict(self, X: Data) -> Labels:
+        """The nearest centre to each row."""
+        rows = self._read(X, reset=False)
+        return nearest_centers(self._centers()).predict(rows)
+
+    def fit_transform(self, X: Data, y: None = None, sample_weight: Data = None) -> Matrix:
+        """Fit, and give the distance from each row to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def transform(self, X: Data) -> Matrix:
+        """The distance from each row to each centre."""
+        rows = self._read(X, reset=False)
+        return in_dtype_of(X, nearest_centers(self._centers()).transform(rows))
+
+    def score(self, X: Data, y: None = None, sample_weight: Data = None) -> float:
+        """Minus the inertia of the rows, each at its nearest centre."""
+        rows = self._read(X, reset=False)
+        weights = _input.read_weights(spread_weights(sample_weight, count_rows(rows)))
+        return -self._label_and_score(_input.read_any(rows).matrix, weights)[1]
+
+    def _label_and_score(
+        self, matrix: _input.AnyMatrix, weights: Floats | None
+    ) -> tuple[Labels, float]:
+        with Runner("score", None, None) as runner:
+            return _fast_cluster.kmeans_score(matrix, self._centers(), weights, runner)
+
+    def _starts(self, rows: Data, k: int, random_starts: int) -> tuple[list[Any], int]:
+        """Each ``init`` to fit from, and how many starts to run for each."""
+        is_named, is_auto = isinstance(self.init, str), self.n_init == "auto"
+        if not is_named and not callable(self.init):
+            if not is_auto and self.n_init != 1:
+                warn(f"init gives the centres, so n_init={self.n_init} acts as 1", RuntimeWarning)
+            self._n_init = 1
+        elif is_auto:
+            self._n_init = 1 if is_named and self.init == "k-means++" else random_starts
+        else:
+            self._n_init = self.n_init
+        if not callable(self.init):
+            return [self.init], self._n_init
+        rng = check_random_state(self.random_state)
+        return [self.init(rows, k, random_state=rng) for _ in range(self._n_init)], 1
+
+    def _show_k_centers(self, centers: Floats, k: int, X: Data) -> None:
+        if len(centers) < k:
+            warn(f"X has only {len(centers)} distinct rows with weight, but n_clusters is {k}")
+        self._show_centers(repeat_to(k, centers), as_single=is_single(X))
 
 
-def _squared_errors(rows: Data, centers: Data) -> Floats:
-    """The squared distance from each row to its nearest centre."""
-    model = nearest_centers(centers)
-    if issparse(rows):
-        # Parts keep the distances to about the size of the centres.
-        step = max(rows.shape[1], 2**16)
-        parts = (rows[first : first + step] for first in range(0, rows.shape[0], step))
-        return np.concatenate([model.transform(part).min(axis=1) ** 2 for part in parts])
-    offsets = rows - centers[model.predict(rows)]
-    return np.asarray(np.einsum("ij,ij->i", offsets, offsets))
+def repeat_to(k: int, centers: Floats) -> Floats:
+    """Copies of a centre win no row, since ties go to the lowest."""
+    return centers.copy() if len(centers) == k else centers[np.arange(k) % len(centers)]
 
 
-class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
+class KMeans(BaseKMeans):
     """scikit-learn's ``KMeans`` on :func:`fast_cluster.kmeans`.
 
     ``refine``, ``min_size`` and ``max_size`` are that function's; the limits bind ``labels_``, not
     ``predict``. ``verbose`` shows a progress bar; ``copy_x`` and ``algorithm`` change nothing.
     """
 
-    _keeps_sparse = True
+    _rules = BaseKMeans._rules | {"copy_x": FLAG, "algorithm": one_of("lloyd", "elkan")}
 
     def __init__(
         self,
@@ -86,60 +146,26 @@ class KMeans(DistanceTransformer, WeightedClusterMixin, Estimator):
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the centres, and label the rows."""
-        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         rows = self._read(X, reset=True)
         k = check_enough_rows("n_clusters", self.n_clusters, count_rows(rows))
-        is_random = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
-        n_init = (10 if is_random else 1) if self.n_init == "auto" else self.n_init
-        starts = [self.init]
-        if callable(self.init):
-            rng = check_random_state(self.random_state)
-            n_starts, n_init = _arguments.count("n_init", n_init, least=1), 1
-            starts = [self.init(rows, k, random_state=rng) for _ in range(n_starts)]
+        starts, n_init = self._starts(rows, k, random_starts=10)
         options: dict[str, Any] = {
             "n_init": n_init,
             "refine": self.refine,
             "min_size": self.min_size,
             "max_size": self.max_size,
             "max_iter": self.max_iter,
-            # Any positive value selects scikit-learn's way of counting iterations.
-            "shift_tol": self.tol or np.finfo(float).smallest_subnormal,
+            "shift_tol": self.tol or _LEAST_TOL,
             "sample_weight": spread_weights(sample_weight, count_rows(rows)),
             "seed": draw_seed(self.random_state),
             "progress": bool(self.verbose),
         }
         fits = (fit_kmeans(rows, k, init=start, **options) for start in starts)
         fit = min(fits, key=lambda fit: fit.inertia)
-        if fit.n_clusters < k:
-            warn(f"X has only {fit.n_clusters} distinct rows with weight, but n_clusters is {k}")
-        # Copies of a centre win no row, since ties go to the lowest.
-        self.cluster_centers_ = fit.centers[np.arange(k) % len(fit.centers)]
-        self.labels_, self.inertia_, self.n_iter_ = fit.labels.copy(), fit.inertia, fit.n_iter
-        self._n_features_out = k
+        self._show_k_centers(fit.centers, k, X)
+        self.labels_, self.inertia_ = fit.labels.copy(), fit.inertia
+        self.n_iter_ = max(fit.n_iter, 1)
         return self
-
-    def predict(self, X: Data) -> Labels:
-        """The nearest centre to each row."""
-        rows = self._read(X, reset=False)
-        return nearest_centers(self.cluster_centers_).predict(rows)
-
-    def fit_transform(self, X: Data, y: None = None, sample_weight: Data = None) -> Matrix:
-        """Fit, and give the distance from each row to each centre."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
-
-    def transform(self, X: Data) -> Matrix:
-        """The distance from each row to each centre."""
-        rows = self._read(X, reset=False)
-        return self._in_dtype_of(X, nearest_centers(self.cluster_centers_).transform(rows))
-
-    def score(self, X: Data, y: None = None, sample_weight: Data = None) -> float:
-        """Minus the inertia of the rows."""
-        rows = self._read(X, reset=False)
-        squares = _squared_errors(rows, self.cluster_centers_)
-        weights = _input.read_weights(spread_weights(sample_weight, count_rows(rows)))
-        if weights is not None and (weights.shape != squares.shape or not (weights >= 0).all()):
-            raise ValueError(f"sample_weight must be {count_rows(rows)} non-negative numbers")
-        return -float(squares.sum() if weights is None else squares @ weights)
 
 
 class FuzzyCMeans(WeightedClusterMixin, Estimator):
@@ -147,6 +173,9 @@ class FuzzyCMeans(WeightedClusterMixin, Estimator):
 
     A fit has ``cluster_centers_``, ``labels_``, ``memberships_``, ``objective_`` and ``n_iter_``.
     """
+
+    _takes_sparse = False
+    _rules: ClassVar[dict[str, Rule]] = {"n_clusters": whole(1)}
 
     def __init__(
         self,
@@ -164,9 +193,6 @@ class FuzzyCMeans(WeightedClusterMixin, Estimator):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
-
-    def _takes_sparse(self) -> bool:
-        return False
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the centres and the rows' memberships."""
@@ -202,14 +228,14 @@ class FuzzyCMeans(WeightedClusterMixin, Estimator):
         return -float((self._fit.predict_proba(rows) ** self._fit.m * squares).sum())
 
 
-class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
+class KMedoids(Transformer, WeightedClusterMixin, Estimator):
     """:func:`fast_cluster.kmedoids` as an estimator.
 
     A fit has ``medoid_indices_``, ``cluster_centers_`` (None with a precomputed metric),
     ``labels_``, ``inertia_`` (the summed distances) and ``n_iter_``.
     """
 
-    _keeps_sparse = True
+    _rules: ClassVar[dict[str, Rule]] = {"n_clusters": whole(1), "metric": METRIC}
 
     def __init__(
         self,
@@ -228,10 +254,10 @@ class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the medoids, and label the rows."""
-        self._measure = measure = Measure.of(self.metric).for_columns_of(X)
-        rows = self._read_under(measure, X, reset=True)
+        rows = self._read_for_metric(X, reset=True)
+        self._measure = measure = self._measure_of(X, rows).pair_by_pair()
         self._fit = fit = kmedoids(
-            rows,
+            measure.convert(rows, X),
             check_enough_rows("n_clusters", self.n_clusters, count_rows(rows)),
             metric=measure.metric,
             init=self.init,
@@ -243,15 +269,14 @@ class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
         self.inertia_, self.n_iter_ = fit.cost / measure.unit, fit.n_iter
         self.cluster_centers_ = None
         if measure.metric != "precomputed":
-            centers = _safe_indexing(rows, self.medoid_indices_)
-            self.cluster_centers_ = measure.restore(centers)
+            self.cluster_centers_ = _safe_indexing(rows, self.medoid_indices_)
         self._n_features_out = fit.n_clusters
         return self
 
     def predict(self, X: Data) -> Labels:
         """The nearest medoid to each row."""
-        check_is_fitted(self)
-        return self._fit.predict(self._read_under(self._measure, X, reset=False))
+        rows = self._read_for_metric(X, reset=False)
+        return self._fit.predict(self._measure.convert(rows, X))
 
     def fit_transform(self, X: Data, y: None = None, sample_weight: Data = None) -> Matrix:
         """Fit, and give the distance from each row to each medoid."""
@@ -259,9 +284,8 @@ class KMedoids(DistanceTransformer, WeightedClusterMixin, Estimator):
 
     def transform(self, X: Data) -> Matrix:
         """The distance from each row to each medoid."""
-        check_is_fitted(self)
-        rows = self._read_under(self._measure, X, reset=False)
-        return self._in_dtype_of(X, self._fit.transform(rows) / self._measure.unit)
+        rows, measure = self._read_for_metric(X, reset=False), self._measure
+        return in_dtype_of(X, self._fit.transform(measure.convert(rows, X)) / measure.unit)
 
     def score(self, X: Data, y: None = None) -> float:
         """Minus the summed distances from the rows to their medoids."""

@@ -1,6 +1,6 @@
 """Estimators that find dense regions."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,25 +9,36 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _arguments
 from .._methods.dbscan import dbscan
-from .._methods.hdbscan import hdbscan
+from .._methods.hdbscan import HdbscanResult, hdbscan
 from .._methods.scores import distances
-from .._types import Data, Floats, Labels
-from ._base import (
-    Estimator,
-    Measure,
-    WeightedClusterMixin,
-    check_choice,
+from .._types import Data, Floats
+from ._base import Estimator, WeightedClusterMixin, count_rows, spread_weights
+from ._metrics import METRIC, Measure, check_algorithm, has_coordinates
+from ._parameters import (
+    DICT,
+    FLAG,
+    N_JOBS,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    Rule,
     check_enough_rows,
-    count_rows,
     count_threads,
-    non_negative,
+    number,
+    one_of,
     refuse,
-    spread_weights,
+    whole,
 )
 
-_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+#: The parameters of a search for neighbours.
+SEARCH_RULES = {
+    "metric": METRIC,
+    "metric_params": NONE | DICT,
+    "algorithm": one_of("auto", "ball_tree", "kd_tree", "brute"),
+    "leaf_size": whole(1),
+    "n_jobs": N_JOBS,
+}
 _INFINITE, _MISSING = -2, -3
 _CELLS_AT_ONCE = 2**22
 
@@ -35,10 +46,14 @@ _CELLS_AT_ONCE = 2**22
 class DBSCAN(WeightedClusterMixin, Estimator):
     """scikit-learn's ``DBSCAN`` on :func:`fast_cluster.dbscan`.
 
-    ``algorithm`` and ``leaf_size`` change nothing.
+    ``algorithm`` and ``leaf_size`` do not change the answer.
     """
 
-    _keeps_sparse = True
+    _rules: ClassVar[dict[str, Rule]] = SEARCH_RULES | {
+        "eps": POSITIVE,
+        "min_samples": whole(1),
+        "p": NONE | number("a non-negative number", lambda p: p >= 0),
+    }
 
     def __init__(
         self,
@@ -63,26 +78,41 @@ class DBSCAN(WeightedClusterMixin, Estimator):
 
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Label the rows."""
-        check_choice("algorithm", self.algorithm, _ALGORITHMS)
-        measure = Measure.of(self.metric, self.metric_params, self.p).for_columns_of(X)
-        rows = self._read_under(measure, X, reset=True)
+        rows = self._read_for_metric(X, reset=True)
+        check_algorithm(self.algorithm, self.metric)
+        measure = self._measure_of(X, rows)
+        # scikit-learn's search would ignore the weights of some metrics.
+        if callable(measure.metric) or (measure.foreign and not self.metric_params):
+            matrix, metric = self._close_pairs(measure, rows, X), "precomputed"
+        else:
+            matrix, metric = measure.convert(rows, X), measure.metric
         fit = dbscan(
-            rows,
-            _arguments.real("eps", self.eps) * measure.unit,
-            _arguments.count("min_samples", self.min_samples, least=1),
-            metric=measure.metric,
+            matrix,
+            self.eps * measure.unit,
+            self.min_samples,
+            metric=metric,
             sample_weight=spread_weights(sample_weight, count_rows(rows)),
             n_threads=count_threads(self.n_jobs),
         )
         self.labels_ = fit.labels.astype(np.intp)
-        self.core_sample_indices_ = cores = np.flatnonzero(fit.is_core)
-        if not isinstance(rows, np.ndarray):
-            self.components_ = _safe_indexing(rows, cores)
+        self.core_sample_indices_ = cores = fit.is_core.nonzero()[0]
+        if type(rows) is np.ndarray:
+            self.components_ = rows.take(cores, axis=0)
+        elif issparse(rows) and not len(cores):
+            self.components_ = np.empty((0, rows.shape[1]))
         else:
-            self.components_ = (measure.restore(rows) if measure.unit == 1 else np.asarray(X)).take(
-                cores, axis=0
-            )
+            self.components_ = _safe_indexing(rows, cores)
         return self
+
+    def _close_pairs(self, measure: Measure, rows: Data, X: Data) -> Data:
+        """For a metric that Rust lacks, scikit-learn's search spares a whole matrix."""
+        from sklearn.neighbors import NearestNeighbors
+
+        metric = measure.foreign[0] if measure.foreign else measure.metric
+        options = {name: getattr(self, name) for name in ("algorithm", "leaf_size", "n_jobs")}
+        search = NearestNeighbors(radius=self.eps, metric=metric, **options)
+        rows = measure.for_scipy(rows, X) if measure.foreign else rows
+        return search.fit(rows).radius_neighbors_graph(mode="distance")
 
 
 class HDBSCAN(ClusterMixin, Estimator):
@@ -92,7 +122,17 @@ class HDBSCAN(ClusterMixin, Estimator):
     ``algorithm``, ``leaf_size`` and ``copy`` change nothing.
     """
 
-    _keeps_sparse = True
+    _rules: ClassVar[dict[str, Rule]] = SEARCH_RULES | {
+        "min_cluster_size": whole(2),
+        "min_samples": NONE | whole(1),
+        "cluster_selection_epsilon": NON_NEGATIVE,
+        "max_cluster_size": NONE | whole(1),
+        "alpha": POSITIVE,
+        "cluster_selection_method": one_of("eom", "leaf"),
+        "allow_single_cluster": FLAG,
+        "store_centers": NONE | one_of("centroid", "medoid", "both"),
+        "copy": FLAG | one_of("warn"),
+    }
 
     def __init__(
         self,
@@ -128,33 +168,32 @@ class HDBSCAN(ClusterMixin, Estimator):
 
     def fit(self, X: Data, y: None = None) -> Self:
         """Label the rows. One that holds NaN gets -3, and one that holds infinity -2."""
-        self._check_options()
-        measure = Measure.of(self.metric, self.metric_params).for_columns_of(X)
-        rows = self._read_under(measure, X, reset=True, least_rows=2)
-        self._faults = faults = _label_faults(rows, measure)
+        rows = self._read_for_metric(X, reset=True, least_rows=2)
+        self._check_options(rows)
+        faults = _label_faults(rows, self.metric)
         rows = rows[faults == 0] if faults.any() else rows
-        epsilon = non_negative("cluster_selection_epsilon", self.cluster_selection_epsilon)
-        if self.min_samples is not None:
-            check_enough_rows("min_samples", self.min_samples, count_rows(rows))
+        name = "min_cluster_size" if self.min_samples is None else "min_samples"
+        check_enough_rows(name, getattr(self, name), count_rows(rows))
+        measure = self._measure_of(X, rows)
+        matrix = measure.convert(rows, X)
         fit = hdbscan(
-            rows,
+            matrix,
             self.min_cluster_size,
             min_pts=self.min_samples,
             metric=measure.metric,
             selection=self.cluster_selection_method,
-            selection_eps=epsilon * measure.unit,
+            selection_eps=self.cluster_selection_epsilon * measure.unit,
             allow_single_cluster=self.allow_single_cluster,
             literal_repeats=True,
             n_threads=count_threads(self.n_jobs),
         )
-        self._tree, self._unit = fit.tree, measure.unit
+        self._tree, self._unit, self._faults = fit.tree, measure.unit, faults
         self.labels_ = self._with_faults(fit.labels)
         self.probabilities_ = np.where(faults == _MISSING, np.nan, 0.0)
         self.probabilities_[faults == 0] = fit.probabilities
+        self._forget("centroids_", "medoids_")
         if self.store_centers is not None:
-            self._store_centers(
-                rows.astype(np.float64, copy=False), fit.labels, fit.probabilities, measure
-            )
+            self._store_centers(rows.astype(np.float64, copy=False), matrix, fit, measure)
         return self
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> NDArray[np.intp]:
@@ -164,18 +203,15 @@ class HDBSCAN(ClusterMixin, Estimator):
         is_large = cut.sizes >= min_cluster_size
         return self._with_faults(np.where(is_large, np.cumsum(is_large) - 1, -1)[cut.labels])
 
-    def _check_options(self) -> None:
-        check_choice("algorithm", self.algorithm, _ALGORITHMS)
-        check_choice("cluster_selection_method", self.cluster_selection_method, ("eom", "leaf"))
-        check_choice("store_centers", self.store_centers, (None, "centroid", "medoid", "both"))
+    def _check_options(self, rows: Data) -> None:
+        check_algorithm(self.algorithm, self.metric, balls_take_callables=False)
+        if issparse(rows) and self.algorithm.endswith("tree"):
+            raise ValueError(f'algorithm={self.algorithm!r} does not suit sparse X: use "auto"')
         if self.alpha != 1:
             refuse("alpha", self.alpha)
         if self.max_cluster_size is not None and self.cluster_selection_method == "eom":
             refuse("max_cluster_size", self.max_cluster_size)
-        if (
-            self.store_centers is not None
-            and not Measure.of(self.metric, self.metric_params).has_coordinates
-        ):
+        if self.store_centers is not None and not has_coordinates(self.metric):
             raise ValueError(f"store_centers needs coordinates, but metric is {self.metric!r}")
 
     def _with_faults(self, labels: NDArray[Any]) -> NDArray[np.intp]:
@@ -184,21 +220,21 @@ class HDBSCAN(ClusterMixin, Estimator):
         return merged
 
     def _store_centers(
-        self, rows: Data, labels: Labels, firmness: Floats, measure: Measure
+        self, rows: Data, matrix: Data, fit: HdbscanResult, measure: Measure
     ) -> None:
-        centroids, medoids = np.empty((2, labels.max() + 1, rows.shape[1]))
-        for label in range(len(centroids)):
-            members, weights = rows[labels == label], firmness[labels == label]
-            centroids[label] = (weights / weights.sum()) @ members
+        centroids, medoids = np.empty((2, fit.n_clusters, rows.shape[1]))
+        for label in range(fit.n_clusters):
+            members = np.flatnonzero(fit.labels == label)
+            weights = fit.probabilities[members]
+            centroids[label] = (weights / weights.sum()) @ rows[members]
             if self.store_centers != "centroid":
-                step = max(_CELLS_AT_ONCE // len(weights), 1)
-                parts = (members[top : top + step] for top in range(0, len(weights), step))
-                sums = [distances(part, members, metric=measure.metric) @ weights for part in parts]
-                medoid = members[[np.concatenate(sums).argmin()]]
+                medoid = rows[
+                    [members[_summed_distances(matrix, members, weights, measure).argmin()]]
+                ]
                 medoids[label] = medoid.toarray() if issparse(medoid) else medoid
         for name, centers in ("centroid", centroids), ("medoid", medoids):
             if self.store_centers in (name, "both"):
-                setattr(self, f"{name}s_", measure.restore(centers))
+                setattr(self, f"{name}s_", centers)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -206,14 +242,24 @@ class HDBSCAN(ClusterMixin, Estimator):
         return tags
 
 
-def _label_faults(rows: Data, measure: Measure) -> NDArray[np.int8]:
+def _label_faults(rows: Data, metric: object) -> NDArray[np.int8]:
     """The label of each row that cannot be measured, and 0 for the others."""
     faults = np.zeros(count_rows(rows), np.int8)
-    if measure.has_coordinates and issparse(rows):
+    if has_coordinates(metric) and issparse(rows):
         for is_faulty, label in (np.isinf, _INFINITE), (np.isnan, _MISSING):
             places = np.flatnonzero(is_faulty(rows.data))
             faults[np.searchsorted(rows.indptr, places, "right") - 1] = label
-    elif measure.has_coordinates and not np.isfinite(rows).all():
+    elif has_coordinates(metric) and not np.isfinite(rows).all():
         faults[np.isinf(rows).any(axis=1)] = _INFINITE
         faults[np.isnan(rows).any(axis=1)] = _MISSING
     return faults
+
+
+def _summed_distances(matrix: Data, members: Data, weights: Floats, measure: Measure) -> Floats:
+    if measure.foreign:
+        return np.asarray(matrix[np.ix_(members, members)] @ weights)
+    rows, step = matrix[members], max(_CELLS_AT_ONCE // len(members), 1)
+    parts = (rows[first : first + step] for first in range(0, len(members), step))
+    return np.concatenate(
+        [distances(part, rows, metric=measure.metric) @ weights for part in parts]
+    )
