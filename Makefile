@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export VIRTUAL_ENV := $(VENV)
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: build demo test lint bench sweep scaling endurance clean
+.PHONY: build demo test conformance lint bench sweep scaling endurance clean
 .PRECIOUS: $(VENV)/.%
 
 build: $(VENV)/.build
@@ -17,6 +17,10 @@ demo: build $(VENV)/.demo
 test: build $(VENV)/.test
 	cargo test --quiet
 	$(BIN)/pytest
+
+# scikit-learn's own tests, run on our estimators.
+conformance: build $(VENV)/.conformance
+	$(BIN)/python tests/conformance/run.py
 
 lint: build $(VENV)/.test $(VENV)/.lint
 	cargo fmt --check
