@@ -339,6 +339,8 @@ def kmedoids(
     k: int,
     metric: MetricSpec,
     init: str | list[int],
+    sample: int | None,
+    n_init: int,
     max_iter: int,
     sample_weight: Floats | None,
     standardize: bool,

@@ -1,6 +1,6 @@
 //! Medoids with each row's two nearest, and the exact price of a swap.
 
-use super::problem::{Columns, Problem, ROWS_PER_TASK, are_finite};
+use super::problem::{Columns, Problem, are_finite};
 use crate::Result;
 use crate::error::ensure_unchanged;
 use crate::kernel::BLOCK;
@@ -116,7 +116,7 @@ impl<'a> Assignment<'a> {
     pub(super) fn add(&mut self, medoid: u32, columns: &Columns) -> Result<()> {
         let cluster = self.medoids.len() as u32;
         self.medoids.push(medoid);
-        let tasks = self.nearest.chunks_mut(ROWS_PER_TASK).zip(columns.of(medoid));
+        let tasks = self.nearest.chunks_mut(self.problem.rows_per_task).zip(columns.of(medoid));
         self.problem.run.for_each(tasks, |(nearest, distances)| {
             nearest.iter_mut().zip(distances).for_each(|(own, &to)| own.offer(cluster, to));
         })
@@ -143,7 +143,7 @@ impl<'a> Assignment<'a> {
     pub(super) fn offer<'c>(&self, candidate: u32, columns: &'c Columns) -> Result<Offer<'c>> {
         let (problem, k) = (self.problem, self.medoids.len());
         let (gain, losses) = problem.run.reduce(
-            blocks(problem.len(), ROWS_PER_TASK).zip(columns.of(candidate)),
+            blocks(problem.len(), problem.rows_per_task).zip(columns.of(candidate)),
             (0.0, vec![0.0; k]),
             |(rows, distances)| {
                 let (mut gain, mut losses) = (0.0, vec![0.0; k]);
@@ -171,8 +171,8 @@ impl<'a> Assignment<'a> {
         let mut dirty = vec![false; k];
         dirty[cluster] = true;
         let cluster = cluster as u32;
-        let tasks =
-            blocks(problem.len(), ROWS_PER_TASK).zip(self.nearest.chunks_mut(ROWS_PER_TASK));
+        let tasks = blocks(problem.len(), problem.rows_per_task)
+            .zip(self.nearest.chunks_mut(problem.rows_per_task));
         problem.run.try_reduce(
             tasks.zip(offer.columns.of(offer.candidate)),
             dirty,

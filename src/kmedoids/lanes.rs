@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::assignment::MedoidDistances;
+use crate::kernel::centers::prefetch;
 use crate::kernel::norm::{Largest, Magnitudes};
 use crate::kernel::quantized::lower_bounds;
 use crate::kernel::quantized_products::dispatch_product;
@@ -52,6 +53,8 @@ pub(super) struct Filter {
 pub(super) struct Candidates<'a> {
     filter: &'a Filter,
     words: Panel<u32>,
+    /// The words of a row.
+    dims: usize,
     terms: BlockTerms,
     /// The lanes in use: 32 or 64, filled up with repeats.
     width: usize,
@@ -83,7 +86,7 @@ impl Filter {
         let words = Panel::of_block(&words, dims);
         let shrink = 1.0 - (dims / 2 + 8) as f32 * f32::EPSILON;
         let largest_error = terms.errors.into_iter().fold(0.0, f32::max);
-        Candidates { filter: self, words, terms, width, shrink, largest_error }
+        Candidates { filter: self, words, dims, terms, width, shrink, largest_error }
     }
 
     fn dims(&self) -> usize {
@@ -94,6 +97,8 @@ impl Filter {
 impl Candidates<'_> {
     /// Writes the keys from each of up to 64 rows to `keys`.
     pub(super) fn keys(&self, rows: &[u32], keys: &mut [Lanes; BLOCK]) {
+        // A cluster's rows lie all over memory.
+        rows.iter().for_each(|&row| prefetch(&self.words_of(row)[..1]));
         let Some(precision) = self.filter.by_products else {
             return match self.filter.norm {
                 Norm::Squared => dispatch!(simd => self.subtract(simd, FusedSquares, rows, keys)),
@@ -112,11 +117,25 @@ impl Candidates<'_> {
             product,
             &terms[..rows.len()],
             #[inline(always)]
-            |i| &self.filter.rows.words[rows[i] as usize * block.dims..],
+            |i| self.row_and_prefetch(rows, i),
             (block, &self.terms),
             #[inline(always)]
             |i, j, bounds| store(bounds.max(0.0), &mut keys[i % BLOCK], j),
         ))
+    }
+
+    #[inline(always)]
+    fn words_of(&self, row: u32) -> &[u32] {
+        &self.filter.rows.words[row as usize * self.dims..][..self.dims]
+    }
+
+    /// Long rows are fetched one tile ahead, since all together would overflow the cache.
+    #[inline(always)]
+    fn row_and_prefetch(&self, rows: &[u32], at: usize) -> &[u32] {
+        if let Some(&later) = rows.get(at + 4).filter(|_| self.dims > 16) {
+            prefetch(self.words_of(later));
+        }
+        self.words_of(rows[at])
     }
 
     #[inline(always)]
@@ -133,11 +152,35 @@ impl Candidates<'_> {
             &OnBits(step),
             rows.len(),
             #[inline(always)]
-            |i| &self.filter.rows.words[rows[i] as usize * block.dims..],
+            |i| self.row_and_prefetch(rows, i),
             block,
             #[inline(always)]
             |i, j, totals: S::u32s| store(totals.bitcast::<S::f32s>(), &mut keys[i % BLOCK], j),
         );
+    }
+
+    /// Writes lower bounds on the distances from each of up to 64 rows to `lines`.
+    pub(super) fn bounds(&self, rows: &[u32], lines: &mut [[f32; BLOCK]]) {
+        #[inline(always)]
+        fn convert<S: Simd>(
+            simd: S,
+            candidates: &Candidates,
+            keys: &Lanes,
+            error: f32,
+            line: &mut [f32; BLOCK],
+        ) {
+            for first in (0..BLOCK).step_by(S::f32s::LEN) {
+                let lengths = candidates.lengths(simd, keys, first, error).max(0.0);
+                candidates
+                    .distances::<S>(lengths)
+                    .store_slice(&mut line[first..first + S::f32s::LEN]);
+            }
+        }
+        let mut keys = [Lanes::ZERO; BLOCK];
+        self.keys(rows, &mut keys);
+        dispatch!(simd => for ((keys, &row), line) in keys.iter().zip(rows).zip(lines) {
+            convert(simd, self, keys, self.filter.rows.terms[row as usize].error, line);
+        })
     }
 
     /// A lower bound on the length from a row with these keys to the nearest candidate.

@@ -1,36 +1,41 @@
 //! k-medoids (Kaufman and Rousseeuw, 1990), by the swaps of FasterPAM (Schubert and Rousseeuw,
-//! 2021), with distances computed as they are needed unless the rows are few.
+//! 2021), with distances computed as they are needed unless the rows are few enough for a table.
 //!
 //! The cost is the weighted sum of distances from rows to their nearest medoids. The search ends
 //! when no exchange of a medoid for another row lowers it; proving that takes O(n²) distances at
 //! worst. A row equally near two medoids joins the lower-numbered cluster.
 
 mod assignment;
+mod descent;
 mod lanes;
+mod optimize;
 mod problem;
 mod pruned;
 mod quantized;
+mod sample;
 mod screen;
 mod search;
 mod start;
+mod table;
+mod tabulated;
 
+use optimize::{Optimizer, Optimum};
 use problem::Problem;
-use pruned::PrunedScreen;
-use search::Search;
 
 use crate::data::dense::check_k;
 use crate::data::weights::weight_of;
 use crate::error::{ensure, ensure_unchanged, invalid};
-use crate::metric::{Dataset, Matrix, Space, all, rectangle};
+use crate::metric::{Dataset, Space, all, rectangle};
 use crate::rng::Rng;
 use crate::run::{Run, blocks, rows_per_block};
-use crate::{Error, Exemplars, Input, Metric, Points, Result, Rows, memory};
+use crate::{Error, Exemplars, Input, Metric, Result, memory};
 
 /// Where [`kmedoids`] starts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KMedoidsInit<'a> {
-    /// A well-spread start, and then some forced moves to leave poor local optima.
+    /// The best of several random starts if the rows are few. Otherwise a well-spread start, and
+    /// then some forced moves to leave poor local optima.
     #[default]
     Auto,
     /// PAM's greedy BUILD, which takes a few passes over all pairs.
@@ -63,6 +68,12 @@ pub struct KMedoidsOptions<'a> {
     pub metric: Option<Metric>,
     /// The first medoids.
     pub init: KMedoidsInit<'a>,
+    /// Searches among this many seeded rows, at least `k`, and then labels all. Time and memory are
+    /// then linear in the rows, and [`KMedoids::converged`] speaks of the sample.
+    pub sample: Option<usize>,
+    /// The number of searches, each with a sample of its own, of which the cheapest is kept. The
+    /// default is 1.
+    pub n_init: usize,
     /// The most passes over all possible swaps, 100 by default. With 0 the start is returned.
     pub max_iter: usize,
     /// What each row counts for. A row of weight 0 is labelled, but is never a medoid.
@@ -78,6 +89,8 @@ impl Default for KMedoidsOptions<'_> {
         Self {
             metric: None,
             init: KMedoidsInit::Auto,
+            sample: None,
+            n_init: 1,
             max_iter: 100,
             sample_weight: None,
             standardize: false,
@@ -138,8 +151,9 @@ impl KMedoidsModel<'_> {
 
 /// Picks `k` rows as centres, so that no single swap lowers the sum of distances to them.
 ///
-/// Works with any metric. Takes up to O(n² d) time and O(n d) memory; a given matrix is not copied.
-/// Only few rows get a matrix of their own, of at most 134 MB.
+/// Works with any metric. Takes up to O(n² d) time, or linear time with a
+/// [sample](KMedoidsOptions::sample), and O(n d) memory. A few thousand rows get a table of their
+/// distances, of at most 270 MB; a larger given matrix is read in place.
 ///
 /// ```
 /// use fast_cluster::{kmedoids, ndarray::array};
@@ -163,26 +177,55 @@ fn fit(x: Input, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, weights, run)?;
     let (space, n_rows) = (dataset.space(run)?, dataset.len());
     check_k(k, n_rows)?;
+    ensure!(options.n_init > 0, "n_init must be at least 1, but is 0");
+    let size = options.sample.unwrap_or(k);
+    ensure!(size >= k, "sample must be at least k = {k}, but is {size}");
     memory::require(160.0 * n_rows as f64, "kmedoids")?;
-    let table = is_worth_a_table(&dataset).then(|| dataset.tabulate(&*space, run)).transpose()?;
-    let table = table.map(|values| Rows::from(Points::new(values, n_rows, n_rows)));
-    let stored = table.as_ref().map(|table| Matrix::square(table.borrowed()));
-    let given = if let Input::Square(entries) = &dataset.input { Some(entries) } else { None };
-    let searched = stored.as_ref().map_or(&*space, |stored| stored);
+    let wanted = given_rows(options.init, k, n_rows)?;
     let nearly_empty = dataset.nearly_empty_rows(weights, run)?;
-    let problem = Problem::new(searched, table.as_ref().or(given), weights, &nearly_empty, run)?;
-    let (mut medoids, n_iter, converged) = optimize(&problem, k, options)?;
-    if !matches!(options.init, KMedoidsInit::Rows(_)) {
-        medoids.sort_unstable();
+    let given = if let Input::Square(entries) = &dataset.input { Some(entries) } else { None };
+    let problem =
+        |weights: Option<&[f64]>| Problem::new(&*space, given, weights, &nearly_empty, run);
+    let sample = options.sample.filter(|&size| size < n_rows);
+    let is_random = matches!(options.init, KMedoidsInit::Auto | KMedoidsInit::Random);
+    let (mut optimizer, mut best) = (None, None::<(Labelled, usize, bool)>);
+    let mut seeds = Rng::new(options.seed);
+    for attempt in 0..if is_random || sample.is_some() { options.n_init } else { 1 } {
+        let mut rng = Rng::new(if attempt == 0 { options.seed } else { seeds.next_u64() });
+        let sampled = sample.map(|size| {
+            optimizer = None;
+            sample::weights((n_rows, weights), size, (wanted, &nearly_empty), &mut rng)
+        });
+        let optimizer = match &mut optimizer {
+            Some(optimizer) => optimizer,
+            none => none.insert(Optimizer::new(
+                &dataset,
+                problem(sampled.as_deref().or(weights))?,
+                k,
+                options,
+            )?),
+        };
+        let Optimum { mut medoids, n_iter, converged } = optimizer.optimize(rng.clone())?;
+        let labelled = |mut medoids: Vec<u32>| {
+            if wanted.is_empty() {
+                medoids.sort_unstable();
+            }
+            Labelled::new(&*space, medoids, weights, run)
+        };
+        let mut found = labelled(medoids)?;
+        // A sample can have fewer distinct rows than the whole.
+        if sample.is_some() && found.medoids.len() < k && found.cost > 0.0 {
+            let whole = problem(weights)?;
+            let place = |medoid: &u32| whole.rows.partition_point(|row| row < medoid) as u32;
+            medoids = found.medoids.iter().map(place).collect();
+            let completed = start::extend(start::given(&whole, &medoids)?, k, &mut rng)?;
+            found = labelled(whole.in_space(&completed.medoids))?;
+        }
+        if best.as_ref().is_none_or(|best| found.cost < best.0.cost) {
+            best = Some((found, n_iter, converged));
+        }
     }
-    let (mut labels, cost) = label(&*space, &medoids, weights, run)?;
-    ensure_unchanged(cost.is_finite())?;
-    let mut is_used = vec![false; medoids.len()];
-    problem.rows.iter().for_each(|&row| is_used[labels[row as usize] as usize] = true);
-    if is_used.contains(&false) {
-        medoids = medoids.iter().zip(is_used).filter(|pair| pair.1).map(|pair| *pair.0).collect();
-        labels = label(&*space, &medoids, weights, run)?.0;
-    }
+    let (Labelled { medoids, labels, cost }, n_iter, converged) = best.expect("n_init is positive");
     Ok(KMedoids {
         labels,
         n_clusters: medoids.len(),
@@ -194,60 +237,46 @@ fn fit(x: Input, k: usize, options: &KMedoidsOptions) -> Result<KMedoids> {
     })
 }
 
-/// Whether the rows are so few, for their length, that a search would compute most distances many
-/// times.
-fn is_worth_a_table(dataset: &Dataset) -> bool {
-    let most = (200 + 32 * dataset.cost()).min(Dataset::MOST_TABULATED);
-    !dataset.metric.is_precomputed() && dataset.len() <= most
-}
-
-/// The medoids as rows of the space, the number of passes, and whether they converged.
-fn optimize(
-    problem: &Problem,
-    k: usize,
-    options: &KMedoidsOptions,
-) -> Result<(Vec<u32>, usize, bool)> {
-    /// Up to this many rows BUILD is cheap, and better than drawing.
-    const FEW_ROWS: usize = 300;
-    let (mut rng, most) = (Rng::new(options.seed), k.min(problem.eligible().len()));
-    problem.run.phase("choosing a start", 0);
-    let start = match options.init {
-        KMedoidsInit::Auto if problem.len() > FEW_ROWS => start::spread(problem, most, &mut rng),
-        KMedoidsInit::Auto | KMedoidsInit::Build => start::build(problem, most),
-        KMedoidsInit::Random => start::random(problem, most, &mut rng),
-        KMedoidsInit::Rows(rows) => start::given(problem, &check_start(problem, rows, k)?),
-    }?;
-    if options.max_iter == 0 || start.cost() == 0.0 {
-        return Ok((problem.in_space(&start.medoids), 0, start.cost() == 0.0));
-    }
-    let mut search = Search::new(start, PrunedScreen::new(problem)?, rng);
-    if options.init == KMedoidsInit::Auto {
-        search.explore()?;
-    }
-    let (n_iter, converged) = search.finish(options.max_iter)?;
-    Ok((problem.in_space(&search.assignment.medoids), n_iter, converged))
-}
-
-/// The given rows, as the problem numbers them.
-fn check_start(problem: &Problem, rows: &[usize], k: usize) -> Result<Vec<u32>> {
-    let (found, n_rows) = (rows.len(), problem.space.n_rows());
-    ensure!(found == k, "init must hold k = {k} row indices, but has {found}");
+/// The checked rows of a start that was given, or none.
+fn given_rows(init: KMedoidsInit<'_>, k: usize, n_rows: usize) -> Result<&[usize]> {
+    let KMedoidsInit::Rows(rows) = init else { return Ok(&[]) };
+    ensure!(rows.len() == k, "init must hold k = {k} row indices, but has {}", rows.len());
     let mut is_taken = vec![false; n_rows];
-    let number = |&row: &usize| {
+    for &row in rows {
         ensure!(row < n_rows, "init must hold row indices below {n_rows}, but has {row}");
         let is_repeat = std::mem::replace(&mut is_taken[row], true);
         ensure!(!is_repeat, "init must hold different rows, but has {row} twice");
-        let weightless =
-            |_| invalid!("init must hold rows of positive weight, but row {row} has 0");
-        let at = problem.rows.binary_search(&(row as u32)).map_err(weightless)?;
-        ensure!(
-            problem.is_eligible[at],
-            "init has row {row}, which cannot be a medoid: it has under half as many values as the \
-             median row"
-        );
-        Ok(at as u32)
-    };
-    rows.iter().map(number).collect()
+    }
+    Ok(rows)
+}
+
+/// Medoids that each have rows, with the labels and the cost of all rows.
+struct Labelled {
+    medoids: Vec<u32>,
+    labels: Vec<i32>,
+    cost: f64,
+}
+
+impl Labelled {
+    fn new(
+        space: &dyn Space,
+        mut medoids: Vec<u32>,
+        weights: Option<&[f64]>,
+        run: &Run,
+    ) -> Result<Self> {
+        let (mut labels, cost) = label(space, &medoids, weights, run)?;
+        ensure_unchanged(cost.is_finite())?;
+        let mut is_used = vec![false; medoids.len()];
+        for (row, &label) in labels.iter().enumerate() {
+            is_used[label as usize] |= weight_of(weights, row) > 0.0;
+        }
+        if is_used.contains(&false) {
+            medoids =
+                medoids.iter().zip(is_used).filter(|pair| pair.1).map(|pair| *pair.0).collect();
+            labels = label(space, &medoids, weights, run)?.0;
+        }
+        Ok(Self { medoids, labels, cost })
+    }
 }
 
 /// Each row's nearest medoid, and the cost.
@@ -258,8 +287,9 @@ fn label(
     run: &Run,
 ) -> Result<(Vec<i32>, f64)> {
     let (packed, k) = (space.pack(medoids, run)?, medoids.len());
-    let step = rows_per_block(k).min(512);
+    let step = rows_per_block(k).min(rows_per_block(space.cost()).clamp(16, 512));
     let mut labels = vec![0; space.n_rows()];
+    run.phase("labelling", labels.len());
     let cost = run.reduce(
         blocks(space.n_rows(), step).zip(labels.chunks_mut(step)),
         0.0,
@@ -272,6 +302,7 @@ fn label(
                 *label = distances.iter().position(|&to| to == least).unwrap_or(0) as i32;
                 cost += weight_of(weights, row as usize) * least;
             }
+            run.advance(labels.len());
             cost
         },
         |total, cost| *total += cost,

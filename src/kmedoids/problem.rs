@@ -2,6 +2,7 @@
 
 use crate::data::weights::weight_of;
 use crate::error::ensure_unchanged;
+use crate::kernel::BLOCK;
 use crate::metric::{Packed, Space};
 use crate::run::{Run, blocks};
 use crate::{Result, Rows};
@@ -20,13 +21,13 @@ pub(super) struct Problem<'a> {
     packed: Box<dyn Packed + 'a>,
     /// The square matrix of just these rows, if the caller gave one.
     pub(super) matrix: Option<&'a Rows<'a>>,
+    /// Enough to hide the scheduling of a few nanoseconds a row, or fewer if distances are slow.
+    pub(super) rows_per_task: usize,
     pub(super) run: &'a Run,
 }
 
 /// Candidates that one task measures together.
 pub(super) const BATCH: usize = 16;
-/// Rows in a task: enough to hide the scheduling of a few nanoseconds a row.
-pub(super) const ROWS_PER_TASK: usize = 2048;
 
 /// Checked rows give no other distances, unless another thread writes to them.
 pub(super) fn are_finite(distances: &[f64]) -> bool {
@@ -75,12 +76,18 @@ impl<'a> Problem<'a> {
             packed: space.pack(&rows, run)?,
             matrix: matrix.filter(|_| rows.len() == space.n_rows()),
             rows,
+            rows_per_task: ((1 << 17) / space.cost().max(1)).clamp(1, 1024).next_multiple_of(BLOCK),
             run,
         })
     }
 
     pub(super) fn len(&self) -> usize {
         self.rows.len()
+    }
+
+    /// Whether no weight is so small that it could underflow in float32 products.
+    pub(super) fn suits_float32(&self) -> bool {
+        self.weights.iter().all(|&weight| weight >= 1e-12)
     }
 
     /// The rows that may be medoids.
@@ -96,7 +103,7 @@ impl<'a> Problem<'a> {
     /// The distances from a few candidates to all rows. Measuring them together reads the rows once.
     pub(super) fn columns(&self, candidates: &[u32]) -> Result<Columns> {
         let (rows, count) = (self.in_space(candidates), candidates.len());
-        let spans = blocks(self.len(), ROWS_PER_TASK);
+        let spans = blocks(self.len(), self.rows_per_task);
         let tiles = self.run.map(spans, |points| {
             let mut tile = vec![0.0; count * points.len()];
             self.packed.fill(&rows, points, &mut tile);

@@ -12,26 +12,20 @@ use std::ops::Range;
 use super::assignment::{Assignment, LEAST_SAVING, MedoidDistances};
 use super::lanes::{Curve, Filter, Lanes};
 use super::problem::Problem;
-use super::quantized;
+use super::quantized::{Quantized, TINY};
 use crate::Result;
 use crate::kernel::{BLOCK, dispatch};
-use crate::metric::{EARTH_RADIUS_KM, Finish};
-use crate::quantize::{Precision, Quantizer};
 use crate::run::blocks;
 
 /// Covers the roundings in a float32 sum of [`BLOCK`] weighted terms.
 const SUM_ERROR: f64 = (BLOCK / 2 + 8) as f64 * f32::EPSILON as f64;
-/// In scaled units, what covers float32 underflow.
-const TINY: f64 = 1e-15;
-/// Relative weights below this could underflow in float32 products.
-const LEAST_WEIGHT: f64 = 1e-12;
 /// A candidate that is nearer to another medoid than this share of a cluster's margin draws none of
 /// its rows, and lowers its loss by at most twice this share.
 const NEGLIGIBLE: f64 = 1e-4;
 /// A short list's clusters are shared out to make about this many tasks.
-const LEAST_TASKS: usize = 16;
-/// Values of rows that a task should read, to hide the packing of its candidates.
-const VALUES_PER_TASK: usize = 1 << 15;
+const LEAST_TASKS: usize = 128;
+/// Rows that a task should read, to hide the packing of its candidates.
+const LEAST_ROWS: usize = 1024;
 
 /// A cluster's rows, by falling reach, in scaled units.
 #[derive(Default)]
@@ -59,26 +53,19 @@ pub(super) struct PrunedScreen {
     curve: Curve,
     /// What distances are multiplied by.
     scale: f64,
-    dims: usize,
     clusters: Vec<Cluster>,
 }
 
 impl PrunedScreen {
     /// `None` unless the problem has coordinates.
     pub(super) fn new(problem: &Problem) -> Result<Option<Self>> {
-        let is_safe = problem.weights.iter().all(|&weight| weight >= LEAST_WEIGHT);
-        let Some(geometry) = problem.space.geometry().filter(|_| is_safe) else { return Ok(None) };
-        let dims = geometry.rows.dims();
-        let quantizer = Quantizer::fit(&*geometry.rows, Precision::fastest_fine(dims));
-        let unit = quantizer.scale;
-        let (curve, scale) = match geometry.finish {
-            Finish::Halve => (Curve::Square, 2.0 * unit * unit),
-            Finish::Square => (Curve::Square, unit * unit),
-            Finish::Arc => (Curve::Arc((0.5 / unit) as f32), unit / EARTH_RADIUS_KM),
-            Finish::Keep | Finish::Root => (Curve::Straight, unit),
-        };
-        let filters = quantized::filters(problem, geometry, &quantizer, curve)?;
-        Ok(Some(Self { filters, is_exact: false, curve, scale, dims, clusters: Vec::new() }))
+        let geometry = problem.space.geometry().filter(|_| problem.suits_float32());
+        let Some(geometry) = geometry else { return Ok(None) };
+        let quantized = Quantized::new(problem, geometry);
+        let filters =
+            quantized.kinds().map(|kind| quantized.filter(kind)).collect::<Result<_>>()?;
+        let (curve, scale) = (quantized.curve, quantized.scale);
+        Ok(Some(Self { filters, is_exact: false, curve, scale, clusters: Vec::new() }))
     }
 
     /// For each candidate, a lower bound, up to a tie, on the change in cost that it can bring. A
@@ -126,9 +113,7 @@ impl PrunedScreen {
     ) -> Result<Vec<f64>> {
         let (problem, k) = (assignment.problem, self.clusters.len());
         let n_blocks = rows.len().div_ceil(BLOCK);
-        let n_values =
-            filter.map_or(2 * problem.len() * self.dims, |filter| filter.rows.words.len());
-        let n_parts = (LEAST_TASKS / n_blocks.max(1)).min(n_values / VALUES_PER_TASK);
+        let n_parts = (LEAST_TASKS / n_blocks.max(1)).min(problem.len() / LEAST_ROWS);
         let parts: Vec<_> = blocks(k, k.div_ceil(n_parts.max(1))).collect();
         let mut totals = vec![(0.0, f64::MAX); rows.len()];
         problem.run.try_reduce(

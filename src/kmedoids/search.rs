@@ -7,6 +7,7 @@
 use super::assignment::{Assignment, NearestTwo, Offer};
 use super::problem::Columns;
 use super::pruned::PrunedScreen;
+use super::tabulated::TableScreen;
 use super::{screen, start};
 use crate::Result;
 use crate::error::ensure_unchanged;
@@ -29,22 +30,30 @@ enum List {
     Short,
     /// More of both kinds, in every cluster.
     Long,
+    /// A good part of each cluster. A swap that only [`Self::All`] finds costs a second such round.
+    Wide,
     All,
 }
 
 impl List {
+    /// Whether the list is long enough to repay keeping its bounds in the [`Proof`].
+    fn is_part_of_proof(self) -> bool {
+        matches!(self, Self::Wide | Self::All)
+    }
+
     /// How many rows of each kind a cluster gives. More means fewer rounds, but dearer ones.
     fn quota(self, size: usize) -> usize {
         match self {
             Self::Nearest => (size / 64).clamp(12, 32),
             Self::Short => (size / 128).clamp(2, 32),
             Self::Long => (size / 24).clamp(8, 256),
+            Self::Wide => size / 8,
             Self::All => size,
         }
     }
 }
 
-/// What the last round over all rows showed, which spares the next one most of them.
+/// What the longest rounds have shown, which spares later ones many rows.
 #[derive(Default)]
 struct Proof {
     nearest: Vec<NearestTwo>,
@@ -61,9 +70,16 @@ impl Proof {
     }
 }
 
+/// What bounds the candidates' changes in cost.
+pub(super) enum Screen<'a> {
+    Exact,
+    Pruned(PrunedScreen),
+    Table(&'a TableScreen),
+}
+
 pub(super) struct Search<'a> {
     pub(super) assignment: Assignment<'a>,
-    pruned: Option<PrunedScreen>,
+    screen: Screen<'a>,
     /// Each row's change in cost when last screened. Rows not yet seen are last, in random order.
     promise: Vec<f64>,
     /// The number of swaps when each cluster last changed.
@@ -82,17 +98,13 @@ pub(super) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn new(
-        assignment: Assignment<'a>,
-        pruned: Option<PrunedScreen>,
-        mut rng: Rng,
-    ) -> Self {
+    pub(super) fn new(assignment: Assignment<'a>, screen: Screen<'a>, mut rng: Rng) -> Self {
         let promise = assignment.nearest.iter().map(|_| f64::MAX * rng.uniform()).collect();
         let k = assignment.medoids.len();
         let (versions, screened) = (vec![0; k], vec![None; k]);
         Self {
             assignment,
-            pruned,
+            screen,
             promise,
             versions,
             screened,
@@ -110,8 +122,14 @@ impl<'a> Search<'a> {
     pub(super) fn finish(&mut self, max_iter: usize) -> Result<(usize, bool)> {
         let run = self.assignment.problem.run;
         for n_iter in 1..=max_iter {
-            run.phase("swapping", 0);
-            self.settle()?;
+            // A table screens all rows sooner than exact distances do a list.
+            if !matches!(self.screen, Screen::Table(_)) {
+                run.phase("swapping", 0);
+                self.settle()?;
+                while self.round(List::Wide)? {
+                    self.settle()?;
+                }
+            }
             run.phase("trying every swap", self.assignment.problem.len());
             if !self.round(List::All)? {
                 return Ok((n_iter, true));
@@ -121,15 +139,16 @@ impl<'a> Search<'a> {
     }
 
     /// Looks for a better local optimum than the steepest way down leads to. The effort is bounded
-    /// by about half that of a round over all rows.
+    /// by a fraction of that of a round over all rows.
     pub(super) fn explore(&mut self) -> Result<()> {
         /// Random trials for each cluster. While all medoids are rough, any can still move far.
         const RANDOM_TRIALS: usize = 5;
         const MOST_KICKS: usize = 32;
-        /// Small inputs can afford more effort than their rounds take.
+        /// Few short rows can afford more effort than their rounds take.
         const LEAST_WORK: usize = 6000;
         let (n_rows, k) = (self.promise.len(), self.versions.len());
-        let budget = (n_rows / 2).max(LEAST_WORK);
+        let cost = self.assignment.problem.space.cost();
+        let budget = (n_rows / 8).max(LEAST_WORK / (1 + cost / 128));
         let eligible = self.assignment.problem.eligible();
         self.assignment.problem.run.phase("exploring", 0);
         for _ in 0..(RANDOM_TRIALS * k).min(budget / TRIAL_WORK).div_ceil(TRIALS_AT_ONCE) {
@@ -189,7 +208,7 @@ impl<'a> Search<'a> {
     fn round(&mut self, list: List) -> Result<bool> {
         let members = self.assignment.members();
         let mut candidates = self.candidates(list, &members);
-        if list == List::All {
+        if list.is_part_of_proof() {
             self.proof.update(&self.assignment);
             let n_listed = candidates.len();
             candidates.retain(|&row| self.proof.bounds[row as usize] < 0.0);
@@ -220,19 +239,23 @@ impl<'a> Search<'a> {
         members: &[Vec<u32>],
         candidates: &mut Vec<u32>,
     ) -> Result<Vec<(f64, u32, usize)>> {
-        let changes = if let Some(pruned) = &mut self.pruned {
-            // A copy of a medoid can gain nothing, which no bound could show.
-            candidates.retain(|&row| self.assignment.nearest[row as usize].first > 0.0);
-            pruned.changes(&self.assignment, (members, &self.versions), candidates)?
-        } else {
-            // Neighbouring rows of a condensed matrix share cache lines.
-            candidates.sort_unstable();
-            screen::changes(&self.assignment, candidates)?
+        let changes = match &mut self.screen {
+            Screen::Pruned(pruned) => {
+                // A copy of a medoid can gain nothing, which no bound could show.
+                candidates.retain(|&row| self.assignment.nearest[row as usize].first > 0.0);
+                pruned.changes(&self.assignment, (members, &self.versions), candidates)?
+            }
+            Screen::Table(table) => table.changes(&self.assignment, candidates)?,
+            Screen::Exact => {
+                // Neighbouring rows of a condensed matrix share cache lines.
+                candidates.sort_unstable();
+                screen::changes(&self.assignment, candidates)?
+            }
         };
         let mut promising = Vec::new();
         for (&row, change) in candidates.iter().zip(changes) {
             self.promise[row as usize] = change;
-            if list == List::All {
+            if list.is_part_of_proof() {
                 self.proof.bounds[row as usize] = change;
             }
             if change < 0.0 {
@@ -255,7 +278,8 @@ impl<'a> Search<'a> {
         for (at, &(_, row, home)) in promising.iter().enumerate() {
             if at == MOST_FALSE_TRIALS
                 && self.n_swaps == n_before
-                && let Some(pruned) = self.pruned.as_mut().filter(|pruned| !pruned.is_exact)
+                && let Screen::Pruned(pruned) = &mut self.screen
+                && !pruned.is_exact
             {
                 pruned.is_exact = true;
                 return Ok(None);

@@ -2,13 +2,14 @@
 
 use super::assignment::Assignment;
 use super::problem::{BATCH, Problem};
+use super::tabulated::TableScreen;
 use crate::Result;
 use crate::kernel::dispatch;
 use crate::rng::Rng;
 
 pub(super) fn given<'a>(problem: &'a Problem, medoids: &[u32]) -> Result<Assignment<'a>> {
     let mut assignment = Assignment::empty(problem);
-    for medoids in medoids.chunks(4) {
+    for medoids in medoids.chunks(BATCH) {
         let columns = problem.columns(medoids)?;
         medoids.iter().try_for_each(|&medoid| assignment.add(medoid, &columns))?;
     }
@@ -28,11 +29,20 @@ pub(super) fn random<'a>(problem: &'a Problem, k: usize, rng: &mut Rng) -> Resul
 
 /// Rows drawn in proportion to their share of the cost so far (Arthur and Vassilvitskii, 2007).
 pub(super) fn spread<'a>(problem: &'a Problem, k: usize, rng: &mut Rng) -> Result<Assignment<'a>> {
-    let mut assignment = random(problem, 1, rng)?;
+    extend(random(problem, 1, rng)?, k, rng)
+}
+
+/// Goes on with [`spread`] from some medoids.
+pub(super) fn extend<'a>(
+    mut assignment: Assignment<'a>,
+    k: usize,
+    rng: &mut Rng,
+) -> Result<Assignment<'a>> {
     while assignment.medoids.len() < k
         && let Some(row) = draw_costly(&assignment, rng)
     {
-        assignment.add(row, &problem.columns(&[row])?)?;
+        let columns = assignment.problem.columns(&[row])?;
+        assignment.add(row, &columns)?;
     }
     Ok(assignment)
 }
@@ -51,13 +61,30 @@ pub(super) fn draw_costly(assignment: &Assignment, rng: &mut Rng) -> Option<u32>
 
 /// PAM's BUILD: the most central row, then always the row that lowers the cost most, ties to the
 /// first. A row's gain can only fall, so only those whose last gain is the best are measured again.
-pub(super) fn build<'a>(problem: &'a Problem, k: usize) -> Result<Assignment<'a>> {
+pub(super) fn build<'a>(
+    problem: &'a Problem,
+    k: usize,
+    table: Option<&TableScreen>,
+) -> Result<Assignment<'a>> {
+    /// Later steps change too few gains to repay a pass over the table.
+    const BOUNDED_STEPS: usize = 32;
     let mut assignment = Assignment::empty(problem);
     // Each row's gain, and the number of medoids at the time.
     let mut queue: Vec<_> =
         problem.eligible().into_iter().map(|row| (f64::INFINITY, usize::MAX, row)).collect();
+    let best_first =
+        |a: &(f64, usize, u32), b: &(f64, usize, u32)| b.0.total_cmp(&a.0).then(a.2.cmp(&b.2));
     for step in 0..k {
         let mut n_measured = if step < 2 { queue.len() } else { 2 * BATCH };
+        if let Some(table) = table.filter(|_| step < BOUNDED_STEPS) {
+            let bounds = table.bounds(&assignment)?;
+            for (most, _, row) in &mut queue {
+                let (gain, cost) = bounds[*row as usize];
+                *most = if step == 0 { -cost } else { gain };
+            }
+            queue.sort_by(best_first);
+            n_measured = 4;
+        }
         while queue[0].1 != step {
             let stale = queue.iter_mut().filter(|entry| entry.1 != step);
             let stale: Vec<_> = stale.take(n_measured).collect();
@@ -65,7 +92,7 @@ pub(super) fn build<'a>(problem: &'a Problem, k: usize) -> Result<Assignment<'a>
             for (entry, gain) in stale.into_iter().zip(gains(&assignment, &rows)?) {
                 *entry = (gain, step, entry.2);
             }
-            queue.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.2.cmp(&b.2)));
+            queue.sort_by(best_first);
             n_measured += n_measured / 2;
         }
         let (gain, _, row) = queue.remove(0);

@@ -33,7 +33,6 @@ pub(crate) use formula::{
 };
 pub use gower::{ColumnType, Gower};
 pub(crate) use nearly_empty::FullRows;
-pub(crate) use precomputed::Matrix;
 pub(crate) use sparse::SparseSpace;
 pub(crate) use sparse_bounds::Threshold;
 pub(crate) use subset::Subset;

@@ -23,6 +23,8 @@ fn kmedoids<'py>(
     k: usize,
     metric: MetricSpec,
     init: Init,
+    sample: Option<usize>,
+    n_init: usize,
     max_iter: usize,
     sample_weight: Option<Vector<'py, f64>>,
     standardize: bool,
@@ -34,13 +36,22 @@ fn kmedoids<'py>(
         Init::Rows(rows) => KMedoidsInit::Rows(rows),
     };
     let sample_weight = optional_slice(&sample_weight)?;
-    let options =
-        KMedoidsOptions { metric: metric.0, init, max_iter, sample_weight, standardize, seed };
-    let ((n, d), rows) = (x.size(), x.input());
-    let work = match options.metric {
-        Some(crate::Metric::Precomputed) => n * d,
-        _ => n * n * d / 8.0,
+    let options = KMedoidsOptions {
+        metric: metric.0,
+        init,
+        sample,
+        n_init,
+        max_iter,
+        sample_weight,
+        standardize,
+        seed,
     };
+    let ((n, d), rows) = (x.size(), x.input());
+    let (n, cost) = match &options.metric {
+        Some(crate::Metric::Precomputed) => ((n * d).sqrt(), 0.0),
+        metric => (n, metric.as_ref().map_or(d, |metric| metric.cost(d as usize) as f64)),
+    };
+    let work = n * n * (4.0 + cost / 8.0) * n_init as f64;
     let fit = runner.run(work, || crate::kmedoids(rows, k, &options))?;
     State::of(runner.py(), fit)
 }

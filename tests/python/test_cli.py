@@ -36,6 +36,9 @@ CALLS = {
     "gmm -k 3 --covariance diag": lambda: fc.gmm(X, 3, covariance="diag"),
     "kmedoids -k 4 --metric manhattan": lambda: fc.kmedoids(X, 4, metric="manhattan"),
     "kprototypes -k 4 --n-init 2": lambda: fc.kprototypes(X, 4, n_init=2),
+    "kmedoids -k 3 --metric dtw:1 --sample 40 --n-init 2": lambda: fc.kmedoids(
+        X, 3, metric=fc.Dtw(1), sample=40, n_init=2
+    ),
     "dbscan --eps 0.8 --min-pts 5": lambda: fc.dbscan(X, 0.8, 5),
     "hdbscan --min-cluster-size 4 --selection leaf": lambda: fc.hdbscan(X, 4, selection="leaf"),
     "linkage --method average --height 2": lambda: fc.linkage(X, "average").cut(height=2),

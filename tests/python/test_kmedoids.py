@@ -12,6 +12,9 @@ from support import blobs, reference, reference_metric
 
 import fast_cluster as fc
 
+#: In up to 14 columns, this many rows are too many for a table of distances.
+MANY = 3400
+
 
 def assert_local_optimum(fit, D, weights=None, is_eligible=True):
     weights = np.ones(len(D)) if weights is None else weights
@@ -23,8 +26,9 @@ def assert_local_optimum(fit, D, weights=None, is_eligible=True):
     assert is_eligible[fit.medoids].all()
     for cluster in range(fit.n_clusters):
         others = np.delete(to_medoids, cluster, axis=1).min(axis=1, initial=np.inf)
-        costs = weights @ np.minimum(D[:, is_eligible], others[:, None])
-        assert costs.min() >= fit.cost * (1 - 1e-9)
+        parts = (D[first : first + 32] for first in range(0, len(D), 32))
+        costs = np.concatenate([np.minimum(part, others) @ weights for part in parts])
+        assert costs[is_eligible].min() >= fit.cost * (1 - 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -117,23 +121,114 @@ def test_no_swap_lowers_the_cost(metric, init):
         lambda X: np.vstack([0 * X, X[:40]]),
     ],
 )
-@pytest.mark.parametrize(("n", "d"), [(1100, 2), (500, 64), (1000, 20)])
-@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize(
+    ("n", "d", "metric"),
+    [
+        (700, 2, "euclidean"),
+        (500, 64, "euclidean"),
+        (600, 20, "sqeuclidean"),
+        (MANY, 2, "sqeuclidean"),
+        (MANY, 14, "euclidean"),
+    ],
+)
 def test_rounding_hides_no_swap(make, n, d, metric):
     X = make(blobs(n, d, 5))
     assert_local_optimum(fc.kmedoids(X, 6, metric=metric, init="random"), cdist(X, X, metric))
 
 
+@pytest.mark.parametrize(
+    "metric", ["manhattan", "chebyshev", "cosine", "haversine_km", "hamming", "precomputed"]
+)
+def test_no_swap_lowers_the_cost_of_many_rows(metric):
+    rng = np.random.default_rng(0)
+    X = rows_for(metric, MANY, rng)[:, : 12 if metric == "hamming" else 3]
+    D = fc.distances(X, metric="euclidean" if metric == "precomputed" else metric)
+    weights = rng.choice([1, 2.5], MANY)
+    fit = fc.kmedoids(D if metric == "precomputed" else X, 4, metric=metric, sample_weight=weights)
+    assert_local_optimum(fit, D, weights)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
-def test_later_passes_skip_no_swap(metric):
-    n_passes = []
-    for seed in range(25):
-        X = np.random.default_rng(seed).random((700, 2 + seed % 3 * 7))
-        D = cdist(X, X)
-        fit = fc.kmedoids(X if metric == "euclidean" else D, 12, metric=metric, init="random")
-        assert_local_optimum(fit, D)
-        n_passes.append(fit.n_iter)
-    assert max(n_passes) > 1
+def test_bounds_kept_between_passes_skip_no_swap(metric):
+    X = np.random.default_rng(0).random((MANY, 3))
+    D = cdist(X, X)
+    for seed in range(3):
+        given = X if metric == "euclidean" else D
+        assert_local_optimum(fc.kmedoids(given, 8, metric=metric, init="random", seed=seed), D)
+
+
+def customers(n, seed):
+    """Skewed spending that follows wealth, with counts, rare flags, categories and gaps."""
+    rng = np.random.default_rng(seed)
+    wealth = rng.normal(size=n)
+    columns = {"income": np.where(rng.random(n) < 0.01, np.nan, wealth + rng.normal(size=n) / 2)}
+    for at in range(4):
+        columns[f"spent{at}"] = rng.lognormal(np.tanh(wealth), 0.5)
+        columns[f"visits{at}"] = rng.poisson(3, n)
+        columns[f"accepted{at}"] = wealth / 2 + rng.normal(size=n) > 1.5
+    for name in ("education", "status", "region", "channel", "device"):
+        columns[name] = rng.choice(list("abcde"), n, p=[0.3, 0.3, 0.2, 0.15, 0.05])
+    return pl.DataFrame(columns)
+
+
+def test_the_default_finds_the_best_cost_more_often_than_one_start():
+    table, hits = customers(500, 0), np.zeros(2)
+    for k in (3, 4, 5, 6):
+        costs = [
+            [fc.kmedoids(table, k, metric="gower", init=init, seed=seed).cost for seed in range(12)]
+            for init in ("auto", "random")
+        ]
+        hits += np.isclose(costs, np.min(costs), rtol=1e-9).sum(axis=1)
+    assert hits[0] > 1.3 * hits[1]
+
+
+@pytest.mark.parametrize("options", [{"init": "random"}, {"sample": 40}])
+def test_more_searches_never_cost_more(options):
+    X = np.random.default_rng(0).random((600, 5))
+    costs = [fc.kmedoids(X, 12, n_init=n_init, **options).cost for n_init in (1, 2, 5, 12)]
+    assert costs == sorted(costs, reverse=True)
+    assert costs[-1] < costs[0]
+
+
+@pytest.mark.parametrize("init", ["auto", "build", "random", [5, 4, 3, 2, 1]])
+def test_a_sample_labels_and_prices_all_rows(init):
+    table = customers(1500, 1)
+    fit = fc.kmedoids(table, 5, metric="gower", init=init, sample=600)
+    to_medoids = fc.distances(table, table[fit.medoids], metric="gower")
+    assert_array_equal(fit.labels, to_medoids.argmin(axis=1))
+    assert_array_equal(fit.predict(table), fit.labels)
+    assert fit.cost == pytest.approx(to_medoids.min(axis=1).sum())
+    assert fit.cost < 1.04 * fc.kmedoids(table, 5, metric="gower").cost
+    again = fc.kmedoids(table, 5, metric="gower", init=init, sample=600, n_threads=1)
+    assert (again.cost, again.medoids.tolist()) == (fit.cost, fit.medoids.tolist())
+
+
+def test_a_sample_makes_many_rows_quick():
+    X = np.random.default_rng(0).normal(np.repeat([[0], [20], [40], [60]], 100_000, axis=0))
+    fit = fc.kmedoids(X, 4, sample=500)
+    assert fit.cost / len(X) == pytest.approx(np.sqrt(2 / np.pi), rel=0.02)
+
+
+def test_a_sample_of_all_rows_is_no_sample():
+    X = blobs(200, 3, 4)
+    for size in (200, 10**12):
+        assert_array_equal(fc.kmedoids(X, 6, sample=size).medoids, fc.kmedoids(X, 6).medoids)
+
+
+def test_a_sample_takes_heavy_rows_and_no_weightless_ones():
+    X, weights = blobs(2000, 2, 3), np.arange(2000) % 2.0
+    weights[[7, 1501]] = 1e6
+    for seed in range(5):
+        fit = fc.kmedoids(X, 4, sample=10, sample_weight=weights, seed=seed)
+        assert {7, 1501} <= set(fit.medoids)
+        assert weights[fit.medoids].all()
+
+
+def test_a_sample_that_misses_rare_rows_still_gives_k_clusters():
+    X = np.zeros((5000, 1))
+    X[[10, 4000]] = [[1], [5]]
+    fit = fc.kmedoids(X, 3, sample=20)
+    assert (sorted(fit.sizes), fit.cost) == ([1, 1, 4998], 0)
 
 
 def test_weights_of_any_range():
@@ -168,6 +263,13 @@ def test_large_input_has_the_same_bits_at_any_thread_count():
         members = X[fits[0].labels == cluster]
         least = cdist(members, members).sum(axis=1).min()
         assert cdist(X[[medoid]], members).sum() == pytest.approx(least)
+
+
+@pytest.mark.parametrize(("n", "d"), [(250, 3), (1500, 40)])
+def test_a_table_has_the_same_bits_at_any_thread_count(n, d):
+    X = np.random.default_rng(0).random((n, d))
+    fits = [fc.kmedoids(X, 9, n_threads=n_threads) for n_threads in (1, 2, 5)]
+    assert len({(fit.cost, fit.labels.tobytes()) for fit in fits}) == 1
 
 
 def test_a_weightless_row_is_absent():
@@ -243,6 +345,10 @@ def test_penguins_from_every_table_library():
         ({"X": np.triu(1 - np.eye(4)), "metric": "precomputed"}, ValueError, "symmetric"),
         ({"X": np.eye(4) - 1, "metric": "precomputed"}, ValueError, "negative"),
         ({"X": [1, np.nan, 1], "metric": "precomputed"}, ValueError, "NaN"),
+        ({"sample": 1}, ValueError, "sample must be at least k = 2"),
+        ({"sample": 0.5}, TypeError, "sample must be an integer"),
+        ({"n_init": 0}, ValueError, "n_init must be at least 1"),
+        ({"sample": 2, "init": [0, 9]}, ValueError, "below 4"),
         ({"init": "pam"}, ValueError, "init must be"),
         ({"init": None}, TypeError, "init must be"),
         ({"init": [0]}, ValueError, "k = 2 row indices"),

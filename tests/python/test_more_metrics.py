@@ -1,6 +1,7 @@
 """Metrics with parameters, synonyms and functions, and those that break the triangle inequality."""
 
 import pickle
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -41,9 +42,8 @@ def with_zeros(n, d):
     return blobs(n, d, 4, seed=n) * (np.random.default_rng(d).random((n, d)) < 0.7)
 
 
-SPARSE = ["sqeuclidean", "canberra", "braycurtis", "dice", "spearman"]
-SPARSE += [fc.Minkowski(3), fc.Minkowski(0.5)]
-METRICS = [*SPARSE, fc.Dtw(2)]
+METRICS = ["sqeuclidean", "canberra", "braycurtis", "dice", "spearman"]
+METRICS += [fc.Minkowski(3), fc.Minkowski(0.5), fc.Dtw(2)]
 OTHER_PARAMETERS = [*map(fc.Minkowski, [1, 1.5, 2, 7, 15, 16, np.inf]), *map(fc.Dtw, [None, 0, 99])]
 
 
@@ -65,6 +65,7 @@ def fits_of(X, eps, metric):
     yield fc.dbscan(X, eps, 4, metric=metric)
     yield fc.hdbscan(X, 8, metric=metric)
     yield fc.leaders(X, eps, metric=metric)
+    yield fc.optics(X, 5, metric=metric)
     yield fc.kmedoids(X, 4, metric=metric, init="build")
 
 
@@ -81,7 +82,7 @@ def measures_of(X, metric):
 
 
 @pytest.mark.parametrize("metric", METRICS, ids=str)
-@pytest.mark.parametrize(("n", "d"), [(90, 9), (700, 20)])
+@pytest.mark.parametrize(("n", "d"), [(90, 9), (420, 14)])
 def test_every_method_gives_the_answer_of_the_matrix(metric, n, d, tmp_path):
     X = with_zeros(n, d)
     D = fc.distances(X, metric=metric)
@@ -96,9 +97,8 @@ def test_every_method_gives_the_answer_of_the_matrix(metric, n, d, tmp_path):
         to_training = fc.distances(new, X, metric=metric)
         assert_array_equal(loaded.predict(new), expected.predict(to_training))
     assert fc.silhouette(X, loaded) == pytest.approx(fc.silhouette(D, expected))
-    for rows in [X, sparse.csr_array(X)][: 1 + (metric in SPARSE)]:
-        for found, expected in zip(measures_of(rows, metric), expected_measures, strict=True):
-            assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+    for found, expected in zip(measures_of(X, metric), expected_measures, strict=True):
+        assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
     for method in (fc.leiden, fc.spectral):
         assert method(X, 3, metric=metric).n_clusters == 3
 
@@ -113,18 +113,26 @@ def test_squared_distances_through_trees_and_filters():
         assert_array_equal(fc.dbscan(X, eps, 5, metric="sqeuclidean"), fc.dbscan(X, eps**0.5, 5))
 
 
-@pytest.mark.parametrize("metric", SPARSE, ids=str)
+@pytest.mark.parametrize("metric", METRICS, ids=str)
 @pytest.mark.parametrize("change", [np.positive, np.abs, lambda X: np.abs(X).round()])
 def test_sparse_rows_have_the_dense_distances(metric, change):
-    X = change(blobs(120, 40, 4) * (np.random.default_rng(0).random((120, 40)) < 0.1))
+    # Large and empty enough not to be read as dense, with some columns that most rows share.
+    rates = np.where(np.arange(400) < 8, 0.5, 0.005)
+    X = change(blobs(200, 400, 4) * (np.random.default_rng(0).random((200, 400)) < rates))
     X[:2], X[2] = 0, X[3]
     S, expected = sparse.csr_array(X), fc.distances(X, metric=metric)
     tolerance = 1e-13 if metric == "spearman" else 0
     assert_allclose(fc.distances(S, metric=metric), expected, tolerance, tolerance)
     assert_allclose(fc.distances(S[5:9], X, metric=metric)[:, 9:], expected[5:9, 9:], 1e-13)
     for eps in np.quantile(expected, [0.02, 0.2], method="lower") * (1 + 1e-9):
-        dense = fc.dbscan(X, eps, 3, metric=metric)
+        dense = fc.dbscan(expected, eps, 3, metric="precomputed")
         assert_array_equal(fc.dbscan(S, eps, 3, metric=metric).is_core, dense.is_core)
+    # Rows that share nothing tie, so only what does not depend on the order of ties is compared.
+    pairs = zip(measures_of(S, metric), measures_of(expected, "precomputed"), strict=True)
+    for found, dense in islice(pairs, 4):
+        assert_allclose(found, dense, rtol=1e-9, atol=1e-12)
+    dense = fc.kmedoids(expected, 3, metric="precomputed", init="build")
+    assert fc.kmedoids(S, 3, metric=metric, init="build").cost == pytest.approx(dense.cost)
 
 
 def test_minkowski_neither_overflows_nor_rounds_a_single_difference():
@@ -179,6 +187,21 @@ def test_a_function_fits_predicts_and_scores(tmp_path):
         found = fc.distances(*arguments, metric=cityblock, **options)
         assert_allclose(found, fc.distances(*arguments, metric="manhattan", **options))
     assert fc.kmedoids([[1.0]], 1, metric=cityblock).predict([[5]]).tolist() == [0]
+
+
+@pytest.mark.parametrize("metric", [fc.Minkowski(3), fc.Dtw(1), "spearman", cityblock], ids=str)
+def test_the_tools_around_a_fit_follow_its_metric(metric):
+    X = blobs(60, 6, 3)
+    D = fc.distances(X, metric=metric)
+    fit, given = fc.kmedoids(X, 3, metric=metric), {"metric": "precomputed"}
+    assert fc.evaluate(X, fit, n_features=6).dbcv == pytest.approx(
+        fc.evaluate(D, fit.labels, n_features=6, **given).dbcv
+    )
+    assert fc.evaluate(X, fit).silhouette == pytest.approx(fc.silhouette(D, fit.labels, **given))
+    choice = fc.choose_k(X, [2, 3, 4], method="kmedoids", metric=metric)
+    assert choice.k == fc.choose_k(D, [2, 3, 4], method="kmedoids", **given).k
+    found = fc.stability(X, fc.kmedoids, 3, metric=metric, n_resamples=3)
+    assert str(found) == str(fc.stability(D, fc.kmedoids, 3, n_resamples=3, **given))
 
 
 def test_a_saved_tree_does_not_forget_that_its_metric_was_a_function(tmp_path):

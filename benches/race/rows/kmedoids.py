@@ -24,6 +24,13 @@ def ours(job: Job) -> Call:
 
 
 @contender(OURS)
+def ours_sampled(job: Job) -> Call:
+    import fast_cluster as fc
+
+    return Call(lambda: fc.kmedoids(job.X, job.k, sample=3000), lambda fit: fit.medoids)
+
+
+@contender(OURS)
 def ours_given_matrix(job: Job) -> Call:
     import fast_cluster as fc
 
@@ -64,7 +71,7 @@ ROWS = [
         lambda s: Job(X=s.blobs(10_000, 16), k=20, metric="euclidean"),
         ours_given_matrix,
         [fasterpam_given_matrix],
-        2,
+        3,
         COST,
     ),
     Row(
@@ -82,6 +89,20 @@ ROWS = [
         [matrix_then_fasterpam],
         3,
         COST,
+    ),
+    Row(
+        "kmedoids/embeddings-8kx768",
+        lambda s: Job(X=s.embeddings(8000, 768), k=10, metric="euclidean"),
+        ours,
+        [matrix_then_fasterpam],
+        2,
+        COST,
+    ),
+    Row(
+        "kmedoids/check-sample-2Mx16",
+        lambda s: Job(X=s.blobs(2_000_000, 16), k=20, metric="euclidean"),
+        ours_sampled,
+        memory_limit_mb=100,
     ),
     Row(
         "kmedoids/check-memory-200kx16",

@@ -99,6 +99,7 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "reg": (float, "the regularisation of covariances"),
     "m": (float, "the fuzziness, above 1"),
     "init": (str, "how to start"),
+    "sample": (int, "search among this many rows, and then label all"),
     "n_init": (int, "the number of starts"),
     "refine": (None, "escape local optima by moving centres (default: on)"),
     "max_iter": (int, "the most iterations"),

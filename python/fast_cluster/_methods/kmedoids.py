@@ -51,6 +51,8 @@ def kmedoids(
     *,
     metric: _input.Metric = None,
     init: Literal["auto", "build", "random"] | Sequence[int] | NDArray[np.integer[Any]] = "auto",
+    sample: int | None = None,
+    n_init: int = 1,
     max_iter: int = 100,
     sample_weight: Data = None,
     standardize: bool = False,
@@ -61,16 +63,19 @@ def kmedoids(
     """Pick k rows as centres, so that no single swap lowers the sum of distances to them.
 
     Any metric works, so this is the method for mixed tables and given distances. Time is up to
-    O(n² d) and memory O(n d), and a given matrix is not copied. Only few rows get a matrix of their
-    own, of at most 134 MB.
+    O(n² d), or linear with ``sample``, and memory is O(n d). A few thousand rows get a table of
+    their distances, of at most 270 MB; a larger given matrix is read in place.
 
     Parameters
     ----------
     X : array or table of shape (n, d), or distances (square or condensed).
     k : the number of clusters. With fewer distinct rows there are fewer, and a warning.
     metric : a metric's name, or a ``Gower``. None means Euclidean.
-    init : "auto" starts well spread and also tries forced moves to leave poor optima. "build"
-        (PAM's greedy start), "random" or k row indices lead straight to a local optimum.
+    init : "auto" spends some effort on avoiding poor local optima. "build" (PAM's greedy start),
+        "random" or k row indices lead straight to the nearest one.
+    sample : search among this many seeded rows, at least k, and then label all. A few thousand
+        are usually enough. ``cost`` is that of all rows, and ``converged`` speaks of the sample.
+    n_init : the number of searches, each with a sample of its own. The cheapest is kept.
     max_iter : the most passes over all possible swaps. With 0 the start is returned.
     sample_weight : non-negative, of shape (n,). A row of weight 0 is labelled but never a medoid.
     standardize : give each column unit variance first.
@@ -93,6 +98,8 @@ def kmedoids(
             _arguments.count("k", k, least=1),
             metric_spec,
             init if isinstance(init, str) else _read_rows(init),
+            None if sample is None else _arguments.count("sample", sample, least=1),
+            _arguments.count("n_init", n_init, least=1),
             _arguments.count("max_iter", max_iter),
             _input.read_weights(sample_weight),
             _arguments.flag("standardize", standardize),

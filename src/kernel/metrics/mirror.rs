@@ -1,12 +1,12 @@
-//! Screening a matrix of distances at the speed of memory.
+//! Screening and mirroring a matrix of distances at the speed of memory.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
 use crate::Float;
-use crate::kernel::dispatch;
 use crate::kernel::tile::load;
+use crate::kernel::{BLOCK, dispatch};
 
 /// Lanes in the widest vector. The sides of a tile are multiples of it.
 pub(crate) const LANES: usize = 16;
@@ -84,6 +84,27 @@ fn compare<S: Simd, T: Float, V: SimdFloat<S, Element = T>>(
         }
     }
     (agree & least.simd_ge(lowest) & greatest.simd_le(most)).all_true()
+}
+
+/// Writes the transpose of the first [`BLOCK`] lines of `source` to those of `out`.
+pub(crate) fn transpose_tile(source: &[[f32; BLOCK]], out: &mut [[f32; BLOCK]]) {
+    #[inline(always)]
+    fn by_squares<S: Simd>(simd: S, source: &[[f32; BLOCK]], out: &mut [[f32; BLOCK]]) {
+        let (source, out, side) = (&source[..BLOCK], &mut out[..BLOCK], S::f32s::LEN);
+        for j in (0..BLOCK).step_by(side) {
+            for i in (0..BLOCK).step_by(side) {
+                let mut vectors = [S::f32s::splat(simd, 0.0); LANES];
+                for lane in 0..side {
+                    vectors[lane] = load(simd, &source[i + lane][j..]);
+                }
+                let vectors = transpose(vectors);
+                for lane in 0..side {
+                    vectors[lane].store_slice(&mut out[j + lane][i..i + side]);
+                }
+            }
+        }
+    }
+    dispatch!(simd => by_squares(simd, source, out))
 }
 
 /// A tile's rows are too short for the processor to see them coming. `at` may be out of bounds.

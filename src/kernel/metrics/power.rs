@@ -10,8 +10,14 @@ const SHIFT: f64 = (3u64 << 51) as f64;
 /// relative error is a few units in the last place, times the size of the result's exponent.
 #[inline(always)]
 pub(crate) fn power(base: f64, exponent: f64) -> f64 {
-    let result = exp2(exponent * log2(base));
-    if base < f64::MIN_POSITIVE { 0.0 } else { result }
+    exp2(exponent * log2(base))
+}
+
+/// [`power`] of each value. One loop would wait for its long chain of steps.
+#[inline(always)]
+pub(crate) fn raise(values: &mut [f64], exponent: f64) {
+    values.iter_mut().for_each(|value| *value = log2(*value));
+    values.iter_mut().for_each(|value| *value = exp2(exponent * *value));
 }
 
 /// `base` to a whole power from 1 to 15.
@@ -38,7 +44,8 @@ fn log2(value: f64) -> f64 {
         }
         terms
     };
-    exponent + ratio * polynomial(&TERMS, ratio * ratio)
+    let logarithm = exponent + ratio * polynomial(&TERMS, ratio * ratio);
+    if value < f64::MIN_POSITIVE { f64::NEG_INFINITY } else { logarithm }
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 //! Dense and sparse rows share the scalar terms here. A pair's terms are added in order and
 //! unfused, and a column of two zeros adds nothing, so both give the same bits.
 
-use super::power::{power, whole_power};
+use super::power::{power, raise, whole_power};
 use crate::kernel::{BLOCK, Block, Norm, dispatch};
 
 /// Stands for the infinite Bray-Curtis distance between opposite rows.
@@ -61,20 +61,22 @@ impl Exponent {
     pub(crate) fn fill(self, rows: &[f64], block: Block<f64>, out: &mut [f64], stride: usize) {
         Norm::Largest.fill(rows, block, out, stride);
         dispatch!(_ => for (row, out) in rows.chunks_exact(block.dims).zip(out.chunks_mut(stride)) {
-            let (out, mut largest) = (&mut out[..block.width], [0.0; BLOCK]);
-            largest[..block.width].copy_from_slice(out);
-            // Each arm is `term`, with its choice made outside the loop.
-            let totals = match self.small_whole() {
-                Some(whole) => sum_terms(row, block, &largest, #[inline(always)] |a, b, largest| {
-                    whole_power(share((a - b).abs(), largest), whole)
-                }),
-                None => sum_terms(row, block, &largest, #[inline(always)] |a, b, largest| {
-                    power(share((a - b).abs(), largest), self.0)
-                }),
-            };
-            for (out, total) in out.iter_mut().zip(totals) {
-                *out = self.distance(total, *out);
+            let (largest, mut totals, mut terms) = (&mut out[..block.width], [0.0; BLOCK], [0.0; BLOCK]);
+            let terms = &mut terms[..block.width];
+            for (k, &value) in row.iter().enumerate() {
+                let column = block.values[k * block.stride..].iter().zip(&*largest);
+                for (term, (&other, &largest)) in terms.iter_mut().zip(column) {
+                    *term = share((value - other).abs(), largest);
+                }
+                // These are the steps of `term`, each for all points.
+                match self.small_whole() {
+                    Some(whole) => terms.iter_mut().for_each(|term| *term = whole_power(*term, whole)),
+                    None => raise(terms, self.0),
+                }
+                totals.iter_mut().zip(&*terms).for_each(|(total, term)| *total += term);
             }
+            raise(&mut totals[..block.width], 1.0 / self.0);
+            largest.iter_mut().zip(totals).for_each(|(largest, root)| *largest *= root);
         })
     }
 }
@@ -82,9 +84,13 @@ impl Exponent {
 /// As [`Exponent::fill`].
 pub(crate) fn fill_canberra(rows: &[f64], block: Block<f64>, out: &mut [f64], stride: usize) {
     dispatch!(_ => for (row, out) in rows.chunks_exact(block.dims).zip(out.chunks_mut(stride)) {
-        let totals =
-            sum_terms(row, block, &[0.0; BLOCK], #[inline(always)] |a, b, _| canberra_term(a, b));
-        out[..block.width].copy_from_slice(&totals[..block.width]);
+        let totals = &mut out[..block.width];
+        totals.fill(0.0);
+        for (k, &value) in row.iter().enumerate() {
+            for (total, &other) in totals.iter_mut().zip(&block.values[k * block.stride..]) {
+                *total += canberra_term(value, other);
+            }
+        }
     })
 }
 
@@ -99,22 +105,4 @@ pub(crate) fn fill_bray_curtis(rows: &[f64], block: Block<f64>, out: &mut [f64],
             *out = bray_curtis(*out, sum);
         }
     })
-}
-
-/// For each point, the sum of `term(row's value, point's value, its scale)` over the columns.
-#[inline(always)]
-fn sum_terms(
-    row: &[f64],
-    block: Block<f64>,
-    scales: &[f64; BLOCK],
-    term: impl Fn(f64, f64, f64) -> f64,
-) -> [f64; BLOCK] {
-    let mut totals = [0.0; BLOCK];
-    for (k, &value) in row.iter().enumerate() {
-        let column = &block.values[k * block.stride..][..block.width];
-        for ((total, &other), &scale) in totals.iter_mut().zip(column).zip(scales) {
-            *total += term(value, other, scale);
-        }
-    }
-    totals
 }

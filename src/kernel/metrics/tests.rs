@@ -1,8 +1,9 @@
 use super::fields::Fields;
 use super::gower::{self, Term};
-use super::{arc, mirror};
+use super::ratios::{self, Exponent};
+use super::{arc, dtw, mirror, power};
 use crate::Float;
-use crate::kernel::{Panel, at_every_level};
+use crate::kernel::{BLOCK, Panel, at_every_level};
 
 /// Scrambled bits that depend only on `index`.
 fn noise(index: usize) -> u64 {
@@ -27,6 +28,62 @@ fn half_angle_is_accurate_and_never_falls() {
         let keys = std::iter::successors(Some(start), |key: &f64| Some(key.next_up()));
         assert!(keys.take(5000).map(arc::half_angle).is_sorted(), "{start}");
     }
+}
+
+#[test]
+fn powers_are_accurate() {
+    for (at, exponent) in (0..2000).zip([0.01, 0.5, 1.0 / 3.0, 2.5, 17.0].into_iter().cycle()) {
+        let base = (noise(at) >> 40) as f64 / f64::from(1 << 22);
+        let expected = base.powf(exponent);
+        assert!((power::power(base, exponent) - expected).abs() <= 1e-13 * expected, "{base}");
+    }
+    assert_eq!((power::power(0.0, 0.01), power::power(1.0, 1e300)), (0.0, 1.0));
+}
+
+#[test]
+fn pairwise_kernels_have_the_bits_of_plain_loops() {
+    let (dims, n, p) = (7, 37, Exponent(2.5));
+    let values: Vec<f64> = (0..n * dims).map(|at| (noise(at) % 19) as f64 / 3.0 - 3.0).collect();
+    let (panel, rows) = (panel_of(&values, dims), &values[..5 * dims]);
+    let check = |fill: &dyn Fn(&mut [f64]), plain: &dyn Fn(&[f64], &[f64]) -> f64| {
+        let pairs = rows.chunks(dims).flat_map(|a| values.chunks(dims).map(move |b| (a, b)));
+        let expected: Vec<f64> = pairs.map(|(a, b)| plain(a, b)).collect();
+        at_every_level(|| {
+            let mut found = vec![-1.0; expected.len()];
+            fill(&mut found);
+            assert_eq!(found, expected);
+        });
+    };
+    check(&|out| ratios::fill_canberra(rows, panel.block(0), out, n), &|a, b| {
+        a.iter().zip(b).map(|(&a, &b)| ratios::canberra_term(a, b)).sum()
+    });
+    check(&|out| p.fill(rows, panel.block(0), out, n), &|a, b| {
+        let differences = a.iter().zip(b).map(|(a, b)| (a - b).abs());
+        let largest = differences.clone().fold(0.0, f64::max);
+        p.distance(differences.map(|difference| p.term(difference, largest)).sum(), largest)
+    });
+    check(&|out| dtw::fill(2, rows, panel.block(0), (out, n), &|| true), &|a, b| {
+        let mut table = vec![vec![f64::INFINITY; dims + 1]; dims + 1];
+        table[0][0] = 0.0;
+        let cells = (0..dims * dims).map(|at| (at / dims, at % dims));
+        for (i, j) in cells.filter(|&(i, j)| i.abs_diff(j) <= 2) {
+            let before = table[i][j].min(table[i + 1][j]).min(table[i][j + 1]);
+            table[i + 1][j + 1] = (a[i] - b[j]) * (a[i] - b[j]) + before;
+        }
+        table[dims][dims].sqrt()
+    });
+}
+
+#[test]
+fn a_tile_is_transposed() {
+    let tile = |value: fn(usize, usize) -> usize| -> [[f32; BLOCK]; BLOCK] {
+        std::array::from_fn(|i| std::array::from_fn(|j| value(i, j) as f32))
+    };
+    at_every_level(|| {
+        let mut found = tile(|_, _| 0);
+        mirror::transpose_tile(&tile(|i, j| 100 * i + j), &mut found);
+        assert_eq!(found, tile(|i, j| 100 * j + i));
+    });
 }
 
 #[test]
