@@ -35,6 +35,10 @@ const PAIR_OVERHEAD: usize = 8;
 const MAX_NARROW_COPY: usize = 1 << 24;
 /// Sorting a row costs as much as comparing it with this many centres.
 const SORT_COST: usize = 100;
+/// In rows of up to this many words, measuring gaps is a good part of a pass. Once this many
+/// passes in a row have pruned next to nothing, only one in so many measures them.
+const MAX_RESTED_WORDS: usize = 64;
+const IDLE_PASSES: usize = 4;
 
 pub(super) struct Assignment {
     pub(super) blocks: Blocks,
@@ -47,6 +51,8 @@ pub(super) struct Assignment {
     has_tried_origins: bool,
     since_sort: Effort,
     last_pass: Effort,
+    /// How many passes in a row have compared nearly all pairs.
+    n_full_passes: usize,
 }
 
 struct Gaps {
@@ -100,6 +106,7 @@ impl Assignment {
             has_tried_origins: false,
             since_sort: Effort::default(),
             last_pass: Effort::default(),
+            n_full_passes: 0,
         })
     }
 
@@ -159,15 +166,15 @@ impl Assignment {
     }
 
     /// The clusters, measured against `centers`.
-    pub(super) fn statistics(&self, centers: &[f64]) -> Statistics {
-        self.sums.statistics(centers)
+    pub(super) fn statistics(&self, centers: &[f64], run: &Run) -> Result<Statistics> {
+        self.sums.statistics(centers, run)
     }
 
     /// Sums afresh the clusters whose sums have cancelled.
     fn restore_digits(&mut self, rows: &Weighted, run: &Run) -> Result<()> {
         // The first round may only recover a weight, and the second then moves the anchor.
         for _ in 0..2 {
-            let Some(cleared) = self.sums.clear_cancelled() else { break };
+            let Some(cleared) = self.sums.clear_cancelled(run)? else { break };
             self.add_clusters(rows, &cleared, run)?;
         }
         Ok(())
@@ -269,6 +276,9 @@ impl Assignment {
             .clamp(if k * dims > 1 << 14 { 128 } else { 512 }, 8192)
             .div_ceil(group_rows);
         let is_slow = k * dims > 1 << 16;
+        let measures = self.n_full_passes < IDLE_PASSES
+            || self.n_full_passes.is_multiple_of(IDLE_PASSES)
+            || blocks.quantizer().width() > MAX_RESTED_WORDS;
 
         let task_rows = task_groups * group_rows;
         let (all_gaps, all_distances) = match &mut self.gaps {
@@ -307,7 +317,7 @@ impl Assignment {
                         }
                         distances.fill(0.0);
                     }
-                    if !reopen(gaps, &drifts, own, closed) {
+                    if !reopen(gaps, (&drifts, own), measures, closed) {
                         continue;
                     }
                 }
@@ -322,13 +332,20 @@ impl Assignment {
                     }
                     let block = blocks.block(index, &rows.data, window);
                     let pairs = quantized.against(block);
-                    let pairs = if gaps.is_some() { Pairs { ids: closed, ..pairs } } else { pairs };
+                    let pairs = match gaps {
+                        Some(_) => Pairs {
+                            ids: closed,
+                            ahead: blocks.span(index + 1, closed.len()),
+                            ..pairs
+                        },
+                        None => pairs,
+                    };
                     n_pairs += labels.len() * pairs.ids.len();
                     let assignment = assigner.nearest(
                         (&rows.data, block.rows),
                         centers,
                         pairs,
-                        gaps.as_deref_mut(),
+                        gaps.as_deref_mut().filter(|_| measures),
                     );
                     if let Some(distances) = &mut distances {
                         let distances = &mut distances[(index - first_block) * BLOCK..];
@@ -365,6 +382,8 @@ impl Assignment {
             total.1.add(effort);
         })?;
         self.since_sort.add(self.last_pass);
+        let is_full = self.last_pass.n_pairs as f64 > 0.97 * self.labels.len() as f64 * k as f64;
+        self.n_full_passes = if is_full { self.n_full_passes + 1 } else { 0 };
         self.sums.restore(running);
         Ok(())
     }
@@ -416,14 +435,21 @@ fn retreat<'a>(
 }
 
 /// Narrows a group's gaps and lists the closed ones, given how far its `own` centres have moved
-/// away. If the labels may change, it resets those gaps for measuring again and returns true.
-fn reopen(gaps: &mut [f32], drifts: &[f32], own: f32, closed: &mut Vec<u32>) -> bool {
+/// away. If the labels may change, it returns true and resets those gaps: to be measured again,
+/// or else to stay closed.
+fn reopen(
+    gaps: &mut [f32],
+    (drifts, own): (&[f32], f32),
+    measures: bool,
+    closed: &mut Vec<u32>,
+) -> bool {
     narrow_gaps(gaps, drifts, own, closed);
     let may_change = own == f32::INFINITY
         || closed.len() > 1
             && closed.iter().any(|&id| drifts[id as usize] > 0.0 || gaps[id as usize] < 0.0);
     if may_change {
-        closed.iter().for_each(|&id| gaps[id as usize] = f32::INFINITY);
+        let gap = if measures { f32::INFINITY } else { 0.0 };
+        closed.iter().for_each(|&id| gaps[id as usize] = gap);
     }
     may_change
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::data::Data;
 use super::nearest::nearest_to;
 use crate::data::dense::with_points;
-use crate::kernel::centers::{BlockQuantizer, BlockScale, Lanes, squared_distance};
+use crate::kernel::centers::{BlockQuantizer, BlockScale, Lanes, Span, squared_distance};
 use crate::kernel::{Aligned, BLOCK, dispatch};
 use crate::metric::all;
 use crate::quantize::Quantizer;
@@ -22,6 +22,8 @@ const MAX_ORIGINS: usize = 64;
 const ORIGIN_SAMPLE: usize = 4 * MAX_ORIGINS;
 /// A row needs an origin within this many times the distance to its nearest in that sample.
 const ORIGIN_REACH: f64 = 100.0;
+/// Comparing a block with this many centres takes about as long as fetching one.
+const MIN_HIDING_CENTERS: usize = 16;
 
 /// Up to a block of rows, with their quantised copies.
 #[derive(Clone, Copy)]
@@ -101,11 +103,6 @@ impl Window {
         rows: Range<usize>,
     ) -> QuantizedBlock<'_> {
         self.fill(data, quantizer, &consecutive(rows.start)[..rows.len()]);
-        // Short rows of the next block arrive while this one is searched.
-        if data.bytes_per_row() <= 256 {
-            let next = rows.start + BLOCK..data.len().min(rows.start + 2 * BLOCK);
-            next.step_by((128 / data.bytes_per_row()).max(1)).for_each(|row| data.prefetch(row));
-        }
         self.loaded()
     }
 
@@ -255,6 +252,14 @@ impl Blocks {
         let (width, &(scale, origin)) = (self.quantizer().width(), stored.terms.get(block)?);
         let words = &Lanes::columns(&stored.words)[block * width..][..width];
         Some(QuantizedBlock { rows: self.rows(block), words, scale, origin: origin as usize })
+    }
+
+    /// What to fetch of a stored block while the one before meets `n_centers`: nothing if that
+    /// takes too short a time to hide it.
+    #[inline]
+    pub(super) fn span(&self, block: usize, n_centers: usize) -> Span {
+        let stored = self.stored(block).filter(|_| n_centers >= MIN_HIDING_CENTERS);
+        stored.map_or(Span::default(), |block| Span::of(block.words))
     }
 
     /// A block, quantised in `window` if need be.

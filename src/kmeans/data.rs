@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::data::dense::{is_allowed, with_points};
 use crate::kernel::centers::Span;
 use crate::kernel::centers::residuals::Scaled;
-use crate::kernel::largest_magnitude;
+use crate::kernel::{BLOCK, largest_magnitude};
 use crate::metric::{Coordinates, SPHERE_RESOLUTION};
 use crate::quantize::{Precision, Quantizer};
 use crate::run::Run;
@@ -101,6 +101,13 @@ impl<'a> Data<'a> {
     #[inline(always)]
     pub(super) fn prefetch(&self, row: usize) {
         self.span(row).prefetch();
+    }
+
+    /// The block of rows from `first`, if they are short enough to fetch while another is searched.
+    #[inline]
+    pub(super) fn block_ahead(&self, first: usize) -> Span {
+        let is_worthwhile = first < self.len() && self.bytes_per_row() <= 512;
+        if is_worthwhile { self.span(first).repeated(BLOCK) } else { Span::default() }
     }
 
     /// Refuses all rows if some of these floats have a value that is not allowed.

@@ -47,26 +47,28 @@ pub(super) fn lloyd<V: Vectors>(
     stop: Stop,
     run: &Run,
 ) -> Result<Solution<V>> {
-    let dims = source.n_columns();
+    let (dims, is_spherical) = (source.n_columns(), source.is_spherical());
     let mut statistics = source.statistics(&centers, run)?;
     let variance = (stop.shift_tol > 0.0).then(|| mean_variance(&statistics, &centers, dims));
     let least_shift = stop.shift_tol * variance.unwrap_or(0.0);
     let mut n_iter = usize::from(stop.is_updated).min(stop.max_iter);
-    let (mut converged, mut shift) = (is_exact(&statistics, source.is_spherical()), f64::INFINITY);
+    let (mut converged, mut shift) = (is_exact(&statistics, is_spherical), f64::INFINITY);
     while !converged && n_iter < stop.max_iter {
         ensure_unchanged(statistics.inertia().is_finite())?;
-        let mut next = statistics.means.clone();
+        // Only after a search can the loop end before it has new statistics.
+        let means = &mut statistics.means;
+        let mut next = if stop.is_updated { means.clone() } else { std::mem::take(means) };
         let is_refilled = refill(source, &centers, &statistics.weights, &mut next, run)?;
-        let (mut gain, before) = (0.0, statistics.fingerprint);
-        shift = 0.0;
-        for (id, weight) in statistics.weights.iter().enumerate() {
-            let old = centers.vector(id, dims);
-            if source.is_spherical() && !next.normalize(id, dims) {
-                next.set_vector(id, old);
+        let (k, before) = (statistics.weights.len(), statistics.fingerprint);
+        for id in (0..k).filter(|_| is_spherical) {
+            if !next.normalize(id, dims) {
+                next.set_vector(id, centers.vector(id, dims));
             }
-            let moved = source.distance(old, next.vector(id, dims));
-            (gain, shift) = (gain + weight * moved, shift + moved);
         }
+        let shifts = source.shifts([&centers, &next], k, run)?;
+        let gain: f64 =
+            statistics.weights.iter().zip(&shifts).map(|(weight, by)| weight * by).sum();
+        shift = shifts.iter().sum();
         if stop.is_updated && gain < stop.tol * statistics.inertia() {
             converged = !statistics.weights.contains(&0.0);
             if converged {
@@ -86,8 +88,7 @@ pub(super) fn lloyd<V: Vectors>(
         let is_settled = statistics.fingerprint == before
             || gain < stop.tol * statistics.inertia()
             || shift < least_shift;
-        converged =
-            is_settled && is_full && !is_refilled || is_exact(&statistics, source.is_spherical());
+        converged = is_settled && is_full && !is_refilled || is_exact(&statistics, is_spherical);
         if is_full && statistics.inertia() - HOPED_STEPS * gain > stop.rival {
             break;
         }

@@ -103,7 +103,7 @@ impl Source for Local<'_> {
         }
         let (rows, assignment) = self.assignment()?;
         assignment.follow(rows, centers, run)?;
-        let statistics = assignment.statistics(centers);
+        let statistics = assignment.statistics(centers, run)?;
         Ok(Statistics { zero_weight: self.zero_weight, ..statistics })
     }
 
@@ -138,7 +138,7 @@ impl Source for Local<'_> {
         let Some(found) = found else { return Ok(None) };
         let (rows, assignment) = self.assignment()?;
         assignment.adopt(rows, &found, run)?;
-        let mut means = assignment.statistics(&found.centers).means;
+        let mut means = assignment.statistics(&found.centers, run)?.means;
         let has_directions = !is_spherical || means.chunks_exact_mut(dims).all(normalize);
         Ok(has_directions.then_some(means))
     }

@@ -6,7 +6,7 @@
 use super::blocks::{QuantizedBlock, Window};
 use super::data::Data;
 use crate::kernel::centers::{
-    BlockAssignment, BlockQuantizer, Lanes, Pairs, QuantizedCenters, squared_distance,
+    BlockAssignment, BlockQuantizer, Lanes, Pairs, QuantizedCenters, Span, squared_distance,
 };
 use crate::kernel::{BLOCK, dispatch};
 use crate::metric::all;
@@ -54,6 +54,7 @@ impl<'a> Centers<'a> {
             scale: block.scale,
             centers: &self.quantized[block.origin],
             ids: &self.ids,
+            ahead: Span::default(),
         }
     }
 }
@@ -194,8 +195,9 @@ pub(super) fn label_rows(
             for (labels, first) in labels.chunks_mut(BLOCK).zip(part.clone().step_by(BLOCK)) {
                 check(first..first + labels.len())?;
                 let block = window.load(data, quantizer, first..first + labels.len());
-                let found =
-                    assigner.nearest((data, block.rows), centers, quantized.against(block), None);
+                let ahead = data.block_ahead(first + BLOCK);
+                let pairs = Pairs { ahead, ..quantized.against(block) };
+                let found = assigner.nearest((data, block.rows), centers, pairs, None);
                 labels
                     .iter_mut()
                     .zip(found.labels.0)

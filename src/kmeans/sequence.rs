@@ -10,7 +10,7 @@ use super::data::Data;
 use super::nearest::{Assigner, Centers, MIN_FILTERED_ROWS, nearest_to};
 use crate::Result;
 use crate::data::weights::weight_of;
-use crate::kernel::centers::{BlockQuantizer, squared_distance};
+use crate::kernel::centers::{BlockQuantizer, Pairs, squared_distance};
 use crate::kernel::{BLOCK, dispatch};
 use crate::run::Run;
 
@@ -141,7 +141,9 @@ impl Sequence<'_> {
         filter: &mut Filter,
     ) {
         let (Filter { assigner, quantized, drifts, buffer }, dims) = (filter, data.dims());
-        let (estimates, assignment) = assigner.decide(quantized.against(block), None);
+        let ahead = data.block_ahead(block.rows[0] as usize + BLOCK);
+        let (estimates, assignment) =
+            assigner.decide(Pairs { ahead, ..quantized.against(block) }, None);
         let mut most = drifts.iter().copied().fold(0.0, f32::max);
         dispatch!(_ => for (lane, &at) in block.rows.iter().enumerate() {
             let weight = weight_of(weights, at as usize);

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::Local;
 use super::lloyd::Solution;
 use super::vectors::Vectors;
+use crate::kernel::centers::squared_distance;
 use crate::rng::Rng;
-use crate::run::Run;
+use crate::run::{Run, blocks, rows_per_block};
 use crate::{Points, Result};
 
 /// Rows that answer requests, each in one pass. Centres are [`Vectors`], by
@@ -36,9 +37,15 @@ pub(crate) trait Source<V: Vectors = Vec<f64>> {
         Ok(None)
     }
 
-    /// The squared distance between two centres.
-    fn distance(&self, a: &[V::Entry], b: &[V::Entry]) -> f64 {
-        V::squared_distance(a, b)
+    /// The squared distance that each of `k` centres has moved.
+    fn shifts(&self, [old, new]: [&V; 2], k: usize, run: &Run) -> Result<Vec<f64>> {
+        let dims = self.n_columns();
+        let shift = |id| V::squared_distance(old.vector(id, dims), new.vector(id, dims));
+        let (mut shifts, step) = (vec![0.0; k], rows_per_block(dims));
+        run.for_each(shifts.chunks_mut(step).zip(blocks(k, step)), |(shifts, ids)| {
+            shifts.iter_mut().zip(ids).for_each(|(out, id)| *out = shift(id));
+        })?;
+        Ok(shifts)
     }
 
     /// Takes a row out of a cluster's mean. The row weighs `ratio` times as much as the rest.
@@ -66,6 +73,11 @@ pub(crate) trait Source<V: Vectors = Vec<f64>> {
 
 /// What seeding and refinement, which make many passes, also ask of their rows.
 pub(crate) trait InMemory: Source + Send {
+    /// The squared distance between two centres.
+    fn distance(&self, a: &[f64], b: &[f64]) -> f64 {
+        squared_distance(a, b)
+    }
+
     /// Another source over the same rows, which remembers answers of its own.
     fn twin<'s>(&self) -> Box<dyn InMemory + 's>
     where

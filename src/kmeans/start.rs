@@ -67,6 +67,26 @@ pub enum Init<'a> {
     Centers(ArrayView2<'a, f64>),
 }
 
+impl<'a> Init<'a> {
+    /// The given centres, if there are any, checked and in the units that `scaling` gives.
+    pub(super) fn checked(
+        &self,
+        (k, dims): (usize, usize),
+        scaling: Option<&Scaling>,
+        run: &Run,
+    ) -> Result<Option<Rows<'a>>> {
+        let Self::Centers(centers) = self else { return Ok(None) };
+        let found = centers.dim();
+        ensure!(
+            found == (k, dims),
+            "init must have shape ({k}, {dims}), k by the columns of X, but has shape {found:?}"
+        );
+        let centers = Rows::from(*centers);
+        centers.check_values("init", run)?;
+        Scaling::apply_if(scaling, centers, run).map(Some)
+    }
+}
+
 impl std::str::FromStr for Init<'_> {
     type Err = Error;
 
@@ -98,20 +118,11 @@ impl Start {
         scaling: Option<&Scaling>,
         run: &Run,
     ) -> Result<Self> {
-        let centers = match init {
-            Init::KMeansPlusPlus => return Ok(Self::PlusPlus),
-            Init::Random => return Ok(Self::Random),
-            Init::Centers(centers) => centers,
+        let Some(centers) = init.checked((k, dims), scaling, run)? else {
+            return Ok(if *init == Init::Random { Self::Random } else { Self::PlusPlus });
         };
-        let found = centers.dim();
-        ensure!(
-            found == (k, dims),
-            "init must have shape ({k}, {dims}), k by the columns of X, but has shape {found:?}"
-        );
-        let centers = Rows::from(*centers);
-        centers.check_values("init", run)?;
         let mut values = vec![0.0; k * dims];
-        Scaling::apply_if(scaling, centers, run)?.read(0..k, &mut values);
+        centers.read(0..k, &mut values);
         Ok(Self::Given(values))
     }
 

@@ -4,6 +4,7 @@
 //! cancelled too far, because it left its anchor or lost a heavy row, is summed afresh.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::data::Data;
 use super::source::{Statistics, hash};
@@ -11,7 +12,7 @@ use crate::Result;
 use crate::data::weights::weight_of;
 use crate::kernel::centers::add_offset;
 use crate::kernel::dispatch;
-use crate::run::Run;
+use crate::run::{Run, blocks, rows_per_block};
 
 /// The label of a row that is in no cluster yet.
 pub(super) const UNSET: u32 = u32::MAX;
@@ -195,18 +196,21 @@ impl Sums {
 
     /// Empties the clusters whose sums have cancelled too far, anchors them at their means and
     /// returns which they are, if any. Their rows must then be added again.
-    pub(super) fn clear_cancelled(&mut self) -> Option<Vec<bool>> {
+    pub(super) fn clear_cancelled(&mut self, run: &Run) -> Result<Option<Vec<bool>>> {
+        let has_weight = |totals: &Totals| totals.gross_weight <= MAX_CANCELLATION * totals.weight;
+        let has_cancelled = |&cluster: &usize| {
+            let totals = &self.totals[cluster];
+            let has_digits = || totals.gross_squares <= MAX_CANCELLATION * self.scatter(cluster);
+            self.touched[cluster] && totals.count != 0 && !(has_weight(totals) && has_digits())
+        };
+        let tasks = blocks(self.totals.len(), rows_per_block(2 * self.dims));
+        let of_task = |clusters: Range<usize>| Vec::from_iter(clusters.filter(has_cancelled));
+        let cancelled = run.reduce(tasks, Vec::new(), of_task, Extend::extend)?;
+        self.touched.fill(false);
         let mut cleared = None;
-        for cluster in 0..self.totals.len() {
+        for cluster in cancelled {
             let totals = self.totals[cluster];
-            if !std::mem::take(&mut self.touched[cluster]) || totals.count == 0 {
-                continue;
-            }
-            let has_weight = totals.gross_weight <= MAX_CANCELLATION * totals.weight;
-            if has_weight && totals.gross_squares <= MAX_CANCELLATION * self.scatter(cluster) {
-                continue;
-            }
-            if has_weight {
+            if has_weight(&totals) {
                 let part = cluster * self.dims..(cluster + 1) * self.dims;
                 for (anchor, sum) in self.anchors[part.clone()].iter_mut().zip(&self.offsets[part])
                 {
@@ -216,33 +220,46 @@ impl Sums {
             self.clear(cluster);
             cleared.get_or_insert_with(|| vec![false; self.totals.len()])[cluster] = true;
         }
-        cleared
+        Ok(cleared)
     }
 
-    pub(super) fn statistics(&self, centers: &[f64]) -> Statistics {
+    pub(super) fn statistics(&self, centers: &[f64], run: &Run) -> Result<Statistics> {
         let (dims, k) = (self.dims, centers.len() / self.dims);
-        let (mut weights, mut costs) = (vec![0.0; k], vec![0.0; k]);
-        let (mut means, mut fingerprint) = (centers.to_vec(), 0u64);
-        for (cluster, mean) in means.chunks_exact_mut(dims).enumerate() {
-            let totals = &self.totals[cluster];
-            if totals.count == 0 {
-                continue;
+        let (mut means, mut costs) = (vec![0.0; centers.len()], vec![0.0; k]);
+        let step = rows_per_block(4 * dims);
+        let tasks = means.chunks_mut(step * dims).zip(costs.chunks_mut(step)).enumerate();
+        run.for_each(tasks, |(task, (means, costs))| {
+            for (cluster, (mean, cost)) in (task * step..).zip(means.chunks_mut(dims).zip(costs)) {
+                *cost = self.measure(cluster, &centers[cluster * dims..][..dims], mean);
             }
-            let sums = self.anchors[cluster * dims..].iter().zip(&self.offsets[cluster * dims..]);
-            let mut off_center = 0.0;
-            for (value, (anchor, sum)) in mean.iter_mut().zip(sums) {
-                let offset = sum / totals.weight;
-                off_center += (anchor - *value + offset).powi(2);
-                *value = anchor + offset;
-            }
-            let scatter = self.scatter(cluster);
-            let is_one_point = scatter == 0.0 && *mean == centers[cluster * dims..][..dims];
+        })?;
+        let (mut weights, mut fingerprint) = (vec![0.0; k], 0u64);
+        for (cluster, totals) in self.totals[..k].iter().enumerate().filter(|own| own.1.count != 0)
+        {
             weights[cluster] = totals.weight;
-            costs[cluster] = if is_one_point { 0.0 } else { scatter + totals.weight * off_center };
             let term = totals.fingerprint.wrapping_mul(hash(cluster as u64, 1) | 1);
             fingerprint = fingerprint.wrapping_add(term);
         }
-        Statistics { weights, means, costs, fingerprint, zero_weight: 0.0 }
+        Ok(Statistics { weights, means, costs, fingerprint, zero_weight: 0.0 })
+    }
+
+    /// Writes a cluster's mean, and returns its cost around `center`.
+    fn measure(&self, cluster: usize, center: &[f64], mean: &mut [f64]) -> f64 {
+        let (first, Totals { count, weight, .. }) = (cluster * self.dims, self.totals[cluster]);
+        mean.copy_from_slice(center);
+        if count == 0 {
+            return 0.0;
+        }
+        let mut off_center = 0.0;
+        let sums = self.anchors[first..].iter().zip(&self.offsets[first..]);
+        for (value, (anchor, sum)) in mean.iter_mut().zip(sums) {
+            let offset = sum / weight;
+            off_center += (anchor - *value + offset).powi(2);
+            *value = anchor + offset;
+        }
+        let scatter = self.scatter(cluster);
+        let is_one_point = scatter == 0.0 && *mean == *center;
+        if is_one_point { 0.0 } else { scatter + weight * off_center }
     }
 }
 

@@ -6,7 +6,7 @@ use super::lloyd::normalize;
 use crate::kernel::centers::squared_distance;
 
 /// Vectors of `dims` columns each.
-pub(crate) trait Vectors: Clone + Default + Deref<Target = [Self::Item]> {
+pub(crate) trait Vectors: Clone + Default + Sync + Deref<Target = [Self::Item]> {
     /// What the list is a slice of.
     type Item;
     /// What a vector is a slice of.

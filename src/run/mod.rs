@@ -37,6 +37,11 @@ pub(crate) fn split_by_lengths<'a, T>(
     lengths.iter().map(move |&length| values.split_off_mut(..length).expect("the lengths fit"))
 }
 
+/// Where each of some consecutive parts starts.
+pub(crate) fn starts(lengths: &[usize]) -> Vec<usize> {
+    lengths.iter().scan(0, |next, length| Some(std::mem::replace(next, *next + length))).collect()
+}
+
 /// Rows in a block of a pass that does little with each value: enough to hide the scheduling.
 pub(crate) fn rows_per_block(n_columns: usize) -> usize {
     ((1 << 16) / n_columns.max(1)).max(1)

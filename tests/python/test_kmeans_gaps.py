@@ -139,7 +139,7 @@ GAP = np.array([[0, 1], [np.nan, 2], [5, 5]])
         (GAP, {"metric": "cosine"}, "euclidean"),
         (GAP, {"min_size": 1}, "impute"),
         (GAP, {"init": GAP[:2]}, "init has a missing value"),
-        (csr_array(np.c_[GAP, np.zeros((3, 5000))]), {}, "dense rows"),
+        (csr_array(np.c_[GAP, np.zeros((3, 50_000))]), {}, "dense rows"),
     ],
 )
 def test_bad_input_is_refused(X, options, message):

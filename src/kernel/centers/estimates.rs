@@ -2,12 +2,14 @@
 
 use fearless_simd::prelude::*;
 
-use super::{BlockQuantizer, BlockScale, Lanes, QuantizedCenters};
+use super::{BlockQuantizer, BlockScale, Lanes, QuantizedCenters, Span};
 use crate::kernel::tile::{FusedSquares, load, tile};
 use crate::kernel::{BLOCK, Block, Step, baseline, dispatch, level};
 
 /// The share of two squared lengths by which float32 can miss a squared distance between integers.
 const SHORT_ERROR: f32 = 5.0 * f32::EPSILON;
+/// A block of up to this many words a row stays in the first cache.
+const CACHED_WORDS: usize = 80;
 
 /// A full block of quantised rows, and the centres to compare it with.
 #[derive(Clone, Copy)]
@@ -18,6 +20,8 @@ pub(crate) struct Pairs<'a> {
     pub(crate) centers: &'a QuantizedCenters,
     /// The chosen centres. Ties go to the first.
     pub(crate) ids: &'a [u32],
+    /// What the caller reads next, which is fetched bit by bit meanwhile.
+    pub(crate) ahead: Span,
 }
 
 /// What an estimate `e` says of the true distance, in scaled units: it is at least
@@ -75,20 +79,28 @@ impl Pairs<'_> {
     }
 
     #[inline(always)]
+    fn lines_per_center(&self) -> usize {
+        if self.ahead.bytes() == 0 { 0 } else { self.ahead.lines().div_ceil(self.ids.len().max(1)) }
+    }
+
+    #[inline(always)]
     fn tile<S: Simd>(
         self,
         simd: S,
         step: &impl Step<S, S::i32s>,
         sink: impl FnMut(usize, usize, S::i32s),
     ) {
-        let dims = self.words.len();
+        let (dims, share) = (self.words.len(), self.lines_per_center());
         let block = Block { values: Lanes::flatten(self.words), stride: BLOCK, width: BLOCK, dims };
         tile(
             simd,
             step,
             self.ids.len(),
             #[inline(always)]
-            |i| &self.centers.words[self.ids[i] as usize * dims..],
+            |i| {
+                self.ahead.prefetch_lines(i * share, share);
+                &self.centers.words[self.ids[i] as usize * dims..]
+            },
             block,
             sink,
         );
@@ -122,6 +134,30 @@ impl Pairs<'_> {
             (Lanes([0.0; BLOCK]), (f64::from(unit).powi(2) * f64::from(shrink)) as f32);
         for (square, norms) in squares.iter().zip(norms.0.chunks_exact_mut(len)) {
             (square.to_float::<S::f32s>() * area).store_slice(norms);
+        }
+        // With eight lanes, one centre's totals fill half the registers, and need its terms once.
+        if len == 8 && self.words.len() <= CACHED_WORDS {
+            let (dims, share) = (self.words.len(), self.lines_per_center());
+            for (i, (&id, out)) in self.ids.iter().zip(out).enumerate() {
+                self.ahead.prefetch_lines(i * share, share);
+                let mut totals = [S::i32s::splat(simd, 0); BLOCK / 8];
+                let center = &self.centers.words[id as usize * dims..][..dims];
+                for (column, &word) in self.words.iter().zip(center) {
+                    let word = S::i32s::splat(simd, word);
+                    for (part, total) in totals.iter_mut().enumerate() {
+                        *total = step.step(*total, word, load(simd, &column.0[part * len..]));
+                    }
+                }
+                let [center_unit, center_norm] = self.centers.terms[id as usize];
+                for (part, total) in totals.iter().enumerate() {
+                    let lane = part * len;
+                    let norms = load::<S, S::f32s>(simd, &norms.0[lane..]) + center_norm * shrink;
+                    let estimates =
+                        total.to_float::<S::f32s>().mul_add(-2.0 * unit * center_unit, norms);
+                    estimates.store_slice(&mut out.0[lane..][..len]);
+                }
+            }
+            return;
         }
         self.tile(
             simd,

@@ -120,6 +120,12 @@ impl Span {
         Self { start: values.as_ptr().addr(), len: size_of_val(values) }
     }
 
+    /// These values and those that follow, `count` times as many in all.
+    #[inline(always)]
+    pub(crate) fn repeated(self, count: usize) -> Self {
+        Self { len: self.len * count, ..self }
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.len
     }

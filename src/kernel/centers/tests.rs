@@ -19,8 +19,14 @@ fn check_block(rows: &[f64], centers: &[f64], dims: usize, is_short: bool) -> u3
     let mut words = vec![Lanes::default(); quantizer.width()];
     let scale = quantizer.encode_rows(rows, &all(n_rows), &mut Vec::new(), &mut words);
     let quantized = quantizer.encode_centers(centers);
-    let pairs =
-        Pairs { quantizer: &quantizer, words: &words, scale, centers: &quantized, ids: &ids };
+    let pairs = Pairs {
+        quantizer: &quantizer,
+        words: &words,
+        scale,
+        centers: &quantized,
+        ids: &ids,
+        ahead: Default::default(),
+    };
     let (mut estimates, mut assignment) =
         (vec![Lanes::default(); ids.len()], BlockAssignment::default());
     let mut gaps = vec![f32::INFINITY; ids.len()];

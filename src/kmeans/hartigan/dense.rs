@@ -315,7 +315,7 @@ impl<T: Element> Means for DenseMeans<'_, T> {
             (std::mem::take(&mut self.means), std::mem::take(&mut self.factors));
         let (dims, len) = (self.dims, dispatch!(simd => padded(simd, self.dims)));
         let n_changes: usize = changes.iter().map(|changes| changes.len()).sum();
-        let step = (rows_per_block(dims + 32) * changes.len() / n_changes.max(1)).max(1);
+        let step = (rows_per_block(2 * dims + 32) * changes.len() / n_changes.max(1)).max(1);
         let tasks = means.chunks_mut(step * dims).zip(factors.chunks_mut(step));
         run.try_for_each(
             tasks.zip(changes.chunks(step).zip(weights.chunks(step))),

@@ -97,7 +97,7 @@ pub(crate) fn improve<M: Means>(
         transfers.push(member.transfer(0, member.cluster));
     }
     partition.transfer(&transfers)?;
-    partition.sort_members();
+    partition.sort_members()?;
     let following = |own| (own..own + k.min(n_candidates)).map(|id| (id % k) as u32).collect();
     partition.neighbors = (0..k).map(following).collect();
     partition.link_rivals()?;

@@ -3,7 +3,7 @@
 use super::means::{Change, Means, Member};
 use crate::Result;
 use crate::rng::Rng;
-use crate::run::{Run, split_by_lengths};
+use crate::run::{Groups, Run, split_by_lengths, starts};
 
 /// The share of a cluster's weight that must stay when rows leave together, so that it never falls
 /// empty and its mean keeps some digits.
@@ -24,7 +24,6 @@ pub(super) struct Partition<'r, M> {
     pub(super) threshold: f32,
     pub(super) rng: &'r mut Rng,
     pub(super) run: &'r Run,
-    spare: Vec<Member>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +61,6 @@ impl<'r, M: Means> Partition<'r, M> {
             threshold: 0.0,
             rng,
             run,
-            spare: Vec::new(),
         };
         partition.transfer(&transfers)?;
         partition.sweep(1.0)?;
@@ -123,22 +121,13 @@ impl<'r, M: Means> Partition<'r, M> {
         self.means.update(&changes, &self.weights, self.run)
     }
 
-    pub(super) fn sort_members(&mut self) {
-        self.sizes = vec![0; self.k()];
-        let runs = || self.members.chunk_by(|a, b| a.cluster == b.cluster);
-        runs().for_each(|run| self.sizes[run[0].cluster as usize] += run.len());
-        let mut next = starts(&self.sizes);
-        self.spare.resize(self.members.len(), Member::default());
-        for run in runs() {
-            let next = &mut next[run[0].cluster as usize];
-            self.spare[*next..].iter_mut().zip(run).for_each(|(out, member)| *out = *member);
-            *next += run.len();
-        }
-        std::mem::swap(&mut self.members, &mut self.spare);
+    pub(super) fn sort_members(&mut self) -> Result<()> {
+        let members = std::mem::take(&mut self.members);
+        let pair = |at: usize| std::iter::once((members[at].cluster, members[at]));
+        let Groups { starts, values } =
+            self.run.group((self.k(), members.len()), pair, "kmeans")?;
+        self.sizes = starts.windows(2).map(|ends| ends[1] - ends[0]).collect();
+        self.members = values;
+        Ok(())
     }
-}
-
-/// Where each of some consecutive parts starts.
-fn starts(lengths: &[usize]) -> Vec<usize> {
-    lengths.iter().scan(0, |next, length| Some(std::mem::replace(next, *next + length))).collect()
 }

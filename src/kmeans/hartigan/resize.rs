@@ -4,7 +4,7 @@ use super::means::{Blend, Means, Member};
 use super::partition::{NONE, Partition};
 use crate::Result;
 use crate::rng::Rng;
-use crate::run::split_by_lengths;
+use crate::run::{Run, split_by_lengths};
 
 /// A new cluster inherits up to this many times the neighbours that it keeps.
 const INHERITED: usize = 3;
@@ -58,14 +58,16 @@ impl<M: Means> Partition<'_, M> {
         }
         self.weights = weights;
         self.transfer(&transfers)?;
-        let inherit = |(own, &parent): (u32, &u32)| {
-            let known = self.neighbors[parent as usize].iter();
+        let inherit = |(): &mut (), own: u32| {
+            let known = self.neighbors[parents[own as usize] as usize].iter();
             let others =
                 known.flat_map(|&old| families[old as usize].clone()).filter(|&id| id != own);
-            [own].into_iter().chain(others).take(INHERITED * n_candidates).collect()
+            let mut list = Vec::with_capacity(parents.len().min(INHERITED * n_candidates));
+            list.extend([own].into_iter().chain(others).take(INHERITED * n_candidates));
+            list
         };
-        self.neighbors = (0..).zip(&parents).map(inherit).collect();
-        self.sort_members();
+        self.neighbors = lists(parents.len(), || (), inherit, self.run)?;
+        self.sort_members()?;
         Ok(transfers.len())
     }
 
@@ -170,7 +172,7 @@ impl<M: Means> Partition<'_, M> {
             }
             member.cluster = numbers[member.cluster as usize];
         }
-        self.sort_members();
+        self.sort_members()?;
         Ok(())
     }
 
@@ -189,8 +191,9 @@ impl<M: Means> Partition<'_, M> {
             weights.push(weight(base) + added);
         }
         self.means.blend(&blends, self.run)?;
-        let (mut seen_by, most) = (vec![NONE; blends.len()], 2 * self.means.n_candidates());
-        let interleave = |(own, blend): (u32, &Blend)| {
+        let most = 2 * self.means.n_candidates();
+        let interleave = |seen_by: &mut Vec<u32>, own: u32| {
+            let blend = &blends[own as usize];
             let [first, second] =
                 [blend.base, blend.other].map(|id| &self.neighbors[id as usize][..]);
             let second = if blend.base == blend.other { &[] } else { second };
@@ -201,7 +204,8 @@ impl<M: Means> Partition<'_, M> {
             list.extend(both.map(|&old| numbers[old as usize]).filter(is_new).take(most));
             list
         };
-        (self.neighbors, self.weights) = ((0..).zip(&blends).map(interleave).collect(), weights);
+        self.neighbors = lists(blends.len(), || vec![NONE; blends.len()], interleave, self.run)?;
+        self.weights = weights;
         Ok((blends, numbers))
     }
 
@@ -247,4 +251,22 @@ impl<M: Means> Partition<'_, M> {
         }
         Ok(partners)
     }
+}
+
+/// A list of neighbours for each of `k` clusters.
+#[track_caller]
+fn lists<S>(
+    k: usize,
+    scratch: impl Fn() -> S + Sync,
+    list_of: impl Fn(&mut S, u32) -> Vec<u32> + Sync,
+    run: &Run,
+) -> Result<Vec<Vec<u32>>> {
+    let (mut lists, step) = (vec![Vec::new(); k], 4 * TASK_CLUSTERS);
+    run.try_for_each(lists.chunks_mut(step).enumerate(), scratch, |scratch, (task, lists)| {
+        for (own, list) in ((step * task) as u32..).zip(lists) {
+            *list = list_of(scratch, own);
+        }
+        Ok(())
+    })?;
+    Ok(lists)
 }

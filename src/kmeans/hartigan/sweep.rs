@@ -3,7 +3,7 @@
 //! The rule is sequential. Here the rows of a *batch* all decide against the same means, on any
 //! number of threads, and the means follow before the next batch.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::means::{Means, Member};
 use super::partition::{LEAST_REMAINDER, NONE, Partition, Transfer};
@@ -14,8 +14,12 @@ use crate::run::split_by_lengths;
 
 /// The most rows of one cluster that share the work of preparing its neighbours' centres.
 const GROUP_ROWS: usize = 256;
-/// Groups of fewer rows are handed to a thread together.
-const TASK_ROWS: usize = 128;
+/// Groups of fewer values are handed to a thread together.
+const TASK_VALUES: f64 = 8192.0;
+/// The rows in a task that only copies them, or decides their moves.
+const LIGHT_ROWS: usize = 1024;
+/// Among fewer groups, a large one that starts last keeps the other threads waiting.
+const FEW_GROUPS: usize = 256;
 /// More batches let the means follow sooner, and leave fewer groups to share among threads.
 const BATCHES: RangeInclusive<usize> = 4..=8;
 const GROUPS_PER_BATCH: usize = 64;
@@ -49,6 +53,11 @@ struct Choice {
 }
 
 impl Moves {
+    fn add(&mut self, mut other: Self) {
+        self.transfers.append(&mut other.transfers);
+        self.gain += other.gain;
+    }
+
     /// Records how close the choice is, and moves the row if it should and its weight `may_leave`.
     #[inline(always)]
     fn decide(
@@ -94,7 +103,7 @@ impl<M: Means> Partition<'_, M> {
         let gain =
             batches.into_iter().map(|batch| self.visit(batch, false)).sum::<Result<f64>>()?;
         self.members = members;
-        self.sort_members();
+        self.sort_members()?;
         self.run.advance(1);
         Ok(gain)
     }
@@ -110,7 +119,7 @@ impl<M: Means> Partition<'_, M> {
             first += size;
         }
         let gain = batches.iter().map(|batch| self.visit_far(batch)).sum::<Result<f64>>()?;
-        self.sort_members();
+        self.sort_members()?;
         self.run.advance(1);
         Ok(gain)
     }
@@ -120,7 +129,7 @@ impl<M: Means> Partition<'_, M> {
         self.visit(groups_of(&mut members).collect(), true)?;
         members.append(&mut self.members);
         self.members = members;
-        self.sort_members();
+        self.sort_members()?;
         Ok(())
     }
 
@@ -128,7 +137,11 @@ impl<M: Means> Partition<'_, M> {
     /// Rows that `are_new` are in no cluster yet.
     fn visit(&mut self, mut groups: Vec<&mut [Member]>, are_new: bool) -> Result<f64> {
         let n_rows: usize = groups.iter().map(|group| group.len()).sum();
-        let step = (TASK_ROWS * groups.len() / n_rows.max(1)).max(1);
+        let task_rows = (TASK_VALUES / self.means.pair_cost()) as usize;
+        let step = (task_rows * groups.len() / n_rows.max(1)).max(1);
+        if groups.len() < FEW_GROUPS {
+            groups.sort_by_key(|group| std::cmp::Reverse(group.len() / 64));
+        }
         let (inverse_masses, curvature) = (self.inverse_masses(), self.means.curvature());
         let moves = self.run.try_reduce(
             groups.chunks_mut(step),
@@ -166,10 +179,7 @@ impl<M: Means> Partition<'_, M> {
                 }
                 Ok(moves)
             },
-            |all, mut moves| {
-                all.transfers.append(&mut moves.transfers);
-                all.gain += moves.gain;
-            },
+            Moves::add,
         )?;
         self.transfer(&moves.transfers)?;
         Ok(moves.gain)
@@ -197,32 +207,51 @@ impl<M: Means> Partition<'_, M> {
         if gain > least_gain.max(super::LEAST_GAIN) * inertia {
             batches[1..].iter().try_for_each(|batch| self.visit_far(batch).map(drop))?;
         }
-        self.sort_members();
+        self.sort_members()?;
         self.run.advance(1);
         Ok(())
     }
 
+    /// The `positions` ascend, and their members have not moved since they were sorted.
     fn visit_far(&mut self, positions: &[u32]) -> Result<f64> {
-        let members: Vec<Member> = positions.iter().map(|&at| self.members[at as usize]).collect();
+        let mut batch = vec![Member::default(); positions.len()];
+        let parts = batch.chunks_mut(4 * LIGHT_ROWS).zip(positions.chunks(4 * LIGHT_ROWS));
+        self.run.for_each(parts, |(out, positions)| {
+            out.iter_mut().zip(positions).for_each(|(out, &at)| *out = self.members[at as usize]);
+        })?;
         let (inverse_masses, curvature) = (self.inverse_masses(), self.means.curvature());
-        let rivals = self.means.rivals(&members, &inverse_masses, self.run)?;
-        let (mut may_leave, mut moves) = (self.may_leave(), Moves::default());
-        for (&at, rival) in positions.iter().zip(rivals) {
-            let member = &mut self.members[at as usize];
-            let choice = |cluster: u32, distance: f32, weight: f32| {
-                let cost =
-                    added_cost(distance, weight * inverse_masses[cluster as usize], curvature);
-                Choice { cluster, distance, cost }
-            };
-            let own = choice(member.cluster, rival.own_distance, -member.weight);
-            let other = choice(rival.cluster, rival.distance, member.weight);
-            moves.decide(
-                member,
-                [own, other],
-                self.threshold,
-                &mut may_leave[own.cluster as usize],
-            );
+        let rivals = self.means.rivals(&batch, &inverse_masses, self.run)?;
+        let may_leave = self.may_leave();
+        // A task takes whole clusters, since their rows share the weight that may leave.
+        let (mut tasks, mut rest) = (Vec::new(), &mut self.members[..]);
+        let (mut start, mut first) = (0, 0);
+        while start < batch.len() {
+            let last = batch[(start + LIGHT_ROWS).min(batch.len()) - 1].cluster;
+            let end = start + batch[start..].partition_point(|member| member.cluster <= last);
+            let next = positions[end - 1] as usize + 1;
+            let members = rest.split_off_mut(..next - first).expect("the positions ascend");
+            tasks.push((start..end, first, members));
+            (start, first) = (end, next);
         }
+        let threshold = self.threshold;
+        let decide = |(part, first, members): (Range<usize>, usize, &mut [Member])| {
+            let (mut moves, mut cluster, mut free) = (Moves::default(), NONE, 0.0);
+            for (&at, rival) in positions[part.clone()].iter().zip(&rivals[part]) {
+                let member = &mut members[at as usize - first];
+                if member.cluster != cluster {
+                    (cluster, free) = (member.cluster, may_leave[member.cluster as usize]);
+                }
+                let choice = |cluster: u32, distance: f32, weight: f32| {
+                    let share = weight * inverse_masses[cluster as usize];
+                    Choice { cluster, distance, cost: added_cost(distance, share, curvature) }
+                };
+                let own = choice(cluster, rival.own_distance, -member.weight);
+                let other = choice(rival.cluster, rival.distance, member.weight);
+                moves.decide(member, [own, other], threshold, &mut free);
+            }
+            moves
+        };
+        let moves = self.run.reduce(tasks.into_iter(), Moves::default(), decide, Moves::add)?;
         self.transfer(&moves.transfers)?;
         Ok(moves.gain)
     }

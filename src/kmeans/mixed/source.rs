@@ -234,8 +234,9 @@ impl Source for MixedSource {
         Ok(Some(self.completed(if is_better { &means } else { &rough.centers })))
     }
 
-    fn distance(&self, a: &[f64], b: &[f64]) -> f64 {
-        self.table.terms.between(a, b)
+    fn shifts(&self, [old, new]: [&Vec<f64>; 2], _: usize, _: &Run) -> Result<Vec<f64>> {
+        let pairs = old.chunks_exact(self.table.dims()).zip(new.chunks_exact(self.table.dims()));
+        Ok(pairs.map(|(old, new)| self.distance(old, new)).collect())
     }
 
     /// The next pass makes up for it.
@@ -258,6 +259,10 @@ impl Source for MixedSource {
 }
 
 impl InMemory for MixedSource {
+    fn distance(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.table.terms.between(a, b)
+    }
+
     fn twin<'s>(&self) -> Box<dyn InMemory + 's>
     where
         Self: 's,

@@ -13,7 +13,7 @@ pub(super) struct Table {
     pub(super) terms: Terms,
     pub(super) n_rows: usize,
     /// Strip after strip, each column by column. Rows past the last are all missing.
-    cells: Vec<Cells>,
+    cells: Vec<f64>,
     /// For each strip. A row with no cell that counts has no weight.
     pub(super) weights: Vec<Cells>,
     /// The least and the greatest value of each number; out of order if it has none.
@@ -38,10 +38,15 @@ impl Table {
         let n_held = STRIP * (n_strips + run.n_threads());
         memory::require(n_held as f64 * (9 * dims + 32) as f64, "a copy of X")?;
         let step = rows_per_block(STRIP * dims);
-        let mut cells = vec![[0.0; STRIP]; n_strips * dims];
+        let mut cells = vec![0.0; n_strips * dims * STRIP];
         let mut weights = vec![[0.0; STRIP]; n_strips];
         let unbounded = vec![[f64::INFINITY, f64::NEG_INFINITY]; terms.factors.len()];
-        let tasks = cells.chunks_mut(step * dims).zip(weights.chunks_mut(step)).enumerate();
+        let tasks = cells
+            .as_chunks_mut()
+            .0
+            .chunks_mut(step * dims)
+            .zip(weights.chunks_mut(step))
+            .enumerate();
         let copy = |buffer: &mut Vec<f64>, (task, parts): (usize, (&mut [Cells], &mut [Cells]))| {
             let mut extents = unbounded.clone();
             for (at, (strip, weights)) in (task * step..).zip(parts.0.chunks_mut(dims).zip(parts.1))
@@ -87,7 +92,7 @@ impl Table {
 
     #[inline(always)]
     pub(super) fn strip(&self, at: usize) -> &[Cells] {
-        &self.cells[at * self.dims()..][..self.dims()]
+        &self.cells.as_chunks().0[at * self.dims()..][..self.dims()]
     }
 
     #[inline(always)]
@@ -97,7 +102,7 @@ impl Table {
 
     #[inline(always)]
     pub(super) fn get(&self, row: usize, column: usize) -> f64 {
-        self.cells[row / STRIP * self.dims() + column][row % STRIP]
+        self.strip(row / STRIP)[column][row % STRIP]
     }
 
     /// The chosen rows, row-major and with their gaps.

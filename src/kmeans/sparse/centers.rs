@@ -5,6 +5,9 @@ use crate::kmeans::vectors::Vectors;
 use crate::run::Run;
 use crate::{Result, memory};
 
+/// The centres' values in one task.
+pub(super) const TASK_VALUES: usize = 1 << 12;
+
 /// A column and its value.
 pub(super) type Entry = (u32, f64);
 
@@ -21,6 +24,19 @@ pub(super) fn from_dense(values: &[f64], dims: usize, run: &Run) -> Result<Cente
         entries.extend((0..).zip(center.iter().copied()).filter(|entry| entry.1 != 0.0));
         entries
     })
+}
+
+/// Something of each centre.
+#[track_caller]
+pub(super) fn each<T: Send>(
+    centers: &[Vec<Entry>],
+    of: impl Fn(&[Entry]) -> T + Sync,
+    run: &Run,
+) -> Result<Vec<T>> {
+    let n_values: usize = centers.iter().map(Vec::len).sum();
+    let parts = centers.chunks((TASK_VALUES * centers.len() / n_values.max(1)).max(1));
+    let of_part = |part: &[Vec<Entry>]| Vec::from_iter(part.iter().map(|center| of(center)));
+    run.reduce(parts, Vec::with_capacity(centers.len()), of_part, Extend::extend)
 }
 
 /// Calls `visit` with each column that either vector has, ascending, and with both values.

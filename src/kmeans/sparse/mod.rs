@@ -25,10 +25,10 @@ use super::lloyd::{Solution, is_exact, lloyd};
 use super::source::Source;
 use super::start::{Starts, unrefined};
 use super::trials::EXHALE;
-use super::{Init, KMeansOptions, Start, check_options, check_source, descend, is_spherical};
+use super::{Init, KMeansOptions, check_options, check_source, descend, is_spherical};
 use crate::rng::Rng;
 use crate::run::Run;
-use crate::{Result, Scaling, SparseRows, memory};
+use crate::{Result, Rows, Scaling, SparseRows, memory};
 
 /// If the inertia is less than this share of the rows' squared lengths, the search's float32 sums
 /// may not have told the clusters apart.
@@ -52,9 +52,9 @@ pub(super) fn fit(
     let dims = x.n_columns();
     check_options(k, x.n_rows(), options)?;
     require_dense(k, dims)?;
-    let mut given = match Start::new(&options.init, k, dims, scaling, run)? {
-        Start::Given(values) => centers::from_dense(&values, dims, run)?,
-        Start::PlusPlus | Start::Random => Centers::new(),
+    let mut given = match options.init.checked((k, dims), scaling, run)? {
+        Some(Rows::F64(given)) => centers::from_dense(given.values(), dims, run)?,
+        _ => Centers::new(),
     };
     let rows = Compact::new(x, &mut given, is_spherical(&options.metric)?, run)?;
     memory::require(48.0 * rows.len() as f64, "kmeans")?;

@@ -9,13 +9,13 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::centers::{Entry, Squares};
+use super::centers::{Entry, Squares, TASK_VALUES, each};
 use super::rows::Compact;
 use crate::error::ensure;
 use crate::kernel::centers::sparse::{Lane, two_least};
 use crate::kernel::centers::{Span, prefetch};
-use crate::kernel::{Aligned, PADDING, dispatch};
-use crate::run::Run;
+use crate::kernel::{Aligned, PADDING, dispatch, larger};
+use crate::run::{Run, split_by_lengths, starts};
 use crate::{Result, memory};
 
 /// A column is written out if at least one centre in this many has it.
@@ -35,10 +35,13 @@ pub(super) struct Pairs<'c> {
     squares: Vec<Squares>,
 }
 
+fn squares_of(center: &[Entry]) -> Squares {
+    Squares::of(center.iter().map(|entry| entry.1))
+}
+
 impl<'c> Pairs<'c> {
     pub(super) fn new(rows: &'c Compact, centers: &'c [Vec<Entry>]) -> Self {
-        let squares = |center: &Vec<Entry>| Squares::of(center.iter().map(|entry| entry.1));
-        Self { rows, centers, squares: centers.iter().map(squares).collect() }
+        Self { rows, centers, squares: centers.iter().map(|center| squares_of(center)).collect() }
     }
 
     /// One squared distance, right to rounding however long the vectors are.
@@ -84,40 +87,68 @@ impl<'c, T: Lane> Index<'c, T> {
             n_values < 1 << 32,
             "the centres have {n_values} non-zero values, but the limit is 2^32"
         );
+        // Each task takes some columns of every centre. How many changes nothing in the index.
         let mut places = vec![(0_u32, 0); rows.matrix.n_columns()];
-        centers.iter().flatten().for_each(|entry| places[entry.0 as usize].1 += 1);
-        let (mut n_full, mut n_listed) = (0, 0);
-        for (start, count) in &mut places {
-            if *count >= least_full {
-                (*start, n_full) = (n_full, n_full + 1);
-            } else {
-                // The list fills from its end.
-                n_listed += *count;
-                *start = n_listed;
+        let n_parts = (n_values / TASK_VALUES.max(16 * centers.len())).min(4 * run.n_threads() - 3);
+        let step = places.len().div_ceil(n_parts.max(1)).max(1);
+        let part_of = |id: usize, part: usize| {
+            let start = |part| centers[id].partition_point(|at| (at.0 as usize) < part * step);
+            let entries = centers[id][start(part)..start(part + 1)].iter();
+            entries.map(move |&(column, value)| (column as usize - part * step, value))
+        };
+        let sizes = run.map(places.chunks_mut(step).enumerate(), |(part, places)| {
+            (0..centers.len()).flat_map(|id| part_of(id, part)).for_each(|at| places[at.0].1 += 1);
+            let (mut n_full, mut n_listed) = (0, 0);
+            for (start, count) in places {
+                let is_full = *count >= least_full;
+                // A list fills from its end.
+                n_listed += if is_full { 0 } else { *count };
+                *start = if is_full { n_full } else { n_listed };
+                n_full += u32::from(is_full);
             }
-        }
-        let (n_full, n_listed) = (n_full as usize * stride, n_listed as usize);
+            (n_full as usize * stride, n_listed as usize)
+        })?;
+        let (full_sizes, listed_sizes): (Vec<usize>, Vec<usize>) = sizes.into_iter().unzip();
+        let (n_full, n_listed) =
+            (full_sizes.iter().sum::<usize>(), listed_sizes.iter().sum::<usize>());
         let bytes = (n_full + 2 * n_listed) * size_of::<T>();
         memory::require(bytes as f64, "an index of the centres")?;
         let (mut full, mut listed) = (Aligned::new(n_full), vec![(0, T::default()); n_listed]);
-        let (pairs, mut norms) =
-            (Pairs::new(rows, centers), vec![T::from_f64(f64::INFINITY); stride]);
-        for (id, center) in centers.iter().enumerate() {
-            run.check()?;
-            for &(column, value) in center {
-                let (start, count) = &mut places[column as usize];
-                let value = T::from_f64(value * scale);
-                if *count >= least_full {
-                    // Zero must mean that the centre lacks the column.
-                    let tiny = T::from_f64(if size_of::<T>() == 4 { 1e-37 } else { 1e-300 });
-                    full[*start as usize * stride + id] =
-                        if value == T::default() { tiny } else { value };
-                } else {
-                    *start -= 1;
-                    listed[*start as usize] = (id as u32, value);
+        let (full_starts, listed_starts) = (starts(&full_sizes), starts(&listed_sizes));
+        // Zero must mean that the centre lacks the column.
+        let tiny = T::from_f64(if size_of::<T>() == 4 { 1e-37 } else { 1e-300 });
+        let outs = split_by_lengths(&mut full, &full_sizes)
+            .zip(split_by_lengths(&mut listed, &listed_sizes));
+        let parts = places.chunks_mut(step).zip(outs).enumerate();
+        run.try_for_each(
+            parts,
+            || (),
+            |(), (part, (places, (full, listed)))| {
+                for id in 0..centers.len() {
+                    run.confirm()?;
+                    for (column, value) in part_of(id, part) {
+                        let ((start, count), value) =
+                            (&mut places[column], T::from_f64(value * scale));
+                        if *count >= least_full {
+                            full[*start as usize * stride + id] =
+                                if value == T::default() { tiny } else { value };
+                        } else {
+                            *start -= 1;
+                            listed[*start as usize] = (id as u32, value);
+                        }
+                    }
                 }
-            }
-            norms[id] = T::from_f64(pairs.squares[id].total() * scale * scale);
+                let before = [listed_starts[part], full_starts[part] / stride];
+                for (start, count) in places {
+                    *start += before[usize::from(*count >= least_full)] as u32;
+                }
+                Ok(())
+            },
+        )?;
+        let pairs = Pairs { rows, centers, squares: each(centers, squares_of, run)? };
+        let mut norms = vec![T::from_f64(f64::INFINITY); stride];
+        for (norm, squares) in norms.iter_mut().zip(&pairs.squares) {
+            *norm = T::from_f64(squares.total() * scale * scale);
         }
         Ok(Self { pairs, scale, norms, places, least_full, full, listed })
     }
@@ -197,9 +228,10 @@ impl<'c> Index<'c, f32> {
         centers: &'c [Vec<Entry>],
         run: &Run,
     ) -> Result<Self> {
-        let larger =
-            |most: f64, entry: &Entry| if entry.1.abs() > most { entry.1.abs() } else { most };
-        Self::with_scale(rows, centers, centers.iter().flatten().fold(1e-140, larger).recip(), run)
+        let largest =
+            |center: &[Entry]| center.iter().fold(0.0, |most, at| larger(at.1.abs(), most));
+        let largest = each(centers, largest, run)?.into_iter().fold(1e-140, larger);
+        Self::with_scale(rows, centers, largest.recip(), run)
     }
 
     /// Each row's nearest centre.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::centers::{Centers, Entry};
+use super::centers::{Centers, Entry, each};
 use super::nearest::{Index, Pairs};
 use super::rows::Compact;
 use crate::data::weights::weight_of;
@@ -51,8 +51,7 @@ impl<'a> SparseSource<'a> {
     pub(super) fn labels(&mut self, centers: &[Vec<Entry>], run: &Run) -> Result<Vec<i32>> {
         if self.last.0 != *centers {
             let labels = Index::for_labels(&self.rows, centers, run)?.labels(false, run)?;
-            centers.clone_into(&mut self.last.0);
-            self.last.1 = labels;
+            self.last = (each(centers, <[Entry]>::to_vec, run)?, labels);
         }
         Ok(self.last.1.clone())
     }
@@ -67,24 +66,24 @@ impl<'a> SparseSource<'a> {
         let (k, width) = (centers.len(), self.rows.matrix.n_columns());
         let scratch = (32 * width * run.n_threads().min(k)) as f64;
         memory::require(scratch + 16.0 * self.rows.matrix.values().len() as f64, "the means")?;
-        let (mut members, mut fingerprint) = (vec![Vec::new(); k], 0_u64);
-        for (row, &label) in labels.iter().enumerate().filter(|&(row, _)| self.weight(row) > 0.0) {
-            members[label as usize].push(row as u32);
-            fingerprint = fingerprint.wrapping_add(hash(row as u64, label as u64));
-        }
+        let pair = |row| (self.weight(row) > 0.0).then(|| (labels[row] as u32, row as u32));
+        let members = run.group((k, labels.len()), |row| pair(row).into_iter(), "the means")?;
         let (mut weights, mut costs, mut means) = (vec![0.0; k], vec![0.0; k], vec![Vec::new(); k]);
         let mut clusters: Vec<_> =
             (0..k).zip(weights.iter_mut().zip(&mut costs).zip(&mut means)).collect();
         // One cluster often holds a large share of the rows, and should not start last.
-        clusters.sort_by_key(|cluster| std::cmp::Reverse(members[cluster.0].len()));
-        run.try_for_each(
+        clusters.sort_by_key(|cluster| std::cmp::Reverse(members.of(cluster.0).len()));
+        let fingerprint = run.try_reduce(
             clusters.into_iter(),
+            0,
             || (vec![Column::default(); width], vec![0; width.div_ceil(64)]),
             |(columns, marks), (id, ((weight, cost), mean))| {
                 (*weight, *cost, *mean) =
-                    self.sum(&members[id], &centers[id], columns, marks, run)?;
-                Ok(())
+                    self.sum(members.of(id), &centers[id], columns, marks, run)?;
+                let names = members.of(id).iter().map(|&row| hash(row.into(), id as u64));
+                Ok(names.fold(0, u64::wrapping_add))
             },
+            |all: &mut u64, own| *all = all.wrapping_add(own),
         )?;
         Ok(Statistics { weights, means, costs, fingerprint, zero_weight: self.zero_weight })
     }

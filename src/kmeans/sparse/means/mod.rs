@@ -4,6 +4,10 @@
 //! clusters. So a row meets every centre for little more than it would cost to meet a few, which
 //! matters because the centres that share a row's rare columns need not be near its own.
 
+mod changes;
+
+use std::ops::Range;
+
 use fearless_simd::Simd;
 
 use super::source::SparseSource;
@@ -12,8 +16,7 @@ use crate::kernel::centers::residuals::dot;
 use crate::kernel::centers::sparse::{Clusters, Lane, two_least};
 use crate::kernel::{Aligned, PADDING, dispatch, largest_magnitude};
 use crate::kmeans::hartigan::{Blend, Change, Means, Member, Rival};
-use crate::kmeans::source::hash;
-use crate::run::{Run, rows_per_block};
+use crate::run::Run;
 use crate::{Result, memory};
 
 /// Centres are compared with each other after folding their columns into this many, with random
@@ -23,7 +26,7 @@ const SKETCH_COLUMNS: usize = 2048;
 const NO_CLUSTER: f32 = 1e30;
 
 /// A stored value, scaled for float32.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Term {
     /// The column's rank, by falling frequency.
     rank: u32,
@@ -51,6 +54,9 @@ pub(super) struct SparseMeans<'a> {
     list_starts: Vec<usize>,
     /// Lanes and weighted values.
     lists: Vec<(u32, f32)>,
+    /// The ranks that each task changes, which have about equally many values, and each rank's task.
+    parts: Vec<Range<usize>>,
+    part_of: Vec<u8>,
     sketch_width: usize,
     sketches: Vec<f32>,
     totals: Vec<Total>,
@@ -77,6 +83,7 @@ impl<'a> SparseMeans<'a> {
                 list_starts.push(list_starts[rank - n_frequent] + counts[column as usize] as usize);
             }
         }
+        let (parts, part_of) = changes::parts(order.iter().map(|&column| counts[column as usize]));
         // A column that every row has may lie far from zero, which float32 could not resolve.
         let mut origins = vec![0.0; width];
         for (column, value) in matrix.entries(0).filter(|_| !is_spherical) {
@@ -102,6 +109,8 @@ impl<'a> SparseMeans<'a> {
             sums: Aligned::new(n_frequent * PADDING),
             lists: vec![(PADDING as u32 - 1, 0.0); list_starts[width - n_frequent]],
             list_starts,
+            parts,
+            part_of,
             sketch_width,
             sketches: vec![0.0; sketch_width],
             totals: vec![Total::default()],
@@ -113,20 +122,20 @@ impl<'a> SparseMeans<'a> {
     }
 
     #[inline(always)]
-    fn span(&self, row: u32) -> std::ops::Range<usize> {
+    fn span(&self, row: u32) -> Range<usize> {
         self.starts[row as usize]..self.starts[row as usize + 1]
     }
 
     /// Where a column's values are listed, if it is rare.
     #[inline(always)]
-    fn list(&self, rank: u32) -> Option<std::ops::Range<usize>> {
+    fn list(&self, rank: u32) -> Option<Range<usize>> {
         let at = (rank as usize).checked_sub(self.n_frequent)?;
         Some(self.list_starts[at]..self.list_starts[at + 1])
     }
 
     /// Starts fetching what the rows after position `at` will need.
     #[inline(always)]
-    fn fetch_ahead(&self, at: usize, lane: usize, row_at: impl Fn(usize) -> Option<u32>) {
+    fn fetch_ahead(&self, at: usize, row_at: impl Fn(usize) -> Option<u32>) {
         if let Some(row) = row_at(at + 6) {
             prefetch(&self.starts[row as usize..][..0]);
         }
@@ -137,7 +146,7 @@ impl<'a> SparseMeans<'a> {
         for term in self.terms[self.span(row)].iter().take(32) {
             match self.list(term.rank) {
                 Some(list) => prefetch(&self.lists[list]),
-                None => prefetch(&self.sums[term.rank as usize * self.stride + lane..][..1]),
+                None => prefetch(&self.sums[term.rank as usize * self.stride..][..1]),
             }
         }
     }
@@ -145,7 +154,7 @@ impl<'a> SparseMeans<'a> {
     /// Writes one member's products with the sums, and returns its squared length.
     #[inline(always)]
     fn multiply<S: Simd>(&self, simd: S, members: &[Member], at: usize, out: &mut [f32]) -> f32 {
-        self.fetch_ahead(at, 0, |at| members.get(at).map(|member| member.row));
+        self.fetch_ahead(at, |at| members.get(at).map(|member| member.row));
         out.fill(0.0);
         let mut norm = 0.0;
         for &Term { rank, value, .. } in &self.terms[self.span(members[at].row)] {
@@ -165,38 +174,6 @@ impl<'a> SparseMeans<'a> {
         &self.sketches[cluster * self.sketch_width..][..self.sketch_width]
     }
 
-    /// Adds a row to a cluster's sum, or takes it out.
-    #[inline(always)]
-    fn apply(&mut self, cluster: usize, Change { row, weight }: Change) {
-        let (lane, nowhere, mut growth) = (cluster as u32, self.stride as u32 - 1, 0.0);
-        for at in self.span(row) {
-            let Term { rank, value, position } = self.terms[at];
-            let value = weight * value;
-            let (old, new) = if let Some(list) = self.list(rank) {
-                let list = &mut self.lists[list];
-                list[position as usize] = (nowhere, 0.0);
-                let own = |&(other, value): &(u32, f32)| {
-                    f32::from_bits(value.to_bits() & u32::from(other == lane).wrapping_neg())
-                };
-                let others = f64::from(list.iter().map(own).sum::<f32>());
-                if weight > 0.0 {
-                    list[position as usize] = (lane, value);
-                    (others, others + f64::from(value))
-                } else {
-                    (others - f64::from(value), others)
-                }
-            } else {
-                let sum = &mut self.sums[rank as usize * self.stride + cluster];
-                (f64::from(std::mem::replace(sum, *sum + value)), f64::from(*sum))
-            };
-            growth += (new - old) * (new + old);
-            let sign = hash(rank.into(), 0) as u32 & 1 << 31;
-            let at = cluster * self.sketch_width + (rank as usize & (self.sketch_width - 1));
-            self.sketches[at] += f32::from_bits(value.to_bits() ^ sign);
-        }
-        self.totals[cluster].squares += growth;
-    }
-
     /// Makes the factors and the norms follow the totals.
     fn refresh(&mut self) {
         (self.factors, self.norms) = (vec![0.0; self.stride], vec![NO_CLUSTER; self.stride]);
@@ -208,32 +185,6 @@ impl<'a> SparseMeans<'a> {
             self.norms[cluster] =
                 if self.is_spherical { 1.0 } else { (squares / (divisor * divisor)) as f32 };
         }
-    }
-
-    /// For each blend of two clusters, the inner product of their sums over the rare columns.
-    fn cross_products(&self, numbers: &[u32], blends: &[Blend], run: &Run) -> Result<Vec<f64>> {
-        let (mut products, mut sums) = (vec![0.0; blends.len()], vec![0.0; self.stride]);
-        let mut partners = vec![None; self.stride];
-        for blend in blends.iter().filter(|blend| blend.base != blend.other) {
-            partners[blend.base as usize] = Some(blend.other as usize);
-        }
-        for lists in self.list_starts.chunks(1 << 16).enumerate() {
-            run.check()?;
-            let ends = &self.list_starts[(lists.0 << 16) + 1..];
-            for list in lists.1.iter().zip(ends).map(|(&start, &end)| &self.lists[start..end]) {
-                if list.len() < 2 {
-                    continue;
-                }
-                f32::add_listed(&mut sums, list, 1.0);
-                for &(lane, value) in list {
-                    if let Some(other) = partners[lane as usize] {
-                        products[numbers[other] as usize] += f64::from(value * sums[other]);
-                    }
-                }
-                list.iter().for_each(|&(lane, _)| sums[lane as usize] = 0.0);
-            }
-        }
-        Ok(products)
     }
 }
 
@@ -309,80 +260,14 @@ impl Means for SparseMeans<'_> {
     }
 
     fn update(&mut self, changes: &[&[Change]], weights: &[f64], run: &Run) -> Result<()> {
-        // A listed value is in one cluster at a time, so all rows leave before any joins.
-        let mut chosen = Vec::new();
-        for joins in [false, true] {
-            for (cluster, changes) in changes.iter().enumerate() {
-                chosen.clear();
-                chosen.extend(changes.iter().filter(|change| (change.weight > 0.0) == joins));
-                for part in chosen.chunks(1024) {
-                    run.check()?;
-                    dispatch!(_ => for (at, &change) in part.iter().enumerate() {
-                        self.fetch_ahead(at, cluster, |at| part.get(at).map(|next: &Change| next.row));
-                        self.apply(cluster, change);
-                    });
-                }
-            }
-        }
+        self.apply(changes, run)?;
         self.totals.iter_mut().zip(weights).for_each(|(total, &weight)| total.weight = weight);
         self.refresh();
         Ok(())
     }
 
-    /// A merger adds two sums. Of a cluster's copies, the first keeps its rows.
     fn blend(&mut self, blends: &[Blend], run: &Run) -> Result<()> {
-        let (old, width) = (self.stride, self.sketch_width);
-        let stride = (blends.len() + 1).next_multiple_of(PADDING);
-        memory::require((4 * stride * (self.n_frequent + width)) as f64, "holding the centres")?;
-        let nowhere = stride as u32 - 1;
-        // The old lanes that each new one adds up. The last lane is zero.
-        let (mut numbers, mut parts) = (vec![nowhere; old], vec![[old - 1; 2]; blends.len()]);
-        let mut totals = vec![Total::default(); blends.len()];
-        let mut sketches = vec![0.0; blends.len() * width];
-        for (id, blend) in blends.iter().enumerate() {
-            for (part, from) in
-                parts[id].iter_mut().zip([blend.base as usize, blend.other as usize])
-            {
-                if numbers[from] == nowhere {
-                    (numbers[from], *part) = (id as u32, from);
-                    totals[id].weight += self.totals[from].weight;
-                    totals[id].squares += self.totals[from].squares;
-                    let sketch = sketches[id * width..].iter_mut().zip(self.sketch(from));
-                    sketch.for_each(|(sum, value)| *sum += value);
-                }
-            }
-        }
-        let merged: Vec<_> = (0..blends.len()).filter(|&id| parts[id][1] != old - 1).collect();
-        let (mut sums, step) = (Aligned::new(self.n_frequent * stride), rows_per_block(stride));
-        let blend_frequent = || {
-            run.reduce(
-                sums.chunks_mut(step * stride).zip(self.sums.chunks(step * old)),
-                vec![0.0; blends.len()],
-                |(new, from): (&mut [f32], &[f32])| {
-                    let mut products = vec![0.0; blends.len()];
-                    for (new, from) in new.chunks_exact_mut(stride).zip(from.chunks_exact(old)) {
-                        new.iter_mut().zip(&parts).for_each(|(new, part)| *new = from[part[0]]);
-                        for &id in &merged {
-                            products[id] += f64::from(new[id]) * f64::from(from[parts[id][1]]);
-                            new[id] += from[parts[id][1]];
-                        }
-                    }
-                    products
-                },
-                |all, more| all.iter_mut().zip(more).for_each(|(all, more)| *all += more),
-            )
-        };
-        let blend_rare = || {
-            if merged.is_empty() {
-                Ok(Vec::new())
-            } else {
-                self.cross_products(&numbers, blends, run)
-            }
-        };
-        let (frequent, rare) = run.join(true, blend_frequent, blend_rare)?;
-        merged.iter().for_each(|&id| totals[id].squares += 2.0 * (frequent[id] + rare[id]));
-        self.lists.iter_mut().for_each(|entry| entry.0 = numbers[entry.0 as usize]);
-        (self.stride, self.sums, self.sketches, self.totals) = (stride, sums, sketches, totals);
+        self.regroup(blends, run)?;
         self.refresh();
         Ok(())
     }
