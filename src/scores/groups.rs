@@ -12,6 +12,8 @@ pub(super) struct Groups {
     pub(super) rows: Vec<u32>,
     /// The cluster at each position, numbered without gaps.
     pub(super) clusters: Vec<u32>,
+    /// Each row's cluster, numbered in the same way, or [`NOISE`].
+    pub(super) of_row: Vec<i32>,
     starts: Vec<usize>,
 }
 
@@ -22,10 +24,10 @@ impl Groups {
         ensure!(found == n_rows, "labels has {found} values, but X has {n_rows} rows");
         memory::require(64.0 * n_rows as f64, score)?;
         // A copy cannot change between the passes that count and place the rows.
-        let labels = labels.to_vec();
-        let (rows, sizes) = match label_range(&labels) {
-            (low, span) if span <= n_rows as u64 => by_counting(&labels, low, span as usize),
-            _ => by_sorting(&labels, run)?,
+        let mut of_row = labels.to_vec();
+        let (rows, sizes) = match label_range(&of_row) {
+            (low, span) if span <= n_rows as u64 => by_counting(&mut of_row, low, span as usize),
+            _ => by_sorting(&mut of_row, run)?,
         };
         let (mut starts, mut clusters) = (vec![0], Vec::with_capacity(rows.len()));
         for (size, cluster) in sizes.into_iter().filter(|&size| size > 0).zip(0..) {
@@ -37,13 +39,14 @@ impl Groups {
             n_clusters >= 2,
             "{score} needs at least 2 clusters besides noise, but labels has {n_clusters}"
         );
-        Ok(Self { rows, clusters, starts })
+        Ok(Self { rows, clusters, of_row, starts })
     }
 
     /// The same positions as one cluster.
     pub(super) fn merged(&self) -> Self {
         let len = self.rows.len();
-        Self { rows: self.rows.clone(), clusters: vec![0; len], starts: vec![0, len] }
+        let of_row = self.of_row.iter().map(|&cluster| cluster.min(0)).collect();
+        Self { rows: self.rows.clone(), clusters: vec![0; len], of_row, starts: vec![0, len] }
     }
 
     /// All positions, in ranges of at most `height` that each lie within one cluster.
@@ -75,29 +78,35 @@ fn without_noise(labels: &[i32]) -> impl Iterator<Item = (i32, u32)> {
     labels.iter().copied().zip(0..).filter(|&(label, _)| label != NOISE)
 }
 
-/// The rows in the order of their labels, and the number with each label from `low` on.
-fn by_counting(labels: &[i32], low: i32, span: usize) -> (Vec<u32>, Vec<usize>) {
+/// The rows in the order of their labels, and the number with each label from `low` on. The labels
+/// are left numbered without gaps.
+fn by_counting(labels: &mut [i32], low: i32, span: usize) -> (Vec<u32>, Vec<usize>) {
     let mut sizes = vec![0; span];
     without_noise(labels).for_each(|(label, _)| sizes[label.abs_diff(low) as usize] += 1);
-    let mut len = 0;
-    let start_of = |size: &usize| {
-        len += size;
-        len - size
-    };
-    let mut next: Vec<usize> = sizes.iter().map(start_of).collect();
+    // For each label, its next position and its cluster.
+    let (mut next, mut len, mut n_clusters) = (Vec::with_capacity(span), 0, 0);
+    for &size in &sizes {
+        next.push((len, n_clusters));
+        (len, n_clusters) = (len + size, n_clusters + i32::from(size > 0));
+    }
     let mut rows = vec![0; len];
-    without_noise(labels).for_each(|(label, row)| {
-        let at = &mut next[label.abs_diff(low) as usize];
-        rows[*at] = row;
+    for (label, row) in labels.iter_mut().zip(0..).filter(|(label, _)| **label != NOISE) {
+        let (at, cluster) = &mut next[label.abs_diff(low) as usize];
+        (rows[*at], *label) = (row, *cluster);
         *at += 1;
-    });
+    }
     (rows, sizes)
 }
 
-fn by_sorting(labels: &[i32], run: &Run) -> Result<(Vec<u32>, Vec<usize>)> {
+/// The same for labels that lie far apart.
+fn by_sorting(labels: &mut [i32], run: &Run) -> Result<(Vec<u32>, Vec<usize>)> {
     let mut pairs: Vec<_> = without_noise(labels).collect();
     run.sort_by(&mut pairs, Ord::cmp)?;
-    let sizes = pairs.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).collect();
+    let mut sizes = Vec::new();
+    for members in pairs.chunk_by(|a, b| a.0 == b.0) {
+        members.iter().for_each(|&(_, row)| labels[row as usize] = sizes.len() as i32);
+        sizes.push(members.len());
+    }
     Ok((pairs.into_iter().map(|(_, row)| row).collect(), sizes))
 }
 

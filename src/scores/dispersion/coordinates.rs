@@ -1,68 +1,103 @@
-//! The clusters' centroids, and each position's squared distance to its own, from coordinates.
+//! The clusters' centroids, and the spread of each cluster around its own, from coordinates.
 
 use std::ops::Range;
 
-use crate::kernel::sums::{add, sum_of_squares};
-use crate::kernel::{dispatch, largest_magnitude};
+use fearless_simd::prelude::*;
+
+use super::Spread;
+use crate::kernel::sums::add;
+use crate::kernel::{Norm, dispatch, largest_magnitude};
 use crate::metric::Coordinates;
-use crate::run::{Run, blocks, rows_per_block, split_by_lengths};
+use crate::run::{Run, blocks, rows_per_block};
 use crate::scores::groups::Groups;
 use crate::{Input, Points, Result, SparseRows, memory};
-
-/// How many rows ahead memory is asked for, since a cluster's rows lie scattered.
-const AHEAD: usize = 16;
 
 pub(super) fn of_dense(
     rows: &Coordinates,
     groups: &Groups,
     run: &Run,
-) -> Result<(Input<'static>, Vec<f64>)> {
-    let (len, k, dims) = (groups.rows.len(), groups.n_clusters(), rows.dims());
-    memory::require(16.0 * k as f64 * dims as f64, "the clusters' centroids")?;
+) -> Result<(Input<'static>, Vec<Spread>)> {
+    let (len, k, dims) = (rows.len(), groups.n_clusters(), rows.dims());
+    // Each task has sums for all clusters, which must stay few beside its rows.
+    let step = rows_per_block(dims).max(8 * k);
+    let n_held = 2 + len.div_ceil(step).min(2 * run.n_threads());
+    memory::require(8.0 * n_held as f64 * k as f64 * dims as f64, "the clusters' centroids")?;
     // Offsets from one member keep their precision far from the origin, and vanish for duplicates.
-    let firsts: Vec<u32> =
-        (0..k).map(|cluster| groups.rows[groups.members(cluster).start]).collect();
-    let (mut centroids, step) = (rows.gather(&firsts), rows_per_block(dims));
+    let first_of = |cluster| groups.rows[groups.members(cluster).start];
+    let mut centroids = rows.gather(&(0..k).map(first_of).collect::<Vec<_>>());
     run.phase("measuring to centroids", 2 * len);
-    let sum_offsets = |part: Range<usize>| {
-        let first = groups.clusters[part.start] as usize;
-        let mut sums = vec![0.0; (groups.clusters[part.end - 1] as usize + 1 - first) * dims];
-        let mut offset = vec![0.0; dims];
-        dispatch!(_ => for at in part.clone() {
-            read_offset(rows, groups, at, &centroids, &mut offset);
-            add(&mut sums[(groups.clusters[at] as usize - first) * dims..], &offset);
-        });
-        run.advance(part.len());
-        (first, sums)
+    let sum_offsets = |values: &mut Vec<f64>, part: Range<usize>| {
+        let mut sums = vec![0.0; k * dims];
+        in_strips(rows, part, values, run, |strip, values| {
+            dispatch!(_ => for (&cluster, row) in groups.of_row[strip].iter().zip(values.chunks_exact(dims)) {
+                let Ok(cluster) = usize::try_from(cluster) else { continue };
+                let offsets = row.iter().zip(&centroids[cluster * dims..]);
+                for (sum, (value, origin)) in sums[cluster * dims..].iter_mut().zip(offsets) {
+                    *sum += value - origin;
+                }
+            })
+        })?;
+        Ok(sums)
     };
-    let merge = |all: &mut Vec<f64>, (first, sums): (usize, Vec<f64>)| {
-        add(&mut all[first * dims..], &sums);
-    };
-    let sums = run.reduce(blocks(len, step), vec![0.0; k * dims], sum_offsets, merge)?;
+    let merge = |all: &mut Vec<f64>, sums: Vec<f64>| add(all, &sums);
+    let sums =
+        run.try_reduce(blocks(len, step), vec![0.0; k * dims], Vec::new, sum_offsets, merge)?;
     for (at, (value, sum)) in centroids.iter_mut().zip(sums).enumerate() {
         *value += sum / groups.members(at / dims).len() as f64;
     }
-    let mut squares = vec![0.0; len];
-    run.for_each(squares.chunks_mut(step).zip(blocks(len, step)), |(squares, part)| {
-        let mut offset = vec![0.0; dims];
-        dispatch!(simd => for (square, at) in squares.iter_mut().zip(part) {
-            read_offset(rows, groups, at, &centroids, &mut offset);
-            *square = sum_of_squares(simd, &offset);
-        });
-        run.advance(squares.len());
-    })?;
-    Ok((Points::new(centroids, k, dims).into(), squares))
+    let measure = |values: &mut Vec<f64>, part: Range<usize>| {
+        let mut spreads = vec![Spread::default(); k];
+        in_strips(rows, part, values, run, |strip, values| {
+            dispatch!(simd => for (&cluster, row) in groups.of_row[strip].iter().zip(values.chunks_exact(dims)) {
+                let Ok(cluster) = usize::try_from(cluster) else { continue };
+                spreads[cluster].add(squared_distance(simd, row, &centroids[cluster * dims..][..dims]));
+            })
+        })?;
+        Ok(spreads)
+    };
+    let merge = |all: &mut Vec<Spread>, spreads: Vec<Spread>| {
+        for (total, part) in all.iter_mut().zip(spreads) {
+            total.squares += part.squares;
+            total.distances += part.distances;
+        }
+    };
+    let none = vec![Spread::default(); k];
+    let spreads = run.try_reduce(blocks(len, step), none, Vec::new, measure, merge)?;
+    Ok((Points::new(centroids, k, dims).into(), spreads))
 }
 
-/// The row at a position, less its cluster's entry in `origins`.
-#[inline(always)]
-fn read_offset(rows: &Coordinates, groups: &Groups, at: usize, origins: &[f64], out: &mut [f64]) {
-    if let Some(&later) = groups.rows.get(at + AHEAD) {
-        rows.prefetch(later as usize);
+/// Shows `visit` the coordinates of some rows, as many at a time as stay in the nearest cache.
+fn in_strips(
+    rows: &Coordinates,
+    part: Range<usize>,
+    values: &mut Vec<f64>,
+    run: &Run,
+    mut visit: impl FnMut(Range<usize>, &[f64]),
+) -> Result<()> {
+    let height = rows_per_block(64 * rows.dims());
+    for (count, start) in part.clone().step_by(height).enumerate() {
+        if count % 256 == 255 {
+            run.check()?;
+        }
+        let strip = start..part.end.min(start + height);
+        values.resize(strip.len() * rows.dims(), 0.0);
+        rows.read(strip.clone(), values);
+        visit(strip, values);
     }
-    let (row, origin) = (groups.rows[at] as usize, groups.clusters[at] as usize * out.len());
-    rows.read_inline(row..row + 1, out);
-    out.iter_mut().zip(&origins[origin..]).for_each(|(value, origin)| *value -= origin);
+    run.advance(part.len());
+    Ok(())
+}
+
+#[inline(always)]
+fn squared_distance<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let (a, b) = (a.chunks_exact(S::f64s::LEN), b.chunks_exact(S::f64s::LEN));
+    let rest = Norm::Squared.of(a.remainder().iter().zip(b.remainder()).map(|(a, b)| a - b));
+    let mut total = S::f64s::splat(simd, 0.0);
+    for (a, b) in a.zip(b) {
+        let gap = S::f64s::from_slice(simd, a) - S::f64s::from_slice(simd, b);
+        total = gap.mul_add(gap, total);
+    }
+    total.reduce_sum() + rest
 }
 
 /// What a cluster's rows store in one column.
@@ -80,36 +115,35 @@ pub(super) fn of_sparse(
     to_unit: bool,
     groups: &Groups,
     run: &Run,
-) -> Result<(Input<'static>, Vec<f64>)> {
+) -> Result<(Input<'static>, Vec<Spread>)> {
     let (k, width) = (groups.n_clusters(), x.n_columns());
     let scratch = size_of::<Stored>() as f64 * width as f64 * run.n_threads().min(k) as f64;
     memory::require(scratch + 16.0 * x.values().len() as f64, "the clusters' centroids")?;
-    let sizes: Vec<usize> = (0..k).map(|cluster| groups.members(cluster).len()).collect();
-    let mut squares = vec![0.0; groups.rows.len()];
-    run.phase("measuring to centroids", squares.len());
-    let centroids = run.try_reduce(
-        split_by_lengths(&mut squares, &sizes).enumerate(),
-        Vec::with_capacity(k),
+    run.phase("measuring to centroids", groups.rows.len());
+    let (centroids, spreads) = run.try_reduce(
+        0..k,
+        (Vec::with_capacity(k), Vec::with_capacity(k)),
         || vec![Stored::default(); width],
-        |columns, (cluster, squares)| {
-            let rows = &groups.rows[groups.members(cluster)];
-            sparse_centroid((x, to_unit), rows, columns, squares, run)
+        |columns, cluster| {
+            sparse_centroid((x, to_unit), &groups.rows[groups.members(cluster)], columns, run)
         },
-        Vec::push,
+        |(centroids, spreads), (centroid, spread)| {
+            centroids.push(centroid);
+            spreads.push(spread);
+        },
     )?;
     let n_stored = centroids.iter().map(Vec::len).sum();
     let copy = |cluster: usize, out: &mut Vec<(u32, f64)>| out.extend(&centroids[cluster]);
-    Ok((SparseRows::collect((k, width), n_stored, copy, run)?.into(), squares))
+    Ok((SparseRows::collect((k, width), n_stored, copy, run)?.into(), spreads))
 }
 
-/// Also fills `squares`. `columns` is blank before and after.
+/// `columns` is blank before and after.
 fn sparse_centroid(
     (x, to_unit): (&SparseRows, bool),
     rows: &[u32],
     columns: &mut [Stored],
-    squares: &mut [f64],
     run: &Run,
-) -> Result<Vec<(u32, f64)>> {
+) -> Result<(Vec<(u32, f64)>, Spread)> {
     let entries = |row: u32| {
         let length = if to_unit { length_of(x.row(row as usize).1) } else { 1.0 };
         x.entries(row as usize).map(move |(column, value)| (column as usize, value / length))
@@ -135,20 +169,21 @@ fn sparse_centroid(
     // A column that every row stores may lie far from zero, so it stays out of the subtraction.
     let if_absent = |column: &Stored| if column.count < size { column.mean.powi(2) } else { 0.0 };
     let of_empty_row: f64 = used.iter().map(|&at| if_absent(&columns[at])).sum();
-    for (part, squares) in rows.chunks(step).zip(squares.chunks_mut(step)) {
+    let mut spread = Spread::default();
+    for part in rows.chunks(step) {
         run.check()?;
-        for (&row, square) in part.iter().zip(squares) {
+        for &row in part {
             let (mut stored, mut absent) = (0.0, of_empty_row);
             for (at, value) in entries(row) {
                 stored += (value - columns[at].mean).powi(2);
                 absent -= if_absent(&columns[at]);
             }
-            *square = stored + absent.max(0.0);
+            spread.add(stored + absent.max(0.0));
         }
         run.advance(part.len());
     }
     let means = used.into_iter().map(|at| (at as u32, std::mem::take(&mut columns[at]).mean));
-    Ok(means.filter(|&(_, mean)| mean != 0.0).collect())
+    Ok((means.filter(|&(_, mean)| mean != 0.0).collect(), spread))
 }
 
 fn length_of(values: &[f64]) -> f64 {

@@ -21,9 +21,23 @@ const TILE: (usize, usize) = (16, 512);
 
 pub(super) struct Dispersion<'a> {
     groups: &'a Groups,
-    /// Each position's squared distance to its cluster's centroid.
-    squares: Vec<f64>,
+    spreads: Vec<Spread>,
     centroids: Centroids<'a>,
+}
+
+/// Sums over a cluster's rows of their distances to its centroid.
+#[derive(Clone, Copy, Default)]
+struct Spread {
+    squares: f64,
+    distances: f64,
+}
+
+impl Spread {
+    #[inline(always)]
+    fn add(&mut self, square: f64) {
+        self.squares += square;
+        self.distances += larger(square, 0.0).sqrt();
+    }
 }
 
 enum Centroids<'a> {
@@ -39,7 +53,7 @@ impl<'a> Dispersion<'a> {
             "this score needs a cluster of at least 2 rows, but labels has one for each row"
         );
         let (input, metric) = (&dataset.input, &dataset.metric);
-        let (centroids, squares) = match (input, metric.formula()) {
+        let (centroids, spreads) = match (input, metric.formula()) {
             (Input::Sparse(x), Ok(Formula::Geometric(Transform::Identity, Norm::Squared, _))) => {
                 coordinates::of_sparse(x, false, groups, run)?
             }
@@ -53,19 +67,19 @@ impl<'a> Dispersion<'a> {
             )?,
             _ => {
                 let space = dataset.space(run)?;
-                let squares = pairs::squares_to_centroids(&*space, groups, run)?;
-                return Ok(Self { groups, squares, centroids: Centroids::Implicit(space) });
+                let spreads = pairs::spreads(&*space, groups, run)?;
+                return Ok(Self { groups, spreads, centroids: Centroids::Implicit(space) });
             }
         };
-        Ok(Self { groups, squares, centroids: Centroids::Explicit(centroids) })
+        Ok(Self { groups, spreads, centroids: Centroids::Explicit(centroids) })
     }
 
     pub(super) fn calinski_harabasz(&self, run: &Run) -> Result<f64> {
-        let (n, k) = (self.squares.len() as f64, self.groups.n_clusters() as f64);
-        let within: f64 = self.squares.iter().sum();
+        let (n, k) = (self.groups.rows.len() as f64, self.groups.n_clusters() as f64);
+        let within: f64 = self.spreads.iter().map(|spread| spread.squares).sum();
         let between = match &self.centroids {
             Centroids::Explicit(centroids) => {
-                let sizes = self.per_cluster(|squares| squares.len() as f64);
+                let sizes = self.per_cluster(|_, size| size);
                 let stats = match centroids {
                     Input::Sparse(x) => ColumnStats::of_sparse(x, Some(&sizes))?,
                     x => ColumnStats::of(&x.borrowed().into_dense(run)?, Some(&sizes), run)?,
@@ -73,22 +87,19 @@ impl<'a> Dispersion<'a> {
                 n * stats.columns.iter().map(|column| column.deviation.powi(2)).sum::<f64>()
             }
             Centroids::Implicit(space) => {
-                let total = pairs::squares_to_centroids(&**space, &self.groups.merged(), run)?;
-                (total.iter().sum::<f64>() - within).max(0.0)
+                let total = pairs::spreads(&**space, &self.groups.merged(), run)?;
+                (total[0].squares - within).max(0.0)
             }
         };
         Ok(if within == 0.0 { 1.0 } else { between * (n - k) / (within * (k - 1.0)) })
     }
 
     pub(super) fn davies_bouldin(&self, run: &Run) -> Result<f64> {
-        let radii = self.per_cluster(|squares| {
-            squares.iter().map(|square| square.max(0.0).sqrt()).sum::<f64>() / squares.len() as f64
-        });
+        let radii = self.per_cluster(|spread, size| spread.distances / size);
         let worst = match &self.centroids {
             Centroids::Explicit(centroids) => worst_ratios(centroids, &radii, run)?,
             Centroids::Implicit(space) => {
-                let variances =
-                    self.per_cluster(|squares| squares.iter().sum::<f64>() / squares.len() as f64);
+                let variances = self.per_cluster(|spread, size| spread.squares / size);
                 let worst = |own: usize, gaps: &[f64]| worst_ratio(radii[own], &radii, gaps);
                 pairs::map_centroid_distances(&**space, self.groups, &variances, worst, run)?
             }
@@ -96,9 +107,13 @@ impl<'a> Dispersion<'a> {
         Ok(worst.iter().sum::<f64>() / worst.len() as f64)
     }
 
-    fn per_cluster(&self, of_squares: impl Fn(&[f64]) -> f64) -> Vec<f64> {
-        let clusters = 0..self.groups.n_clusters();
-        clusters.map(|cluster| of_squares(&self.squares[self.groups.members(cluster)])).collect()
+    fn per_cluster(&self, of_spread_and_size: impl Fn(&Spread, f64) -> f64) -> Vec<f64> {
+        let sizes = (0..).map(|cluster| self.groups.members(cluster).len() as f64);
+        self.spreads
+            .iter()
+            .zip(sizes)
+            .map(|(spread, size)| of_spread_and_size(spread, size))
+            .collect()
     }
 }
 

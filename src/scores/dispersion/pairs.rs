@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::Spread;
 use crate::Result;
 use crate::kernel::dispatch;
 use crate::kernel::sums::{add, sum};
@@ -28,21 +29,18 @@ impl Packed for Squared<'_> {
     }
 }
 
-/// Each position's squared distance to its cluster's centroid.
-pub(super) fn squares_to_centroids(
-    space: &dyn Space,
-    groups: &Groups,
-    run: &Run,
-) -> Result<Vec<f64>> {
+/// Each cluster's spread around its centroid.
+pub(super) fn spreads(space: &dyn Space, groups: &Groups, run: &Run) -> Result<Vec<Spread>> {
     let packed = Squared(space.pack_for_sums(&groups.rows, run)?);
-    let mut squares = sweep(&packed, groups, (TILE, Reach::OwnCluster), run)?.own_sums;
-    for cluster in 0..groups.n_clusters() {
-        let sums = &mut squares[groups.members(cluster)];
+    let sums = sweep(&packed, groups, (TILE, Reach::OwnCluster), run)?.own_sums;
+    let spread_of = |cluster| {
+        let (sums, mut spread) = (&sums[groups.members(cluster)], Spread::default());
         let size = sums.len() as f64;
         let variance = sums.iter().sum::<f64>() / (2.0 * size * size);
-        sums.iter_mut().for_each(|sum| *sum = *sum / size - variance);
-    }
-    Ok(squares)
+        sums.iter().for_each(|sum| spread.add(sum / size - variance));
+        spread
+    };
+    Ok((0..groups.n_clusters()).map(spread_of).collect())
 }
 
 /// What `score` makes of each cluster and the distances from its centroid to all centroids.
