@@ -51,6 +51,9 @@ CALLS = {
     "diana -k 4": lambda: fc.diana(X).cut(k=4),
     "birch -k 3 --threshold 1": lambda: fc.birch(X, 3, threshold=1),
     "online-kmeans -k 3 --forget 0.1": lambda: fc.OnlineKMeans(3, forget=0.1).update(X).predict(X),
+    "choose-k --method spectral --criterion dbcv --n-neighbors 8": lambda: (
+        fc.choose_k(X, method="spectral", criterion="dbcv", n_neighbors=8).best
+    ),
     "choose-k -k 2-5 --method gmm": lambda: fc.choose_k(X, range(2, 6), method="gmm").best,
 }
 

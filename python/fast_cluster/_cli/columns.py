@@ -78,7 +78,7 @@ class Columns:
     def why_skipped(self, name: str, *, mixed: bool, with_dates: bool) -> str | None:
         """Why a column is not used by default. ``mixed`` is for methods that take categories."""
         cells = self._cells[name]
-        if re.fullmatch(rf"{LABEL_COLUMN}(_\d+)?", name):
+        if re.fullmatch(rf"{LABEL_COLUMN}(_probability|_anomaly)?(_\d+)?", name):
             return "earlier clusters"
         if self._sheet.is_index(name):
             return "row labels"

@@ -31,7 +31,8 @@ class Features(NamedTuple):
     numeric: Sequence[str] = ()
 
 
-def for_fit(sheet: Sheet, options: Namespace) -> Features:
+def for_fit(sheet: Sheet, options: Namespace, labels: str | None = None) -> Features:
+    """``labels`` names a column that is to be judged, and so is no feature."""
     if sheet.matrix is not None:
         return _sparse(sheet, options)
     columns = Columns(sheet, options, allow_missing=getattr(options, "allow_missing", False))
@@ -39,7 +40,9 @@ def for_fit(sheet: Sheet, options: Namespace) -> Features:
     is_gower |= "kprototypes" in (options.command, getattr(options, "method", None))
     mixed = is_gower or options.command == "monothetic"
     weight = options.weights and columns.find(options.weights)
-    used, skipped = _choose(columns, options, weight, mixed=mixed, with_dates=is_gower)
+    roles = {weight: "weights"} if weight else {}
+    roles |= {columns.find(labels): "labels"} if labels else {}
+    used, skipped = _choose(columns, options, roles, mixed=mixed, with_dates=is_gower)
 
     def is_numeric(name: str) -> bool:
         if not mixed:
@@ -77,7 +80,7 @@ def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Featur
         used = [columns.find(str(name)) for name in schema.columns]
     else:
         mixed, is_gower = examples is not None, schema.encodings is not None
-        used, skipped = _choose(columns, options, None, mixed=mixed, with_dates=is_gower)
+        used, skipped = _choose(columns, options, {}, mixed=mixed, with_dates=is_gower)
     n_features = sum(map(columns.n_features, used))
     if n_features != schema.n_columns:
         raise ValueError(
@@ -143,7 +146,7 @@ def _example_values(model: Model | Stream, schema: Schema) -> list[Sequence[obje
 
 
 def _choose(
-    columns: Columns, options: Namespace, weight: str | None, *, mixed: bool, with_dates: bool
+    columns: Columns, options: Namespace, roles: dict[str, str], *, mixed: bool, with_dates: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The columns to use, and why each of the others is skipped."""
     skipped = dict.fromkeys(columns.find_all(options.exclude), "excluded")
@@ -152,8 +155,7 @@ def _choose(
         if not used or len(set(used)) < len(used):
             raise ValueError(f"--columns must name columns once each, but is {options.columns!r}")
         return used, {name: "not chosen" for name in columns.names if name not in used}
-    if weight:
-        skipped[weight] = "weights"
+    skipped |= roles
 
     def reason_for(name: str) -> str | None:
         return skipped.get(name) or columns.why_skipped(name, mixed=mixed, with_dates=with_dates)

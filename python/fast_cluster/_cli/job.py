@@ -4,11 +4,9 @@ import os
 import re
 import sys
 from argparse import Namespace
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
-
-import numpy as np
-import polars as pl
 
 from .. import _storage
 from .._load import load
@@ -16,19 +14,22 @@ from .._results.base import Clustering, Model
 from .._results.stream import Stream
 from .._results.table import Table
 from .._storage import replacing
+from . import judging
+from .columns import LABEL_COLUMN
 from .features import Features, for_fit, for_model
 from .messages import counted, say
-from .options import GRAPH, HIERARCHIES, KEYWORDS, function_of
+from .options import GRAPH, HIERARCHIES, JUDGES, function_of, keywords_of
 from .reading import read_sheet
+from .report import report, report_all
+from .row_scores import row_scores
 from .sheet import Sheet
-from .writing import write_graph, write_rows
-
-#: A summary of more clusters or columns is no longer short.
-_CLUSTERS_SHOWN, _COLUMNS_SHOWN = 12, 8
+from .writing import write_graph, write_rows, write_table
 
 
 def run(options: Namespace) -> None:
     _refuse_clashes(options)
+    if (options.probability or options.anomaly) and str(options.output).lower().endswith(".npy"):
+        raise ValueError("a .npy file holds the labels alone: write scores to .csv or .parquet")
     if options.output is None and sys.stdout is None:
         raise ValueError("standard output is closed: name a file with -o")
     # No file is replaced until all are complete, and a wrong path shows before the work starts.
@@ -43,46 +44,79 @@ def run(options: Namespace) -> None:
             axes = _plot.detached_axes()
         model = _load_model(options) if options.command == "predict" else None
         sheet = read_sheet(options)
+        file = output or sys.stdout.buffer
+        if options.command in JUDGES:
+            write_table(_judge(sheet, options), file, options.output)
+            file.flush()
+            return
         features = for_fit(sheet, options) if model is None else for_model(sheet, options, model)
-        if not options.quiet:
-            say("\n".join(sheet.notes + features.notes))
-        try:
+        with _working_on(sheet, features, options):
             if model is None:
                 result, clustering = _fit(features, options)
             else:
-                result = clustering = _predict(model, features.X, _keywords(options))
-        except ValueError as error:
-            raise ValueError(_with_place(error, sheet, features)) from None
+                result = clustering = _predict(model, features.X, keywords_of(options))
+            scores = row_scores(clustering if model is None else model, features.X, options)
         if saved:
             _storage.write(result, saved, with_names=sheet.header is not None)
-        file = output or sys.stdout.buffer
         if options.command == GRAPH:
             write_graph(result, file, options.output)
             file.flush()
             return
         if not options.quiet:
-            _report(result, clustering, features.X)
+            report(result, clustering, features.X, features.weights)
+        explanation = None
+        if options.explain or options.top is not None:
+            top = 3 if options.top is None else options.top
+            explanation = clustering.explain(features.X, top, sample_weight=features.weights)
+            report_all(explanation)
         if picture:
-            if options.command in HIERARCHIES:
+            if explanation is not None:
+                _plot.fit_to_bars(explanation.plot(axes))
+            elif options.command in HIERARCHIES:
                 result.plot(labels=clustering, ax=axes)
             elif options.command in ("choose-k", "optics"):
                 result.plot(ax=axes)
             else:
                 clustering.plot(features.X, ax=axes)
             _plot.write(axes, picture, options.plot.suffix[1:] or "png")
-        write_rows(sheet, features, clustering.labels, file, options.output, options.formulas)
+        added = scores | {LABEL_COLUMN: clustering.labels}
+        write_rows(sheet, features, added, file, options.output, options.formulas)
         file.flush()
+
+
+def _judge(sheet: Sheet, options: Namespace) -> Table:
+    if options.command == "compare":
+        return judging.compare_labels(sheet, options)
+    features = judging.features_to_judge(sheet, options)
+    with _working_on(sheet, features, options):
+        if options.command == "evaluate":
+            return judging.evaluate_labels(sheet, features, options)
+        return judging.refit(features, options)
+
+
+@contextmanager
+def _working_on(sheet: Sheet, features: Features, options: Namespace) -> Iterator[None]:
+    """Says which columns are used, and where in the input an error lies."""
+    if not options.quiet:
+        say("\n".join(sheet.notes + features.notes))
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(_with_place(error, sheet, features)) from None
 
 
 def _refuse_clashes(options: Namespace) -> None:
     """Only the rows may replace the input, since they hold all of it."""
     paths = {"--output": options.output, "--save": options.save, "--plot": options.plot}
     paths |= {"MODEL": getattr(options, "model", None), "INPUT": options.input}
+    labels = getattr(options, "other", None) or getattr(options, "labels_from", None)
+    if labels and os.path.realpath(labels) != os.path.realpath(options.input):
+        paths["the file of labels"] = labels
     roles: dict[str, str] = {}
     for role, path in paths.items():
         if path is None or (other := roles.setdefault(os.path.realpath(path), role)) == role:
             continue
-        holds_rows = path.suffix.lower() != ".npy" and options.command != GRAPH
+        holds_rows = path.suffix.lower() != ".npy" and options.command not in (GRAPH, *JUDGES)
         if (other, role) != ("--output", "INPUT") or not holds_rows:
             raise ValueError(f"{other} and {role} are the same file, {path}")
 
@@ -95,14 +129,9 @@ def _load_model(options: Namespace) -> Model | Stream:
     return model
 
 
-def _keywords(options: Namespace) -> dict[str, Any]:
-    keywords = {name: value for name, value in vars(options).items() if name in KEYWORDS}
-    return keywords | ({"progress": False} if options.quiet else {})
-
-
 def _fit(features: Features, options: Namespace) -> tuple[Any, Clustering]:
     """What ``--save`` stores, and the rows' clusters."""
-    function, keywords = function_of(options.command), _keywords(options)
+    function, keywords = function_of(options.command), keywords_of(options)
     weights = {} if features.weights is None else {"sample_weight": features.weights}
     if options.command == "online-kmeans":
         progress = keywords.pop("progress", None)
@@ -110,11 +139,12 @@ def _fit(features: Features, options: Namespace) -> tuple[Any, Clustering]:
         return stream, _predict(stream, features.X, {"progress": progress})
     if (ks := keywords.get("ks")) and ks[-1] > (n_rows := features.X.shape[0]):
         raise ValueError(f"-k goes up to {ks[-1]}, but the input has {counted(n_rows, 'row')}")
-    if options.command == "choose-k" and "method" in keywords:
-        keywords["method"] = keywords["method"].replace("-", "_")
+    if options.command == "choose-k":
+        names = keywords.keys() & {"method", "criterion"}
+        keywords |= {name: keywords[name].replace("-", "_") for name in names}
     result = function(features.X, **keywords, **weights)
     if options.command in HIERARCHIES:
-        return result, result.cut(options.cut_k, height=options.height)
+        return result, result.cut(options.cut_k, height=options.cut_height)
     return result, getattr(result, "best", result)
 
 
@@ -137,34 +167,3 @@ def _with_place(error: ValueError, sheet: Sheet, features: Features) -> str:
         return str(error)
     place = sheet.place_of(row if features.rows is None else int(features.rows[row]))
     return f"{error} (row {row} is {place} of the input)"
-
-
-def _report(result: Any, clustering: Clustering, X: Any) -> None:
-    if hasattr(result, "best"):
-        say(f"{result.table}\nChose k = {result.k}.")
-    noise = int(np.count_nonzero(clustering.labels < 0))
-    found = f"{counted(len(clustering), 'row')} in {counted(clustering.n_clusters, 'cluster')}"
-    is_cut_short = clustering.n_clusters > _CLUSTERS_SHOWN
-    say(
-        found
-        + (f", with {noise:,} as noise (-1)." if noise else ".")
-        + (f" The {_CLUSTERS_SHOWN} largest:" if is_cut_short else "")
-    )
-    if not len(clustering):
-        return
-    # The elements of vectors and of sparse rows mean little one by one.
-    plain = [c for c in X if not c.dtype.is_nested()] if isinstance(X, pl.DataFrame) else []
-    table = Table({"cluster": np.arange(clustering.n_clusters), "size": clustering.sizes})
-    if plain:
-        table = clustering.summary(pl.DataFrame(plain[:_COLUMNS_SHOWN]))
-    largest = np.argsort(-clustering.sizes, kind="stable")[:_CLUSTERS_SHOWN]
-    shown = largest if is_cut_short else np.arange(clustering.n_clusters)
-    say(repr(Table({name: column[shown] for name, column in table.items()})))
-    rules = getattr(result, "rules", [])
-    for cluster in shown if rules else ():
-        tests = " and ".join(_test(*test) for test in rules[cluster])
-        say(f"Cluster {cluster}: {tests or 'every row'}")
-
-
-def _test(column: object, value: object) -> str:
-    return f"{column} = {value:.15g}" if isinstance(value, float) else f"{column} = {value}"

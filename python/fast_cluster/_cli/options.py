@@ -10,6 +10,9 @@ from typing import Any
 
 import fast_cluster as fc
 
+from .._methods import choose
+from .._methods.evaluate import SCORES
+
 #: Each subcommand's function, and its line in the help.
 METHODS = {
     "kmeans": ("kmeans", "k round clusters around their means"),
@@ -32,17 +35,33 @@ METHODS = {
     "choose-k": ("choose_k", "the best of several numbers of clusters"),
     "knn-graph": ("knn_graph", "each row's nearest rows, as a list of edges"),
 }
+#: The subcommands that write a table about clusters, and their lines in the help.
+JUDGES = {
+    "compare": "how far two clusterings of the same rows agree",
+    "evaluate": "scores of a clustering: silhouette, Davies-Bouldin, Calinski-Harabasz and DBCV",
+    "stability": "how well each cluster of a method comes back in refits on subsamples",
+}
 HIERARCHIES = ("linkage", "diana")
 #: The subcommand that writes edges instead of labelled rows.
 GRAPH = "knn-graph"
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_OUTPUT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *PARQUET_SUFFIXES, ".npy")
+_TABLE_SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".txt", ".dat", *PARQUET_SUFFIXES)
 TEXT_OPTIONS = ("delimiter", "decimal", "quote", "date_format", "header_line", "footer", "encoding")
 
 
 def function_of(command: str) -> Callable[..., Any]:
-    function: Callable[..., Any] = getattr(fc, METHODS[command][0])
+    function: Callable[..., Any] = getattr(fc, METHODS.get(command, [command])[0])
     return function
+
+
+def flag_of(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def keywords_of(options: Namespace) -> dict[str, Any]:
+    """The options that were given for the function."""
+    keywords = {name: value for name, value in vars(options).items() if name in KEYWORDS}
+    return keywords | ({"progress": False} if options.quiet else {})
 
 
 def _range(text: str) -> Sequence[int]:
@@ -57,6 +76,13 @@ def _whole(text: str) -> int:
     if not text.isdecimal() or int(text) > sys.maxsize:
         raise ArgumentTypeError(f"must be a whole number from 0, but is {text!r}")
     return int(text)
+
+
+def _scores(text: str) -> list[str]:
+    names = text.replace("-", "_").split(",")
+    if not set(names) <= set(SCORES):
+        raise ArgumentTypeError(f"must be among {','.join(SCORES)}, but is {text!r}")
+    return names
 
 
 def _delimiter(text: str) -> str:
@@ -119,25 +145,24 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "order": (str, "which rows lead first: rows or density"),
     "standardize": (None, "give each column unit variance first"),
     "allow_missing": (None, "fit and label rows with gaps, by the cells that are there"),
+    "linkage": (str, "with --method linkage, its rule, such as ward or average"),
+    "height": (float, "cut the tree at this distance"),
+    "n_resamples": (int, "the number of refits"),
+    "fraction": (float, "the share of the rows in a refit (default: 0.5, or 0.8 for densities)"),
+    "n_features": (int, "the dimension in DBCV, which a matrix of distances needs"),
     "seed": (int, "the same seed gives the same clusters"),
     "n_threads": (int, "the most threads that the method uses"),
 }
-#: What choose-k hands on to the method that it tries.
-_HANDED_ON = (
-    "metric",
-    "covariance",
-    "reg",
-    "m",
-    "init",
-    "n_init",
-    "refine",
-    "max_iter",
-    "tol",
-    "standardize",
-    "allow_missing",
-    "seed",
-    "n_threads",
-)
+#: Where a keyword means something else.
+_PURPOSES = {
+    (GRAPH, "k"): "the number of neighbours",
+    ("choose-k", "ks"): "the numbers of clusters to try, like 2-6 or 2,4,8 (default: 2-10)",
+    ("choose-k", "criterion"): f"the score that chooses: {', '.join(SCORES)}, bic or stability",
+    ("choose-k", "method"): f"{', '.join(choose.METHODS)} (default: kmeans)",
+    ("stability", "method"): "the subcommand whose clusters to test (default: kmeans)",
+}
+#: The methods that stability can repeat.
+_REPEATABLE = [name for name in METHODS if name not in ("online-kmeans", "choose-k", GRAPH)]
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
@@ -146,6 +171,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     # argparse settles an optional INPUT as soon as it has MODEL, so a later one is left over.
     if options.input == Path("-") and rest and (rest[0] == "-" or not rest[0].startswith("-")):
         options.input = Path(rest.pop(0))
+    if options.command == "compare" and options.other is None and rest and rest[0][:1] != "-":
+        options.other = Path(rest.pop(0))
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return options
@@ -166,6 +193,12 @@ def build_parser() -> ArgumentParser:
         _add_method(command, name)
         _add_files(command, name)
         command.add_argument("--save", type=Path, metavar="MODEL", help="save the result here")
+    for name, purpose in JUDGES.items():
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        command.set_defaults(command=name, save=None)
+        _add_method(command, name)
+        _add_files(command, name)
+        _add_labels(command, name)
     purpose = "label new rows with a saved model"
     command = commands.add_parser("predict", help=purpose, description=purpose)
     command.set_defaults(command="predict", save=None, weights=None)
@@ -177,26 +210,58 @@ def build_parser() -> ArgumentParser:
 
 def _add_method(command: ArgumentParser, name: str) -> None:
     parameters = inspect.signature(function_of(name)).parameters
+    handed_on = _handed_on(name)
     for keyword in KEYWORDS:
-        if keyword in parameters:
+        if (name, keyword) == ("stability", "method"):
+            purpose, spelt = _PURPOSES[name, keyword], lambda text: text.replace("_", "-")
+            command.add_argument(
+                "--method", type=spelt, choices=_REPEATABLE, default=SUPPRESS, help=purpose
+            )
+        elif keyword in parameters:
             _add_keyword(command, keyword, parameters[keyword].default)
-        elif name == "choose-k" and keyword in _HANDED_ON:
+        elif keyword in handed_on:
             _add_keyword(command, keyword)
     if name in HIERARCHIES:
         cut = command.add_mutually_exclusive_group(required=True)
         cut.add_argument("-k", "--k", dest="cut_k", metavar="K", type=int, help=KEYWORDS["k"][1])
-        cut.add_argument("--height", type=float, help="cut the tree at this distance")
+        cut.add_argument("--height", dest="cut_height", type=float, help=KEYWORDS["height"][1])
     command.set_defaults(weights=None)
-    if "sample_weight" in parameters or name in ("choose-k", "online-kmeans"):
+    if "sample_weight" in parameters or name in ("choose-k", "stability", "online-kmeans"):
         command.add_argument("--weights", metavar="COLUMN", help="the column of row weights")
+
+
+def _handed_on(name: str) -> set[str]:
+    """The keywords of the methods that a subcommand runs."""
+    if name == "choose-k":
+        functions = [function for function, _ in choose.METHODS.values()]
+    elif name == "stability":
+        functions = list(map(function_of, _REPEATABLE))
+    else:
+        return set()
+    keywords = {"linkage"}.union(*(inspect.signature(each).parameters for each in functions))
+    return keywords - {"k"} if name == "choose-k" else keywords | {"height"}
+
+
+def _add_labels(command: ArgumentParser, name: str) -> None:
+    add = partial(command.add_argument, metavar="COLUMN", default="cluster")
+    if name == "compare":
+        purpose = "the file with the second labels (default: INPUT)"
+        command.add_argument("other", nargs="?", type=Path, metavar="OTHER", help=purpose)
+        add("-a", help="the column of the first labels (default: cluster)")
+        add("-b", help="the column of the second labels (default: cluster)")
+    elif name == "evaluate":
+        add("--labels", help="the column of labels (default: cluster)")
+        purpose = "the file with the labels (default: INPUT)"
+        command.add_argument("--labels-from", type=Path, metavar="FILE", help=purpose)
+        purpose = "the scores to compute (default: all)"
+        command.add_argument("--scores", type=_scores, metavar="A,B", help=purpose)
 
 
 def _add_keyword(command: ArgumentParser, keyword: str, default: object = None) -> None:
     """An option that is absent unless given, so that the function's own default applies."""
     read, purpose = KEYWORDS[keyword]
-    if (command.get_default("command"), keyword) == (GRAPH, "k"):
-        purpose = "the number of neighbours"
-    flags = ["-k"] * (keyword in ("k", "ks")) + ["--" + keyword.replace("_", "-")]
+    purpose = _PURPOSES.get((command.get_default("command"), keyword), purpose)
+    flags = ["-k"] * (keyword in ("k", "ks")) + [flag_of(keyword)]
     if read is None:
         action = BooleanOptionalAction if keyword == "refine" else "store_true"
         command.add_argument(*flags, action=action, default=SUPPRESS, help=purpose)
@@ -218,15 +283,23 @@ def _add_files(command: ArgumentParser, name: str) -> None:
         help="a text, Parquet, .npy or sparse .npz file, or a folder of Parquet files "
         "(default: text on standard input)",
     )
-    add("--columns", metavar="A,B", help="the columns to use (default: the numeric ones)")
-    add("--exclude", metavar="A,B", help="columns to leave out of the default choice")
-    suffixes = (*_OUTPUT_SUFFIXES, ".npz") if name == GRAPH else _OUTPUT_SUFFIXES
+    if name != "compare":
+        add("--columns", metavar="A,B", help="the columns to use (default: the numeric ones)")
+        add("--exclude", metavar="A,B", help="columns to leave out of the default choice")
+    suffixes = _TABLE_SUFFIXES if name in JUDGES else (*_TABLE_SUFFIXES, ".npy")
+    suffixes += (".npz",) * (name == GRAPH)
     add("-o", "--output", type=partial(_output, suffixes), metavar="OUT", help=", ".join(suffixes))
     add("-q", "--quiet", action="store_true", help="report only warnings and errors")
-    if name == GRAPH:
-        command.set_defaults(missing=None, plot=None)
-    else:
-        _add_labelling(command)
+    command.set_defaults(missing=None, plot=None, probability=False, anomaly=False)
+    if name not in (GRAPH, "compare"):
+        add(
+            "--missing",
+            choices=["stop", "skip"],
+            help="whether a row with a missing value is an error or is left out (default: stop, "
+            "unless the method takes missing values)",
+        )
+    if name not in (GRAPH, *JUDGES):
+        _add_labelling(command, name)
     add = command.add_argument_group("text input, where the file leaves a doubt").add_argument
     add(
         "--delimiter",
@@ -242,14 +315,14 @@ def _add_files(command: ArgumentParser, name: str) -> None:
     add("--encoding", help="such as cp1252 or utf-16 (default: UTF-8)")
 
 
-def _add_labelling(command: ArgumentParser) -> None:
+def _add_labelling(command: ArgumentParser, name: str) -> None:
     add = command.add_argument
-    add(
-        "--missing",
-        choices=["stop", "skip"],
-        help="whether a row with a missing value is an error or gets no label (default: stop, "
-        "unless the method takes missing values)",
-    )
+    add("--explain", action="store_true", help="report, and --plot, what sets each cluster apart")
+    add("--top", type=_whole, metavar="N", help="explain by N columns a cluster (default: 3)")
+    if name in ("gmm", "fuzzy-cmeans", "hdbscan", "choose-k", "predict"):
+        add("--probability", action="store_true", help="add how firmly a row is in its cluster")
+    if name in ("gmm", "hdbscan", "choose-k", "predict"):
+        add("--anomaly", action="store_true", help="add a score that is higher for odd rows")
     add("--plot", type=Path, metavar="PNG", help="draw the result here (.png, .svg or .pdf)")
     add(
         "--formulas",

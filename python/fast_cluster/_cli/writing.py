@@ -2,18 +2,18 @@
 
 import io
 import operator
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from .._extras import needs_extra
 from .._results.graph import Graph
-from .._types import Labels
+from .._results.table import Table
 from . import numbers
-from .columns import LABEL_COLUMN
 from .features import Features
 from .messages import say
 from .options import PARQUET_SUFFIXES
@@ -27,38 +27,42 @@ _BATCH_ROWS = 200_000
 def write_rows(
     sheet: Sheet,
     features: Features,
-    labels: Labels,
+    added: Mapping[str, NDArray[Any]],
     file: BinaryIO,
     path: Path | None,
     formulas: str | None,
 ) -> None:
-    """The format follows the suffix of ``path``, and is otherwise text."""
+    """``added`` are the new columns. The format follows the suffix of ``path``, or is text."""
     suffix = path.suffix.lower() if path else ""
-    clusters = pl.Series(labels)
+    names = distinct([*sheet.cells.columns, *added])[-len(added) :]
+    columns = list(map(pl.Series, names, added.values()))
     if features.rows is not None:
-        clusters = clusters.clear(len(sheet.cells)).scatter(features.rows, clusters)
+        columns = [cells.clear(len(sheet.cells)).scatter(features.rows, cells) for cells in columns]
     if suffix == ".npy":
-        np.save(file, clusters.fill_null(-1).to_numpy())
+        np.save(file, columns[-1].fill_null(-1).to_numpy())
         return
-    name = distinct([*sheet.cells.columns, LABEL_COLUMN])[-1]
-    if name != LABEL_COLUMN:
-        say(f"Warning: the input has a column {LABEL_COLUMN!r}, so the new one is {name!r}.")
-    rows = sheet.cells.hstack([clusters.alias(name)])
+    for wanted, name in zip(added, names, strict=True):
+        if name != wanted:
+            say(f"Warning: the input has a column {wanted!r}, so the new one is {name!r}.")
+    rows = sheet.cells.hstack(columns)
     if suffix in PARQUET_SUFFIXES:
         if sheet.table is None:
             rows.write_parquet(file)
         else:
             import pyarrow.parquet
 
-            pyarrow.parquet.write_table(sheet.table.append_column(name, clusters.to_arrow()), file)
+            table = sheet.table
+            for cells in columns:
+                table = table.append_column(cells.name, cells.to_arrow())
+            pyarrow.parquet.write_table(table, file)
         return
     rows = pl.DataFrame(list(map(_printable, rows)))
     parts = list(rows.iter_slices(_BATCH_ROWS))
     if sheet.header or sheet.delimiter is None:
-        names = [typed or None for typed in sheet.header or sheet.cells.columns]
+        header = [typed or None for typed in sheet.header or sheet.cells.columns]
         # No column's name starts with a line break, so the header is never taken for numbers.
         parts.insert(
-            0, pl.DataFrame([[*names, name]], orient="row").select(pl.all().name.prefix("\n"))
+            0, pl.DataFrame([[*header, *names]], orient="row").select(pl.all().name.prefix("\n"))
         )
     if formulas != "keep":
         escaped = [_escaped(part, features.numeric) for part in parts]
@@ -83,11 +87,19 @@ def write_graph(graph: Graph, file: BinaryIO, path: Path | None) -> None:
     edges = pl.DataFrame(
         {"row": rows, "neighbor": graph.indices.ravel(), "distance": graph.distances.ravel()}
     )
+    _write_numbers(edges, file, suffix)
+
+
+def write_table(table: Table, file: BinaryIO, path: Path | None) -> None:
+    _write_numbers(table.to_polars(), file, path.suffix.lower() if path else "")
+
+
+def _write_numbers(rows: pl.DataFrame, file: BinaryIO, suffix: str) -> None:
     if suffix in PARQUET_SUFFIXES:
-        edges.write_parquet(file)
+        rows.write_parquet(file)
     else:
-        header = pl.DataFrame([edges.columns], orient="row")
-        _write_text([header, *edges.iter_slices(_BATCH_ROWS)], file, _delimiter(None, suffix))
+        header = pl.DataFrame([rows.columns], orient="row")
+        _write_text([header, *rows.iter_slices(_BATCH_ROWS)], file, _delimiter(None, suffix))
 
 
 def _write_text(parts: list[pl.DataFrame], file: BinaryIO, delimiter: str) -> None:

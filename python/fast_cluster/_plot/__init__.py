@@ -10,7 +10,7 @@ from .curve import choice
 from .graph import graph
 from .heatmap import cells_of, heatmap
 from .points import clusters
-from .profile import profile
+from .profile import fit_to_bars, profile
 from .tree import dendrogram
 from .valleys import reachability
 
@@ -20,6 +20,7 @@ __all__ = [
     "clusters",
     "dendrogram",
     "detached_axes",
+    "fit_to_bars",
     "graph",
     "heatmap",
     "profile",

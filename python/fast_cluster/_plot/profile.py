@@ -28,8 +28,6 @@ def profile(
     places = np.arange(len(clusters)) + _HEADING * np.cumsum(is_first)
     height = places.max(initial=1) + 1
     is_new, ax = ax is None, axes_or_new(ax)
-    if is_new and isinstance(ax.figure, Figure):
-        ax.figure.set_size_inches(_WIDTH_INCHES, _MARGIN_INCHES + _INCHES_PER_BAR * max(height, 5))
     ax.barh(places, effects, color=[color_of(int(cluster)) for cluster in clusters])
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.set_yticks(places, names, parse_math=False, fontsize="small")
@@ -45,4 +43,12 @@ def profile(
     ax.set(xlim=(-reach, reach), ylim=(height, -0.3), xlabel="effect (0.2 is small, 0.8 large)")
     rest = f" ({n_left_out:,} more clusters not shown)" if n_left_out else ""
     ax.set_title(f"Each cluster against all rows{rest}" if len(clusters) else "No column differs")
+    return fit_to_bars(ax) if is_new else ax
+
+
+def fit_to_bars(ax: Axes) -> Axes:
+    """Gives the figure of a profile the height that its bars need."""
+    assert isinstance(ax.figure, Figure)
+    height = _MARGIN_INCHES + _INCHES_PER_BAR * max(ax.get_ylim()[0], 5)
+    ax.figure.set_size_inches(_WIDTH_INCHES, height)
     return ax

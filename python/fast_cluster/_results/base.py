@@ -135,8 +135,8 @@ class Result:
 
     def __repr__(self) -> str:
         lines = [", ".join(map("=".join, self._shown().items()))]
-        for part in map("=".join, self._context().items()):
-            if len(lines) > 1 and len(lines[-1]) + len(part) < layout.WIDTH - 8:
+        for part in ", ".join(map("=".join, self._context().items())).split(", "):
+            if len(lines) > 1 and len(lines[-1]) + len(part) < layout.WIDTH - 6:
                 lines[-1] += f", {part}"
             else:
                 lines.append(part)
@@ -147,13 +147,7 @@ class Result:
 
 
 def _listed(values: Sequence[object]) -> str:
-    """As many as fit a line."""
-    parts: list[str] = []
-    for value in values[:_MOST_LISTED]:
-        part = layout.shown(repr(value))
-        if parts and sum(map(len, parts)) + 2 * len(parts) + len(part) > layout.WIDTH:
-            break
-        parts.append(part)
+    parts = [layout.shown(repr(value), 2 * layout.LONGEST_TEXT) for value in values[:_MOST_LISTED]]
     rest = [f"... {len(values) - len(parts):,} more"] * (len(parts) < len(values))
     return f"[{', '.join(parts + rest)}]"
 

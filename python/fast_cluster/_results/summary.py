@@ -17,7 +17,7 @@ from .statistics import Groups, Means, Shares, read_titled, share_effects, stron
 from .table import Table
 
 #: What a screen holds.
-_MOST_LINES, _MOST_CLUSTERS = 36, 36
+_MOST_LINES, _MOST_CLUSTERS = 25, 30
 #: By Cohen's convention, a smaller effect is hardly one.
 _SMALL_EFFECT = 0.2
 #: With more groups than this, even a notebook shows one group in each row.
@@ -103,7 +103,9 @@ class Summary(Table):
 
     def _in_columns(self, width: float) -> Grid:
         """A column for each cluster."""
-        lines = [self._lines[at] for at in sorted(self._strongest(_MOST_LINES))]
+        lines = self._lines
+        if len(lines) > _MOST_LINES:
+            lines = [lines[at] for at in self._strongest(_MOST_LINES)]
         places = np.arange(self.n_rows + 1)
         cells = zip(self._names(places), *(line.cells(places) for line in lines), strict=True)
         strips = [Strip(list(column), True) for column in cells]
@@ -180,7 +182,7 @@ def _modes(column: Column, shares: Shares) -> NDArray[Any]:
 
 
 def _category_lines(name: str, column: Column, shares: Shares, groups: Groups) -> list[Line]:
-    """The categories that mark some cluster most. Of two, one says it all."""
+    """The categories that mark some cluster most. Of two, the rarer says it all."""
     effects = np.maximum(shares.effects(groups), 0)
     roots = np.sqrt(groups.totals / (groups.totals.sum() or 1))
     strengths = np.bincount(shares.codes, roots[shares.groups] * effects**2, len(shares.overall))
@@ -189,7 +191,7 @@ def _category_lines(name: str, column: Column, shares: Shares, groups: Groups) -
     used = marks if len(marks) else np.flatnonzero(shares.is_shared)
     count = _MOST_ABREAST if len(marks) and np.count_nonzero(shares.overall) > 2 else 1
     # If none marks a cluster, the commonest at least describes them all.
-    ranks = strengths if len(marks) else shares.overall
+    ranks = shares.overall if not len(marks) else strengths if count > 1 else -shares.overall
     lines = []
     for code in np.sort(used[np.argsort(-ranks[used], kind="stable")[:count]]):
         inside, overall = shares.of_category(code), shares.overall[code]
