@@ -12,6 +12,7 @@ from race.rows import (
     birch,
     dbscan,
     divisive,
+    evaluation,
     fuzzy,
     gmm,
     hdbscan,
@@ -87,6 +88,11 @@ def _kmedoids(metric: str, only: Sequence[str] = ()) -> Method:
     return Method(
         f"kmedoids {metric}", 4000, plain_job(metric), kmedoids.ours, lambda _: peers, traits, only
     )
+
+
+def _score(name: str, usual_rows: int, peer: Contender, only: Sequence[str] = ()) -> Method:
+    job = labels_job(score=name)
+    return Method(name, usual_rows, job, evaluation.our_score, lambda _: [peer], "k frames", only)
 
 
 def _silhouette(metric: str, only: Sequence[str] = ()) -> Method:
@@ -225,6 +231,9 @@ FUNCTIONS = [
     _kmedoids("jaccard", ["d=80", "d=384"]),
     _silhouette("euclidean"),
     *(_silhouette(metric, FEW) for metric in ("manhattan", "cosine")),
+    _score("davies_bouldin", 100_000, evaluation.sklearn_score),
+    _score("calinski_harabasz", 100_000, evaluation.sklearn_score, FEW),
+    _score("dbcv", 3000, evaluation.hdbscan_dbcv, FEW),
     _distances("euclidean"),
     *(
         _distances(metric, FEW)

@@ -24,6 +24,7 @@ from .graph import spectral
 from .hierarchy import linkage
 from .kmeans import kmeans
 from .kmedoids import kmedoids
+from .kprototypes import kprototypes
 from .sampled_scores import SampledScores
 from .stability import Refits
 from .structure import seems_unstructured
@@ -37,6 +38,7 @@ Criterion = Literal["silhouette", "davies_bouldin", "calinski_harabasz", "dbcv",
 #: Each method's function, and the measure of its own that the table shows beside the score.
 METHODS: dict[str, tuple[Callable[..., Any], str]] = {
     "kmeans": (kmeans, "inertia"),
+    "kprototypes": (kprototypes, "cost"),
     "kmedoids": (kmedoids, "cost"),
     "fuzzy_cmeans": (fuzzy_cmeans, "objective"),
     "gmm": (gmm, "log_likelihood"),
