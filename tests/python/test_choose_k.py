@@ -161,3 +161,33 @@ def test_rows_without_structure_give_a_warning(draw, shape, metric):
     options = {"method": "kmedoids", "metric": metric} if metric else {}
     with pytest.warns(UserWarning, match="may have no clusters"):
         fc.choose_k(rows, range(2, 6), **options)
+
+
+def mixed_table(n_segments):
+    rng = np.random.default_rng(0)
+    segment = rng.integers(n_segments, size=600)
+    numbers = 6 * np.eye(4)[segment] + rng.normal(size=(600, 4))
+    table = pd.DataFrame(numbers).add_prefix("amount").mask(rng.random((600, 4)) < 0.05)
+    for name in "plan", "region":
+        table[name] = np.array(list("abcd"))[rng.integers(4, size=600)]
+    return table
+
+
+@pytest.mark.parametrize("criterion", ["silhouette", "stability"])
+def test_a_messy_table_with_a_typo_in_each_column(criterion):
+    table = mixed_table(4).assign(region=[f"row {at}" for at in range(600)], plan="a")
+    for at in range(4):
+        table.iloc[at, at] = 1e9
+    assert fc.choose_k(table, range(2, 7), method="kprototypes", criterion=criterion).k == 4
+
+
+def test_a_mixed_table_without_structure_gives_a_warning():
+    with pytest.warns(UserWarning, match="may have no clusters"):
+        fc.choose_k(mixed_table(1), range(2, 7), method="kprototypes")
+
+
+def test_gaps_count_as_their_columns_means():
+    numbers = mixed_table(3).iloc[:, :4]
+    choice = fc.choose_k(numbers, range(2, 6), allow_missing=True)
+    expected = silhouette_score(numbers.fillna(numbers.mean()), choice.best.labels)
+    assert (choice.k, choice.table.silhouette[1]) == (3, pytest.approx(expected))

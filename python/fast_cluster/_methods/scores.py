@@ -163,6 +163,12 @@ def read_scored(X: Data, labels: Data, metric: _input.Metric, standardize: bool 
     )
     if fit._schema.allow_missing and isinstance(spec, str) and isinstance(matrix, np.ndarray):
         matrix = with_mean_gaps(matrix)
+    state = fit._state
+    is_as_fitted = metric is None and isinstance(spec, tuple) and "limits" in state
+    if is_as_fitted and isinstance(matrix, np.ndarray):
+        # k-prototypes caps typos, which would stretch Gower's ranges, and ignores identifiers.
+        matrix = matrix.clip(*state["limits"].T)
+        spec = list(state["types"]), state["column_weights"].tolist()
     return Scored(matrix, fit._labels_for(X), spec, standardize)
 
 

@@ -79,6 +79,8 @@ def strip(name: object, cells: Iterable[str], is_number: bool, is_cut: bool = Fa
 
 
 def plain_cells(values: NDArray[Any]) -> list[str]:
+    if values.dtype.kind == "M":
+        values = values.astype("M8[s]")
     return [
         f"{value:.6g}" if isinstance(value, (float, np.floating)) else shown(value)
         for value in values

@@ -27,11 +27,16 @@ _MOST_ABREAST = 16
 class Line(NamedTuple):
     """One measure, for each group and then for all rows."""
 
-    title: str
+    name: str
     values: NDArray[Any]
     is_share: bool = False
     #: The size of its effects, which decides what is shown if not all fits.
     strength: float = np.inf
+    #: What follows the column's name, such as a category.
+    suffix: str = ""
+
+    def title(self, room: int = layout.WIDTH // 2) -> str:
+        return layout.shown(self.name, max(room - len(self.suffix), 8)) + self.suffix
 
     def cells(self, places: NDArray[np.intp]) -> list[str]:
         values = self.values[places]
@@ -94,7 +99,7 @@ class Summary(Table):
         strips = {-1: layout.strip("cluster", self._names(places), True)}
         for at in self._strongest(_MOST_LINES):
             line = self._lines[at]
-            strip = Strip([line.title, *line.cells(places)], True)
+            strip = Strip([line.title(), *line.cells(places)], True)
             if Grid([*strips.values(), strip]).width > width:
                 break
             strips[at] = strip
@@ -106,11 +111,14 @@ class Summary(Table):
         lines = self._lines
         if len(lines) > _MOST_LINES:
             lines = [lines[at] for at in self._strongest(_MOST_LINES)]
+            # A column's lines stay together, where its strongest is.
+            names = [line.name for line in lines]
+            lines.sort(key=lambda line: names.index(line.name))
         places = np.arange(self.n_rows + 1)
         cells = zip(self._names(places), *(line.cells(places) for line in lines), strict=True)
         strips = [Strip(list(column), True) for column in cells]
         room = max(int(width) - Grid(strips).width - 2, 18)
-        titles = Strip(["cluster", *(layout.shown(line.title, room) for line in lines)], False)
+        titles = Strip(["cluster", *(line.title(room) for line in lines)], False)
         return Grid([titles, *strips], _left_out(self._note(len(lines))))
 
 
@@ -152,7 +160,7 @@ def summarize(groups: Groups, state: State, fitted: _input.Schema, X: Data) -> S
             found = Means.of(titled, groups)
             table[name], present = _typed(column, np.r_[found.inside, found.overall]), found.present
             strength = _strength(found.effects, groups.totals)
-            lines.append(Line(layout.shown(name), table[name], column.kind == "boolean", strength))
+            lines.append(Line(name, table[name], column.kind == "boolean", strength))
         lines += _gap_lines(name, present, groups)
     clusters = {"cluster": np.r_[np.arange(groups.k), -1][: len(groups)]}
     overall = Table({name: values[-1:] for name, values in table.items()})
@@ -195,9 +203,9 @@ def _category_lines(name: str, column: Column, shares: Shares, groups: Groups) -
     lines = []
     for code in np.sort(used[np.argsort(-ranks[used], kind="stable")[:count]]):
         inside, overall = shares.of_category(code), shares.overall[code]
-        title = f"{layout.shown(name, 22)} = {layout.shown(column.categories[code], 18)}"
+        suffix = f" = {layout.shown(column.categories[code], 18)}"
         strength = _strength(share_effects(inside, overall), groups.totals)
-        lines.append(Line(title, np.r_[inside, overall], True, strength))
+        lines.append(Line(name, np.r_[inside, overall], True, strength, suffix))
     return lines
 
 
@@ -210,4 +218,4 @@ def _gap_lines(name: str, present: Floats, groups: Groups) -> list[Line]:
     if not (gaps[:-1] > gaps[-1] + _SMALL_EFFECT).any() and gaps[-1] != 1:
         return []
     strength = _strength(share_effects(gaps[:-1], gaps[-1]), groups.totals)
-    return [Line(f"{layout.shown(name, 22)} missing", gaps, True, strength)]
+    return [Line(name, gaps, True, strength, " missing")]
