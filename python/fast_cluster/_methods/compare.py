@@ -99,7 +99,9 @@ def compare(
         matching, found = np.full(a.n_clusters, -1, np.int32), matching
         matching[codes_a[codes_a >= 0]] = found
     return Comparison(
-        *(state.pop(name) for name in ("ari", "nmi", "ami")),
+        ari=state.pop("ari"),
+        nmi=state.pop("nmi"),
+        ami=state.pop("ami"),
         matching=_as_given(matching, second),
         labels_a=_as_given(codes_a, first),
         labels_b=_as_given(state.pop("labels_b"), second),

@@ -75,10 +75,10 @@ def _coordinates(sample: Scored, rng: np.random.Generator) -> tuple[Floats, list
     if isinstance(matrix, Sparse) or not str(metric or "euclidean").startswith(_OF_DIFFERENCES):
         return _from_distances(sample, rng), []
     numbers = matrix.astype(np.float64)
-    return _scaled(numbers) if standardize else numbers, []
+    return (_scaled(numbers) if standardize else numbers).astype(np.float64), []
 
 
-def _scaled(numbers: Floats) -> Floats:
+def _scaled(numbers: Matrix) -> Matrix:
     deviations = numbers.std(axis=0)
     return numbers / np.where(deviations > 0, deviations, 1)
 
@@ -90,7 +90,7 @@ def _of_mixed(
     for column, kind, weight in zip(matrix.T.astype(np.float64), types, weights, strict=True):
         if kind in ("numeric", "ordered"):
             filled = with_mean_gaps(column.clip(*usual_range(column))[:, None])
-            numbers.append(np.sqrt(weight) * _scaled(filled)[:, 0])
+            numbers.append(np.sqrt(weight) * _scaled(filled)[:, 0].astype(np.float64))
         elif weight > 0:
             values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
             commonest = values[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]

@@ -128,7 +128,9 @@ def explain(
         columns = read_titled(X, len(groups.of_row), state, fitted)
         found = (part for at, each in enumerate(columns) for part in _of_column(at, each, groups))
         titles, n_columns = [each.title for each in columns], len(columns)
-    if names is not None and len(titles := list(names)) != n_columns:
+    if names is not None:
+        titles = list(names)
+    if titles is not None and len(titles) != n_columns:
         raise ValueError(f"names has {len(titles)} entries, but X has {n_columns} columns")
 
     def best_of(parts: list[_Traits]) -> _Traits:

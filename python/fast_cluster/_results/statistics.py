@@ -196,7 +196,8 @@ def discounted(effects: Floats, groups: Groups, present: Floats, of: Any = slice
     """A mean of the few values that a group has says less about it. ``of`` gives the groups."""
     with np.errstate(all="ignore"):
         cover = present / groups.totals / (present.sum() / groups.totals.sum())
-        return np.nan_to_num(effects * np.sqrt(np.minimum(cover, 1))[of], posinf=0, neginf=0)
+        shrunk: Floats = effects * np.sqrt(np.minimum(cover, 1))[of]
+    return np.where(np.isfinite(shrunk), shrunk, 0.0)
 
 
 class Shares(NamedTuple):
