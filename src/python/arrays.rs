@@ -72,6 +72,11 @@ impl<'py> State<'py> {
         Ok(T::take("", &mut self.entries(loans))?)
     }
 
+    /// All entries at once, for a job that reads them without the GIL.
+    pub(super) fn borrow<'a>(&self, loans: &'a Loans<'py>) -> PyResult<crate::storage::State<'a>> {
+        Lender::new(loans).state(&self.0)
+    }
+
     /// The entries for any [`Field`] to read. Each is looked at only when it is asked for.
     pub(super) fn entries<'a>(&self, loans: &'a Loans<'py>) -> Entries<'a, 'py> {
         Entries(self.0.clone(), Lender::new(loans))

@@ -5,6 +5,8 @@ use pyo3::prelude::*;
 
 use super::arrays::{Matrix, State, Vector, optional_slice};
 use super::runner::Runner;
+use super::values::Loans;
+use crate::storage::{Field, Value};
 use crate::{Covariance, Gmm, GmmInit, GmmModel, GmmOptions, GmmParameters, GmmPrior, Ridge, Rows};
 
 /// The Python layer's `Settings`.
@@ -146,19 +148,12 @@ impl Mixture {
 impl Mixture {
     #[new]
     fn new(state: State<'_>, steps: Vector<f64>, runner: Runner<'_>) -> PyResult<Self> {
-        let covariance = state.get::<String>("covariance")?.parse()?;
-        let (weights, means) =
-            (state.get::<Vector<f64>>("weights")?, state.get::<PyReadonlyArray2<f64>>("means")?);
-        let covariances: PyReadonlyArrayDyn<f64> = state.get("covariances")?;
-        let (weights, means, covariances) =
-            (weights.as_slice()?, means.as_array(), covariances.as_array());
-        let (steps, allows_gaps) =
-            (steps.as_slice()?, state.get_optional("allow_missing")? == Some(true));
-        let work = covariances.len() as f64 * means.ncols() as f64;
-        Ok(Self(runner.run(work, || {
-            let model = GmmModel::with_steps(covariance, weights, means, covariances, steps)?;
-            if allows_gaps { model.allow_missing() } else { Ok(model) }
-        })?))
+        let loans = Loans::default();
+        let mut state = state.borrow(&loans)?;
+        state.insert("steps".into(), Value::array(&[steps.len()?], steps.as_slice()?));
+        let axes = |name| state.get(name).map_or(&[][..], Value::shape).iter().map(|&n| n as f64);
+        let work = axes("covariances").chain(axes("steps")).product();
+        Ok(Self(runner.run(work, || GmmModel::take("", &mut state))?))
     }
 
     fn predict<'py>(

@@ -1,6 +1,6 @@
 //! Bindings for agglomerative clustering and the dendrogram.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
@@ -8,24 +8,11 @@ use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::metric::MetricSpec;
 use super::runner::Runner;
-use crate::{Cut, Dendrogram, LeafOrderOptions, LinkageOptions, Metric};
+use super::values::Loans;
+use crate::{Dendrogram, LeafOrderOptions, LinkageOptions, Metric};
 
-impl<'py> State<'py> {
-    /// Stores a tree as its linkage matrix, under the name `Z`.
-    pub(super) fn set_dendrogram(&self, tree: &Dendrogram) -> PyResult<()> {
-        self.set_array("Z", tree.to_matrix())
-    }
-
-    pub(super) fn get_dendrogram(&self) -> PyResult<Dendrogram> {
-        Ok(Dendrogram::from_matrix(self.get::<PyReadonlyArray2<f64>>("Z")?.as_array())?)
-    }
-
-    pub(super) fn of_cut(py: Python<'py>, cut: Cut) -> PyResult<Self> {
-        let state = Self::new(py);
-        state.set_array("labels", cut.labels)?;
-        state.set("n_clusters", cut.n_clusters)?;
-        Ok(state)
-    }
+fn tree_of(state: &State) -> PyResult<Dendrogram> {
+    state.read(&Loans::default())
 }
 
 #[pyfunction]
@@ -49,9 +36,7 @@ fn linkage<'py>(
     let is_given = matches!(options.metric, Some(Metric::Precomputed));
     let work = if is_given { n * d } else { n * n * d / 4.0 };
     let tree = runner.run(work, || crate::linkage(rows, method, &options))?;
-    let state = State::new(runner.py());
-    state.set_dendrogram(&tree)?;
-    Ok(state)
+    State::of(runner.py(), tree)
 }
 
 #[pyfunction]
@@ -62,24 +47,21 @@ fn dendrogram_reordered<'py>(
     standardize: bool,
     runner: Runner<'py>,
 ) -> PyResult<State<'py>> {
-    let (tree, options) =
-        (tree.get_dendrogram()?, LeafOrderOptions { metric: metric.0, standardize });
+    let (tree, options) = (tree_of(&tree)?, LeafOrderOptions { metric: metric.0, standardize });
     let ((n, d), rows) = (x.size(), x.input());
     let reordered = runner.run(n * n * (d + 30.0), || tree.reordered(rows, &options))?;
-    let state = State::new(runner.py());
-    state.set_dendrogram(&reordered)?;
-    Ok(state)
+    State::of(runner.py(), reordered)
 }
 
 #[pyfunction]
 fn dendrogram_order<'py>(py: Python<'py>, tree: State<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
-    let order: Vec<i64> = tree.get_dendrogram()?.order().into_iter().map(i64::from).collect();
+    let order: Vec<i64> = tree_of(&tree)?.order().into_iter().map(i64::from).collect();
     Ok(order.into_pyarray(py))
 }
 
 #[pyfunction]
 fn dendrogram_cut<'py>(py: Python<'py>, tree: State<'py>, k: usize) -> PyResult<State<'py>> {
-    State::of_cut(py, tree.get_dendrogram()?.cut(k)?)
+    State::of(py, tree_of(&tree)?.cut(k)?)
 }
 
 #[pyfunction]
@@ -88,7 +70,7 @@ fn dendrogram_cut_at_height<'py>(
     tree: State<'py>,
     height: f64,
 ) -> PyResult<State<'py>> {
-    State::of_cut(py, tree.get_dendrogram()?.cut_at_height(height)?)
+    State::of(py, tree_of(&tree)?.cut_at_height(height)?)
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

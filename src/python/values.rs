@@ -101,7 +101,7 @@ impl<'a, 'py> Lender<'a, 'py> {
         })
     }
 
-    fn state(&self, dict: &Bound<'py, PyDict>) -> PyResult<State<'a>> {
+    pub(super) fn state(&self, dict: &Bound<'py, PyDict>) -> PyResult<State<'a>> {
         let mut state = State::new();
         for (name, value) in dict {
             state.insert(name.extract::<String>()?.into(), self.value(&value)?);

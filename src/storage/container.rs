@@ -166,8 +166,10 @@ impl Reader<'_> {
             let places: f64 = shape.iter().map(|&axis| axis.max(1) as f64).product();
             let is_empty = shape.contains(&0);
             ensure!(
-                (1..=MAX_AXES).contains(&shape.len())
-                    && shape[0] as u64 <= self.left + PREFIX_BYTES
+                shape.len() <= MAX_AXES
+                    && shape
+                        .first()
+                        .is_none_or(|&n_rows| n_rows as u64 <= self.left + PREFIX_BYTES)
                     && (!is_empty || places <= WIDEST_EMPTY_ARRAY),
                 "an array has shape {shape:?}"
             );

@@ -45,6 +45,11 @@ pub(crate) trait Field<'a>: Sized {
     /// Checks types and shapes. A model checks its values when it is used.
     fn take(name: &str, source: &mut dyn Source<'a>) -> Result<Self>;
 
+    /// Whether the source has it, if it is optional.
+    fn is_in(name: &str, source: &dyn Source<'a>) -> bool {
+        source.has(name)
+    }
+
     /// Reads an entry that another field takes later.
     fn copy(name: &str, source: &dyn Source<'a>) -> Result<Self> {
         Self::take(name, &mut Copying(source))
@@ -88,6 +93,10 @@ macro_rules! record {
                     $($field: $crate::storage::Field::take(record!(@name $field $($name)?), source)?),*
                 })
             }
+
+            fn is_in(_: &str, source: &dyn $crate::storage::Source<$a>) -> bool {
+                $(source.has(record!(@name $field $($name)?)))||*
+            }
         }
     };
     (@name $field:ident) => { stringify!($field) };
@@ -124,7 +133,7 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
     }
 
     fn take(name: &str, source: &mut dyn Source<'a>) -> Result<Self> {
-        source.has(name).then(|| T::take(name, source)).transpose()
+        T::is_in(name, source).then(|| T::take(name, source)).transpose()
     }
 }
 

@@ -60,8 +60,8 @@ fn fits_version_1(Item { kind, schema, state, .. }: &Item) -> bool {
         name => lists(SCHEMA, name),
     });
     let state_fits = state.iter().all(|(name, value)| match (&name[..], value) {
-        // Options that are off.
-        (_, Value::Null) | ("allow_missing", Value::Bool(false)) => true,
+        // A dendrogram's leaf names change no answer.
+        ("names", _) if matches!(&kind[..], "dendrogram" | "diana") => true,
         ("best", Value::Item(best)) => fits_version_1(best),
         ("metric", Value::Text(metric)) => lists(METRICS, metric),
         ("method", Value::Text(method)) => lists(METHODS, method),

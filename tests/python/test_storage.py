@@ -112,7 +112,7 @@ def test_columns_are_still_matched_by_name(path):
 def test_odd_scalars_and_empty_arrays_survive(fit, path):
     odd = {"values": [np.inf, -np.inf, np.nan, -0.0, 2**64 - 1, "\ud800é", None, {"array": 0}]}
     odd |= {"long": [10**30, -(10**50)], "floats": np.random.default_rng(0).random(999).tolist()}
-    item = type(fit)(fit._state | odd | {"none": np.empty((0, 10**6))}, fit._schema)
+    item = type(fit)(fit._state | odd | {"none": np.empty((0, 10**6)), "one": np.array(2.0)}, fit._schema)
     item.save(path)
     assert_same(fc.load(path), item)
     assert not fc.load(path).labels.flags.writeable
@@ -135,6 +135,22 @@ def test_only_what_the_first_release_reads_is_version_1(name, path):
     made(name)[0].save(path)
     was_released = (FIXTURES["FOLDER"] / "v1" / f"{name}.fc").exists()
     assert path.read_bytes()[8] == (1 if was_released else 2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda X: fc.dbscan(X, 1, 2, metric="canberra"),
+        lambda X: fc.dbscan(fc.knn_graph(X, 3), 1, 2),
+        lambda X: fc.choose_k(X, [2, 3, 4], criterion="calinski_harabasz"),
+        lambda X: fc.choose_k(X, [2, 3, 4], method="linkage"),
+        lambda X: fc.OnlineKMeans(2).update(FIXTURES["WORDS"]),
+    ],
+)
+def test_what_the_first_release_would_misread_is_version_2(make, path):
+    (item := make(FIXTURES["NUMBERS"])).save(path)
+    assert path.read_bytes()[8] == 2
+    assert_same(fc.load(path), item)
 
 
 def test_reaches_of_version_1_are_widened(path):

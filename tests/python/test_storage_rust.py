@@ -135,6 +135,12 @@ def test_python_gives_the_answers_of_a_rust_fit(kind, metric, is_named, rust, pa
         assert -1 <= fc.silhouette(X, item) <= 1
 
 
+def test_leaf_names_pass_through_rust(rust, path):
+    fc.linkage(NUMBERS[:3].set_axis(pd.Index(["a", "é", "\ud800"], object))).save(path)
+    rust("copy", path, other=path)
+    assert fc.load(path).names == ("a", "é", "\ud800")
+
+
 def odd_table(seed, n=40):
     """Columns of every type that a schema encodes. Each seed has some categories of its own."""
     rng = np.random.default_rng(seed)

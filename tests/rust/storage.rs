@@ -58,9 +58,13 @@ fn every_result_comes_back_equal() -> Result<()> {
         Optics: optics(x, 4, &Default::default())?,
         Spectral: spectral(x, 3, &Default::default())?,
     );
-    let fit = gmm(x, 3, &Default::default())?;
+    let prior = Some(GmmPrior::default());
+    let options = GmmOptions { covariance: Covariance::Spherical, prior, ..Default::default() };
+    let fit = gmm(x, 3, &options)?;
     fit.save(&path)?;
-    assert_eq!(load(&path)?.model::<Gmm>()?.score_samples(x)?, fit.score_samples(x)?);
+    let loaded = load(&path)?.into_model::<Gmm>()?;
+    assert_eq!(loaded.score_samples(x)?, fit.score_samples(x)?);
+    assert!(loaded.posterior.is_some() && loaded.posterior == fit.posterior);
     Ok(())
 }
 

@@ -5,16 +5,8 @@ use crate::storage::field::record;
 use crate::storage::{Field, Source, State};
 use crate::{Graph, GraphModel, Leiden, Result, Spectral};
 
-record!(Leiden { model, labels, n_clusters, modularity, resolution, graph as "graph_indices" });
-record!(Spectral {
-    model,
-    labels,
-    n_clusters,
-    embedding,
-    eigenvalues,
-    converged,
-    graph as "graph_indices",
-});
+record!(Leiden { model, labels, n_clusters, modularity, resolution, graph });
+record!(Spectral { model, labels, n_clusters, embedding, eigenvalues, converged, graph });
 
 impl<'a> Field<'a> for GraphModel<'a> {
     fn put(self, _: &str, state: &mut State<'a>) -> Result<()> {
@@ -38,10 +30,10 @@ impl<'a> Field<'a> for GraphModel<'a> {
     }
 }
 
-/// A result's graph is named after its first entry, and all its entries share that prefix.
+/// Within another result, a graph's entries have its name as a prefix.
 fn graph_entries(name: &str) -> [String; 3] {
-    ["indices", "distances", "recall"]
-        .map(|entry| name.trim_end_matches("indices").to_owned() + entry)
+    let joint = if name.is_empty() { "" } else { "_" };
+    ["indices", "distances", "recall"].map(|entry| format!("{name}{joint}{entry}"))
 }
 
 impl<'a> Field<'a> for Graph {
@@ -73,5 +65,9 @@ impl<'a> Field<'a> for Graph {
             "its distances or its recall are out of range"
         );
         Ok(graph)
+    }
+
+    fn is_in(name: &str, source: &dyn Source<'a>) -> bool {
+        graph_entries(name).iter().any(|entry| source.has(entry))
     }
 }
