@@ -22,8 +22,9 @@ const BLOCK_BYTES: usize = 1 << 18;
 const MAX_AXES: usize = 8;
 /// An array without elements takes no bytes, so the file's length does not bound its other axes.
 const WIDEST_EMPTY_ARRAY: f64 = (1u64 << 31) as f64;
-/// The most memory that a byte of the document can turn into, as in a list of zeros.
-const BYTES_PER_JSON_BYTE: f64 = 64.0;
+/// About the memory that a value of the document takes, and an object besides.
+const BYTES_PER_VALUE: f64 = 96.0;
+const BYTES_PER_OBJECT: f64 = 512.0;
 
 /// Why a file gave no model.
 pub(crate) enum Fault {
@@ -145,10 +146,13 @@ struct Reader<'f> {
 impl Reader<'_> {
     fn contents(&mut self, document_bytes: u64) -> Result<Value<'static>, Fault> {
         ensure!(document_bytes <= self.left, "its document is longer than the file");
-        let needed = self.left as f64 + BYTES_PER_JSON_BYTE * document_bytes as f64;
-        memory::require(needed, "loading the file")?;
+        memory::require(self.left as f64, "loading the file")?;
         let json = String::from_utf8(self.vector(document_bytes as usize)?)
             .map_err(|_| invalid!("its document is not UTF-8"))?;
+        let count = |mark| json.bytes().filter(|&byte| byte == mark).count() as f64;
+        let n_values = count(b',') + count(b'[');
+        let tree = BYTES_PER_VALUE * n_values + BYTES_PER_OBJECT * count(b'{');
+        memory::require(self.left as f64 + tree, "loading the file")?;
         let Document::<&RawValue> { value, arrays: headers } = document::parse(&json)?;
         self.check_sizes(&headers)?;
         let mut arrays = Vec::new();
