@@ -7,8 +7,8 @@ use pyo3::types::PyDict;
 
 use super::values::{Lender, Loans, to_dict};
 use crate::storage::field::wrong_type;
-use crate::storage::{Field, Source, Value};
-use crate::{Result, Rows, Scaling};
+use crate::storage::{Field, Source, Value, value};
+use crate::{Result, Rows};
 
 /// A two-dimensional array of either element type. The Python layer makes it aligned.
 pub(super) enum Matrix<'py> {
@@ -91,17 +91,6 @@ impl<'py> State<'py> {
         self.set(name, values.into_pyarray(self.0.py()))
     }
 
-    pub(super) fn set_rows(&self, name: &str, rows: Rows) -> PyResult<()> {
-        match rows {
-            Rows::F32(points) => self.set_array(name, points.into_array()),
-            Rows::F64(points) => self.set_array(name, points.into_array()),
-        }
-    }
-
-    pub(super) fn set_scaling(&self, scaling: Option<Scaling>) -> PyResult<()> {
-        scaling.map_or(Ok(()), |scaling| self.set_array("scales", scaling.scales))
-    }
-
     /// A state may come from a file, so a wrong type is the value's fault.
     pub(super) fn get_optional<T: FromPyObjectOwned<'py>>(
         &self,
@@ -116,18 +105,8 @@ impl<'py> State<'py> {
             .ok_or_else(|| PyValueError::new_err(format!("the model has no {name}")))
     }
 
-    pub(super) fn get_vec<T: numpy::Element + Clone + 'static>(
-        &self,
-        name: &str,
-    ) -> PyResult<Vec<T>> {
-        let values = self.get::<Vector<T>>(name)?;
-        crate::memory::require(size_of::<T>() as f64 * values.as_array().len() as f64, name)?;
-        Ok(values.as_array().to_vec())
-    }
-
-    pub(super) fn get_scaling(&self) -> PyResult<Option<Scaling>> {
-        let scales: Option<Vector<f64>> = self.get_optional("scales")?;
-        Ok(scales.map(|scales| Scaling { scales: scales.as_array().to_vec() }))
+    pub(super) fn get_vec<T: value::Element>(&self, name: &str) -> PyResult<Vec<T>> {
+        Ok(<Vec<T> as Field>::copy(name, &self.entries(&Loans::default()))?)
     }
 }
 

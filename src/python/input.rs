@@ -5,7 +5,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::arrays::{Matrix, State, Vector};
+use super::arrays::{Matrix, Vector};
 use crate::{Input, NarrowRows, SparseRows};
 
 /// An array, or one of the input layer's records.
@@ -123,33 +123,5 @@ impl Data<'_> {
             }
             Self::Narrow(_) => (self.input().n_rows() as f64, self.input().n_columns() as f64),
         }
-    }
-}
-
-impl<'py> State<'py> {
-    /// Stores kept rows. Sparse ones are `name` with no rows, and three more arrays.
-    pub(super) fn set_features(&self, name: &str, rows: Input) -> PyResult<()> {
-        match rows {
-            Input::Dense(rows) => self.set_rows(name, rows),
-            Input::Sparse(x) => {
-                self.set_array(name, numpy::ndarray::Array2::<f64>::zeros((0, x.n_columns())))?;
-                let starts: Vec<i64> = x.starts().iter().map(|&start| start as i64).collect();
-                self.set_array(&format!("{name}_starts"), starts)?;
-                self.set_array(&format!("{name}_columns"), x.columns().to_vec())?;
-                self.set_array(&format!("{name}_values"), x.values().to_vec())
-            }
-            _ => Err(PyTypeError::new_err("a model keeps only dense or sparse features")),
-        }
-    }
-
-    pub(super) fn get_features(&self, name: &str) -> PyResult<Data<'py>> {
-        let dense: Matrix = self.get(name)?;
-        let Some(starts) = self.get_optional::<Vector<i64>>(&format!("{name}_starts"))? else {
-            return Ok(Data::Dense(dense));
-        };
-        let starts: Vec<usize> = starts.as_array().iter().map(|&start| start as usize).collect();
-        let columns = self.get_vec::<u32>(&format!("{name}_columns"))?;
-        let values = self.get_vec::<f64>(&format!("{name}_values"))?;
-        Ok(Data::Sparse(SparseRows::new(starts, columns, values, dense.rows().n_columns())?))
     }
 }

@@ -6,9 +6,8 @@ use pyo3::prelude::*;
 use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::runner::Runner;
-use crate::{
-    Init, KMeans, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions, OnlineKMeansState,
-};
+use super::values::Loans;
+use crate::{Init, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions};
 
 /// An `init` argument: a name, or a float64 array of centres.
 #[derive(FromPyObject)]
@@ -27,29 +26,6 @@ impl InitSpec<'_> {
 }
 
 impl State<'_> {
-    /// Stores `centers` in the input's units, `metric`, and the scaled centres if there are any.
-    pub(super) fn set_kmeans_model(&self, model: KMeansModel) -> PyResult<()> {
-        self.set("metric", model.metric.name())?;
-        if model.scaling.is_some() {
-            self.set_array("centers", model.unscaled_centers())?;
-        }
-        let name = if model.scaling.is_some() { "scaled_centers" } else { "centers" };
-        self.set_array(name, model.centers.into_owned())?;
-        self.set_scaling(model.scaling)
-    }
-
-    pub(super) fn set_kmeans(&self, fit: KMeans) -> PyResult<()> {
-        self.set_array("labels", fit.labels)?;
-        self.set("n_clusters", fit.n_clusters)?;
-        self.set("inertia", fit.inertia)?;
-        self.set("n_iter", fit.n_iter)?;
-        self.set("converged", fit.converged)?;
-        if fit.allow_missing {
-            self.set("allow_missing", true)?;
-        }
-        self.set_kmeans_model(fit.model)
-    }
-
     /// Runs `job` on the stored model and new rows, and tells it whether they may have gaps.
     fn use_kmeans_model<T: Send>(
         &self,
@@ -57,11 +33,8 @@ impl State<'_> {
         runner: &Runner,
         job: fn(&KMeansModel, crate::Input, bool) -> crate::Result<T>,
     ) -> PyResult<T> {
-        let scaling = self.get_scaling()?;
-        let centers: PyReadonlyArray2<f64> =
-            self.get(if scaling.is_some() { "scaled_centers" } else { "centers" })?;
-        let metric = self.get::<String>("metric")?.parse()?;
-        let model = KMeansModel { centers: centers.as_array().into(), metric, scaling };
+        let loans = Loans::default();
+        let model: KMeansModel = self.read(&loans)?;
         let ((n, d), rows) = (x.size(), x.input());
         let work = n * d * (model.centers.nrows() + 16) as f64 / 4.0;
         let allow_missing = self.get_optional("allow_missing")?.unwrap_or(false);
@@ -113,9 +86,7 @@ fn kmeans<'py>(
     let fit = runner.run(passes * n * (d + 8.0) * k as f64, || {
         crate::kmeans::check_and_fit(rows, k, &options)
     })?;
-    let state = State::new(runner.py());
-    state.set_kmeans(fit)?;
-    Ok(state)
+    State::of(runner.py(), fit)
 }
 
 #[pyfunction]
@@ -153,11 +124,6 @@ fn kmeans_impute<'py>(
         .into_pyarray(runner.py()))
 }
 
-/// Centres that still need their scales go by another name, so that no reader takes them as they are.
-fn rows_name<T>(scales: &[T]) -> &'static str {
-    if scales.is_empty() { "rows" } else { "unscaled_rows" }
-}
-
 /// A stream at one moment. An update returns the next, so no call sees half of one.
 #[pyclass(frozen, module = "fast_cluster._fast_cluster")]
 struct KMeansStream(OnlineKMeans);
@@ -178,49 +144,11 @@ impl KMeansStream {
 
     #[staticmethod]
     fn from_state(state: State) -> PyResult<Self> {
-        let values = |name| Ok::<_, PyErr>(state.get::<Vector<f64>>(name)?.as_array().to_vec());
-        let scales = state.get_optional::<Vector<f64>>("scales")?;
-        let scales = scales.map_or(Vec::new(), |scales| scales.as_array().to_vec());
-        let is_sparse = state.get_optional::<Bound<PyAny>>("sparse_rows")?.is_some();
-        let sparse_rows = match is_sparse.then(|| state.get_features("sparse_rows")).transpose()? {
-            Some(Data::Sparse(x)) => Some(x),
-            _ => None,
-        };
-        Ok(Self(OnlineKMeans::from_state(OnlineKMeansState {
-            k: state.get("k")?,
-            forget: state.get("forget")?,
-            is_random: state.get("is_random")?,
-            seed: state.get("seed")?,
-            n_seen: state.get("n_seen")?,
-            n_columns: state.get("n_columns")?,
-            is_seeded: state.get("is_seeded")?,
-            rows: values(rows_name(&scales))?,
-            weights: values("weights")?,
-            n_spare: state.get("n_spare")?,
-            sparse_rows,
-            scales: scales.as_chunks().0.to_vec(),
-        })?))
+        state.read(&Loans::default()).map(Self)
     }
 
     fn state<'py>(&self, py: Python<'py>) -> PyResult<State<'py>> {
-        let (own, state) = (self.0.state(), State::new(py));
-        state.set("k", own.k)?;
-        state.set("forget", own.forget)?;
-        state.set("is_random", own.is_random)?;
-        state.set("seed", own.seed)?;
-        state.set("n_seen", own.n_seen)?;
-        state.set("n_columns", own.n_columns)?;
-        state.set("is_seeded", own.is_seeded)?;
-        state.set_array(rows_name(&own.scales), own.rows.clone())?;
-        if !own.scales.is_empty() {
-            state.set_array("scales", own.scales.concat())?;
-        }
-        if let Some(x) = &own.sparse_rows {
-            state.set_features("sparse_rows", x.into())?;
-        }
-        state.set_array("weights", own.weights.clone())?;
-        state.set("n_spare", own.n_spare)?;
-        Ok(state)
+        State::of(py, self.0.clone())
     }
 
     #[getter]
@@ -245,8 +173,7 @@ impl KMeansStream {
     /// The state of a k-means model, with `counts`.
     fn model<'py>(&self, runner: Runner<'py>) -> PyResult<State<'py>> {
         let (model, counts) = runner.run(0.0, || Ok((self.0.model()?, self.0.counts()?)))?;
-        let state = State::new(runner.py());
-        state.set_kmeans_model(model)?;
+        let state = State::of(runner.py(), model)?;
         state.set_array("counts", counts)?;
         Ok(state)
     }

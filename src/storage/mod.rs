@@ -6,6 +6,7 @@
 //! | `field`, `kinds` | each Rust type to and from its state, for files and for the bindings |
 //! | `document`, `container`, `version`, `draft` | a state as JSON, as bytes, and on disk |
 //! | `schema`, `encoding`, `cell` | reading a table's rows as Python read those of the fit |
+//! | `infer` | the schema of a model that was fitted in Rust |
 //! | `saved` | the public [`Saved`] |
 
 mod cell;
@@ -14,6 +15,7 @@ mod document;
 mod draft;
 mod encoding;
 pub(crate) mod field;
+mod infer;
 mod kinds;
 mod saved;
 mod schema;

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::container::{self, Fault};
 use super::kinds::{self, Kind, Model};
 use super::value::{Item, State, Value};
-use super::{Cell, Choice, Draft, Schema, schema};
+use super::{Cell, Choice, Draft, Schema, infer};
 use crate::error::{ensure, invalid};
 use crate::{Error, Input, Monothetic, Result};
 
@@ -210,7 +210,7 @@ pub(super) fn item(
     state: State<'static>,
 ) -> Value<'static> {
     let (is_stream, kind) = (kind.is_stream, kind.name.into());
-    let schema = schema.or_else(|| schema::infer(&state, is_stream));
+    let schema = schema.or_else(|| infer::schema_of(&state, is_stream));
     Value::Item(Box::new(Item { is_stream, kind, schema, state }))
 }
 

@@ -290,27 +290,3 @@ fn list<T>(
         read => Ok(read),
     }
 }
-
-/// The schema of a model that was fitted in Rust, as far as its state tells it.
-pub(super) fn infer(state: &State, is_stream: bool) -> Option<State<'static>> {
-    if is_stream && state.get("n_seen").and_then(Value::as_count) == Some(0) {
-        return None;
-    }
-    let width = |name: &str| match state.get(name)? {
-        Value::List(columns) => Some(columns.len()),
-        value => value.as_count().or(value.shape().get(1).copied()),
-    };
-    let witnesses = ["exemplar_rows", "centers", "means", "n_columns", "tree_columns", "values"];
-    let n_columns = witnesses.into_iter().find_map(width).unwrap_or(0);
-    let metric = match state.get("is_affinity") {
-        Some(Value::Bool(true)) => Some("affinity"),
-        _ => state.get("metric").filter(|_| state.has("exemplar_rows")).and_then(Value::as_text),
-    };
-    let mut schema = State::new();
-    schema.insert("n_columns".into(), Value::Int(n_columns as i128));
-    schema.insert("columns".into(), Value::Null);
-    schema.insert("encodings".into(), Value::Null);
-    schema.extend(metric.map(|metric| ("metric".into(), Value::Text(metric.into()))));
-    schema.extend((metric == Some("haversine_km")).then(|| ("longitude".into(), Value::Int(1))));
-    Some(schema)
-}

@@ -112,7 +112,9 @@ def test_columns_are_still_matched_by_name(path):
 def test_odd_scalars_and_empty_arrays_survive(fit, path):
     odd = {"values": [np.inf, -np.inf, np.nan, -0.0, 2**64 - 1, "\ud800é", None, {"array": 0}]}
     odd |= {"long": [10**30, -(10**50)], "floats": np.random.default_rng(0).random(999).tolist()}
-    item = type(fit)(fit._state | odd | {"none": np.empty((0, 10**6)), "one": np.array(2.0)}, fit._schema)
+    item = type(fit)(
+        fit._state | odd | {"none": np.empty((0, 10**6)), "one": np.array(2.0)}, fit._schema
+    )
     item.save(path)
     assert_same(fc.load(path), item)
     assert not fc.load(path).labels.flags.writeable

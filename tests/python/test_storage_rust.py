@@ -126,6 +126,8 @@ FITS = [(kind, None) for kind in KINDS if kind not in MADE_ONLY_IN_PYTHON] + [
 def test_python_gives_the_answers_of_a_rust_fit(kind, metric, is_named, rust, path):
     X = (NUMBERS > 15) * 7.0 if kind == "monothetic" else NUMBERS / 4
     X = pd.DataFrame(FIXTURES["DISTANCES"]).add_prefix("to ") if metric == "precomputed" else X
+    if metric == "gower" or kind == "kprototypes":
+        X = X.mask(X == 2.5)
     expected = rust("fit", path, X if is_named else X.to_numpy(), kind, metric=metric)
     item = fc.load(path)
     assert item._kind == kind
@@ -180,9 +182,11 @@ def places(seed):
 
 
 NOMINAL = dict.fromkeys(["code", "day", "span", "price"], "nominal")
-#: Each has rows for a seed, a metric, and whether a matrix of floats can stand for them.
+#: Each has rows for a seed, a metric (None is k-prototypes), and whether
+#: a matrix of floats can stand for them.
 TABLES = {
     "mixed": (odd_table, fc.Gower(NOMINAL | {"flag": "asymmetric_binary"}), False),
+    "prototypes": (odd_table, None, False),
     "codes": (lambda seed: odd_table(seed)[["code", "size"]], fc.Gower({"code": "nominal"}), True),
     "origins": (lambda seed: odd_table(seed)[[7, "unsigned", "flag"]], "euclidean", True),
     "vectors": (lambda seed: odd_table(seed)[["flag", "embedding", "code"]], "cosine", False),
@@ -193,7 +197,8 @@ TABLES = {
 @pytest.mark.parametrize("name", TABLES)
 def test_rust_reads_a_table_as_python_does(name, rust, path):
     rows, metric, are_numbers = TABLES[name]
-    fit, new = fc.kmedoids(rows(0), 5, metric=metric), rows(1)
+    fit = fc.kmedoids(rows(0), 5, metric=metric) if metric else fc.kprototypes(rows(0), 5)
+    new = rows(1)
     fit.save(path)
     assert path.read_bytes()[8] == (1 if name == "codes" else 2)
     reordered = new[new.columns[::-1]]

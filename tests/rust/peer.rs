@@ -133,6 +133,7 @@ impl Request {
             "hdbscan" => hdbscan(x, 4, options!(HdbscanOptions, metric))?.try_into(),
             "kmeans" => kmeans(x, 3, options!(KMeansOptions))?.try_into(),
             "kmedoids" => kmedoids(x, 3, options!(KMedoidsOptions, metric))?.try_into(),
+            "kprototypes" => kprototypes(x, 3, &Default::default())?.try_into(),
             "leaders" => leaders(x, 0.5, options!(LeadersOptions, metric))?.try_into(),
             "leiden" => leiden(x, &LeidenOptions { graph, ..Default::default() })?.try_into(),
             "mean_shift" => mean_shift(x, Some(0.8), options!(MeanShiftOptions))?.try_into(),
@@ -155,7 +156,7 @@ fn save_model(saved: &Saved, path: &str) -> Result<Value> {
         saved,
         [
             Birch, BirchTree, Cut, Dbscan, Dendrogram, Diana, Fuzzy, Gmm, Graph, Hdbscan, KMeans,
-            KMedoids, Leaders, Leiden, MeanShift, Monothetic<u8>, Optics, OnlineKMeans, Spectral
+            KMedoids, KPrototypes, Leaders, Leiden, MeanShift, Monothetic<u8>, Optics, OnlineKMeans, Spectral
         ],
         model => model.save(path)?
     );
@@ -166,7 +167,7 @@ fn sizes(saved: &Saved) -> Result<Value> {
     with_model!(
         saved,
         [
-            Birch, Cut, Dbscan, Fuzzy, Gmm, Hdbscan, KMeans, KMedoids, Leaders, Leiden, MeanShift, Optics,
+            Birch, Cut, Dbscan, Fuzzy, Gmm, Hdbscan, KMeans, KMedoids, KPrototypes, Leaders, Leiden, MeanShift, Optics,
             Monothetic<u8>, Spectral
         ],
         fit => fit.sizes()

@@ -51,6 +51,7 @@ fn every_result_comes_back_equal() -> Result<()> {
         Hdbscan: hdbscan(x, 4, &Default::default())?,
         KMeans: kmeans(x, 3, &KMeansOptions { standardize: true, ..Default::default() })?,
         KMedoids: kmedoids(x, 3, &Default::default())?,
+        KPrototypes: kprototypes(x, 3, &Default::default())?,
         Leaders: leaders(x, 3.0, &Default::default())?,
         Leiden: leiden(x, &Default::default())?,
         MeanShift: mean_shift(x, Some(4.0), &Default::default())?,

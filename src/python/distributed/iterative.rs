@@ -73,9 +73,7 @@ fn remote_kmeans<'py>(
         max_size: None,
         seed,
     };
-    let state = State::new(runner.py());
-    state.set_kmeans(source.run(&runner, |blocks| blocks.kmeans(k, &options))?)?;
-    Ok(state)
+    State::of(runner.py(), source.run(&runner, |blocks| blocks.kmeans(k, &options))?)
 }
 
 #[pyfunction]
