@@ -32,20 +32,30 @@ pub(super) fn schema_of(state: &State, is_stream: bool) -> Option<State<'static>
     if metric == Some("haversine_km") {
         set("longitude", Value::Int(1));
     }
+    // Python keeps no encodings for sparse rows either.
+    let is_sparse = state.contains_key("exemplar_rows_starts");
     let either = |name, other| state.get(name).or(state.get(other));
-    if let Some(types) = either("gower_types", "types").and_then(Value::as_list)
-        && let Some(weights) = either("gower_weights", "column_weights").and_then(Value::as_slice)
-    {
-        set("encodings", Value::List(types.iter().map(of_numbers).collect()));
-        set("gower_weights", Value::List(weights.iter().copied().map(Value::Float).collect()));
+    if metric == Some("gower") {
+        let weights = either("gower_weights", "column_weights").and_then(Value::as_slice);
+        let weight = |column| weights.and_then(|all| all.get(column).copied()).unwrap_or(1.0);
+        let types = either("gower_types", "types").and_then(Value::as_list);
+        let encoding = |column| of_numbers(types.and_then(|all| all.get(column)));
+        if !is_sparse {
+            set("encodings", Value::List((0..n_columns).map(encoding).collect()));
+        }
+        if !is_sparse || types.is_some() {
+            let weights = (0..n_columns).map(weight).map(Value::Float);
+            set("gower_weights", Value::List(weights.collect()));
+        }
     }
     Some(schema)
 }
 
 /// The encoding of a column whose cells are numbers, or codes that the caller chose.
-fn of_numbers(column_type: &Value) -> Value<'static> {
+fn of_numbers(column_type: Option<&Value>) -> Value<'static> {
+    let column_type = column_type.and_then(Value::as_text).unwrap_or("numeric");
     Value::Dict(State::from([
-        ("type".into(), Value::Text(column_type.as_text().unwrap_or_default().into())),
+        ("type".into(), Value::Text(column_type.into())),
         ("unit".into(), Value::Text("numbers".into())),
         ("categories".into(), Value::List(Vec::new())),
     ]))

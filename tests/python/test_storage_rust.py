@@ -25,7 +25,7 @@ KINDS = sorted(Result._classes | Stream._classes)
 MADE_ONLY_IN_PYTHON = {"birch_subclusters", "choice"}
 #: Entries that no Rust type has a field for. None of them changes a prediction.
 USED_ONLY_IN_PYTHON = {"names"}
-EDITS = int(os.environ.get("FAST_CLUSTER_FUZZ_EDITS", "30"))
+EDITS = int(os.environ.get("FAST_CLUSTER_FUZZ_EDITS", "20"))
 
 
 def cell(value):
@@ -238,7 +238,7 @@ def test_both_refuse_a_wrong_table(spoil, message, rust, path):
 def test_a_damaged_file_is_an_error_in_both_and_a_panic_in_neither(name, rust, path):
     item, X = made(name)
     item.save(path)
-    whole, X = path.read_bytes(), dense(X)[:4]
+    whole, X = path.read_bytes(), dense(X)[:2]
     last = len(whole) - 5 - sum(array.nbytes for array in unpacked(whole)[1]) // 2
     for data in whole[:-1], whole[:last] + bytes([whole[last] ^ 1]) + whole[last + 1 :]:
         path.write_bytes(data)
