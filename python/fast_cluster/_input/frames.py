@@ -72,6 +72,8 @@ class Frame:
         self.n_rows = 0 if isinstance(source, Mapping) else len(source)
         #: Whether any column that has been read holds integers.
         self.gave_integers = False
+        #: Coding text is slow, and ``choose_k`` reads a frame many times.
+        self._coded: dict[tuple[int, bool], Column] = {}
 
     @property
     def plain_names(self) -> tuple[Hashable, ...] | None:
@@ -100,8 +102,14 @@ class Frame:
         else:
             # By position, since narwhals refuses a frame whose names repeat.
             every = [series for _, series in source.items()]
-        parts = [_read_series(self.name_of(at), every[at], with_tuples) for at in positions]
-        for part in parts:
+        parts: list[Column | Vectors] = []
+        for at in positions:
+            part: Column | Vectors | None = self._coded.get((at, with_tuples))
+            if part is None:
+                part = _read_series(self.name_of(at), every[at], with_tuples)
+            if isinstance(part, Column) and part.is_categorical:
+                self._coded[at, with_tuples] = part
+            parts.append(part)
             self.gave_integers |= part.data.dtype.kind in "iu"
             if len(part.data) != len(parts[0].data):
                 raise ValueError(

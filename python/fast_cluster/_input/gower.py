@@ -94,7 +94,9 @@ class Encoding(NamedTuple):
 
     def _codes(self, column: Column) -> Floats:
         codes, values = column.coded()
-        values = tuple(map(plain, values))
+        values = _all_plain(values)
+        if values == self.categories:
+            return np.where(codes < 0, np.nan, codes)
         self._check_kinds(column.name, values)
         known = {value: code for code, value in enumerate(self.categories)}
         # A new category differs from all known ones. A new level has no place in their order.
@@ -147,6 +149,11 @@ class Encoding(NamedTuple):
         raise ValueError("the model's schema has a damaged encoding of a column")
 
 
+def _all_plain(values: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    """A column of identifiers has as many values as rows, and text needs no change."""
+    return values if set(map(type, values)) == {str} else tuple(map(plain, values))
+
+
 def _kind_of(value: Hashable) -> type:
     """Numbers of all types are one kind, since they compare equal."""
     return Number if isinstance(value, Number) else type(value)
@@ -194,7 +201,7 @@ def _choose_encoding(column: Column, wanted: str | None) -> Encoding:
     is_blank = column.is_categorical and not column.categories
     if chosen in ("nominal", "ordered" if column.kind == "ordered" else None) or is_blank:
         kept = "nominal" if is_blank else chosen
-        return Encoding(kept, None, tuple(map(plain, column.coded()[1])))
+        return Encoding(kept, None, _all_plain(column.coded()[1]))
     unit = _UNITS.get(column.decoded().kind)
     if unit is None or (chosen == "asymmetric_binary" and unit != "numbers"):
         needs = {

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from .._types import Counts, Data, Matrix
 from .arrays import as_cells, as_floats
-from .columns import Column, from_codes
+from .columns import Column
 from .frames import Frame
 from .sparse import is_sparse
 from .vectors import Vectors
@@ -65,5 +66,10 @@ def _rows_of(part: Column | Vectors, rows: Counts) -> Column | Vectors:
     if isinstance(part, Vectors):
         return part._replace(data=part.data[rows])
     if part.kind == "nominal":
-        return from_codes(part.name, part.data[rows], part.categories)
+        codes, occurs = part.data[rows], np.zeros(len(part.categories) + 1, bool)
+        occurs[codes] = True
+        # The extra last entry is where -1 lands.
+        renumbered = np.r_[np.cumsum(occurs[:-1]) - 1, -1]
+        categories = tuple(compress(part.categories, occurs.tolist()))
+        return replace(part, data=renumbered[codes], categories=categories)
     return replace(part, data=part.data[rows], mask=None if part.mask is None else part.mask[rows])
