@@ -120,7 +120,7 @@ def test_a_graph_is_saved_pickled_and_checked(tmp_path):
     graph, path = fc.knn_graph(blobs(50, 2, 2), 3), tmp_path / "graph.fc"
     graph.save(path)
     for copy in fc.load(path), pickle.loads(pickle.dumps(graph)):
-        assert repr(copy).startswith("Graph(n_rows=50, k=3, recall=1,")
+        assert repr(copy) == "Graph(n_rows=50, k=3, recall=1)"
         assert (copy.indices == graph.indices).all()
         assert (copy.distances == graph.distances).all()
     fc.Graph(graph._state | {"indices": graph.indices + 1}, graph._schema).save(path)

@@ -114,18 +114,8 @@ class Result:
         return {}
 
     def _context(self) -> dict[str, str]:
-        """What follows that: how the rows were read."""
-        schema, context = self._schema, {}
-        metric = self._state.get("metric", schema.metric)
-        if metric := metric or ("euclidean" if "centers" in self._state else None):
-            context["metric"] = repr(metric)
-        if schema.standardize or "scales" in self._state:
-            context["standardize"] = "True"
-        if metric in ("precomputed", "affinity") or not schema.n_columns:
-            return context
-        if schema.columns is None:
-            return context | {"n_columns": str(schema.n_columns)}
-        return context | {"columns": _listed(schema.columns)}
+        """What follows that, on lines of its own."""
+        return {}
 
     def _shown(self) -> dict[str, str]:
         return {
@@ -135,7 +125,8 @@ class Result:
 
     def __repr__(self) -> str:
         lines = [", ".join(map("=".join, self._shown().items()))]
-        for part in ", ".join(map("=".join, self._context().items())).split(", "):
+        context = ", ".join(map("=".join, self._context().items()))
+        for part in context.split(", ") if context else ():
             if len(lines) > 1 and len(lines[-1]) + len(part) < layout.WIDTH - 6:
                 lines[-1] += f", {part}"
             else:
@@ -250,7 +241,17 @@ class Clustering(Result):
         return {"n_rows": len(self), "n_clusters": self.n_clusters}
 
     def _context(self) -> dict[str, str]:
-        return {"sizes": _listed(self.sizes.tolist())} | super()._context()
+        schema, context = self._schema, {"sizes": _listed(self.sizes.tolist())}
+        metric = self._state.get("metric", schema.metric)
+        if metric := metric or ("euclidean" if "centers" in self._state else None):
+            context["metric"] = repr(metric)
+        if schema.standardize or "scales" in self._state:
+            context["standardize"] = "True"
+        if metric in ("precomputed", "affinity") or not schema.n_columns:
+            return context
+        if schema.columns is None:
+            return context | {"n_columns": str(schema.n_columns)}
+        return context | {"columns": _listed(schema.columns)}
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.labels, dtype) if copy else np.asarray(self.labels, dtype)

@@ -132,6 +132,7 @@ def _uniform(values: NDArray[Any]) -> Any:
     if values.dtype != object:
         return values.copy()
     cells = values.tolist()
-    if len({type(cell) for cell in cells if cell is not None}) > 1:
+    types = {type(cell) for cell in cells if cell is not None}
+    if len(types) > 1 or tuple in types:
         return [None if cell is None else str(cell) for cell in cells]
     return cells
