@@ -3,8 +3,8 @@
 import numpy as np
 
 from race.data import Source
-from race.job import Job
-from race.quality import same, total
+from race.job import Array, Job
+from race.quality import Quality, equal_values, same, total
 from race.row import OURS, Call, Contender, Row, contender
 from race.rows.scores import silhouette_job
 
@@ -54,6 +54,36 @@ def hdbscan_dbcv(job: Job) -> Call:
     return Call(lambda: validity_index(job.X, job.labels))
 
 
+def naive_dbcv(job: Job) -> Array:
+    """The definition, with Prim's tree from each cluster's first row."""
+    from scipy.spatial.distance import cdist
+
+    interiors, d = [], job.X.shape[1]
+    for label in np.unique(job.labels):
+        rows = job.X[job.labels == label]
+        reach, n = cdist(rows, rows), len(rows)
+        cores = ((np.where(reach > 0, reach, np.inf) ** -d).sum(axis=1) / (n - 1)) ** (-1 / d)
+        reach = np.maximum(reach, np.maximum.outer(cores, cores))
+        outside, lengths, sources = np.arange(n) > 0, reach[0].copy(), np.zeros(n, int)
+        while outside.any():
+            row = np.where(outside, lengths, np.inf).argmin()
+            outside[row] = False
+            is_nearer = outside & (reach[row] < lengths)
+            sources[is_nearer], lengths[is_nearer] = row, reach[row, is_nearer]
+        inner = np.bincount(np.r_[1:n, sources[1:]]) > 1
+        sparseness = lengths[1:][(inner & inner[sources])[1:]].max()
+        interiors.append((rows[inner], cores[inner], sparseness, n))
+    score = 0.0
+    for rows, cores, sparseness, n in interiors:
+        separation = min(
+            np.maximum(cdist(rows, others), np.maximum.outer(cores, theirs)).min()
+            for others, theirs, *_ in interiors
+            if others is not rows
+        )
+        score += n * (separation - sparseness) / max(separation, sparseness)
+    return np.array(score / len(job.X))
+
+
 def _compare(score: str, k: int) -> Row:
     def make_job(source: Source) -> Job:
         return two_labellings(source, k, score)
@@ -62,20 +92,22 @@ def _compare(score: str, k: int) -> Row:
     return Row(name, make_job, our_compare, [sklearn_compare], 3, quality)
 
 
-def _evaluate(score: str, n: int, size: str, peer: Contender, tolerance: float) -> Row:
+def _evaluate(
+    score: str, n: int, size: str, peer: Contender, quality: Quality | None = None
+) -> Row:
     def make_job(source: Source) -> Job:
         job = silhouette_job(source, n)
         return Job(X=job.X, labels=job.labels, score=score)
 
     name = f"evaluate/{score.replace('_', '-')}-{size}x16"
-    return Row(name, make_job, our_score, [peer], 3, same(score, total, tolerance))
+    return Row(name, make_job, our_score, [peer], 3, quality or same(score, total, 1e-6))
 
 
 ROWS = [
     *(_compare(score, 20) for score in ("ari", "nmi", "ami")),
     _compare("ari", 1000),
-    _evaluate("davies_bouldin", 1_000_000, "1M", sklearn_score, 1e-6),
-    _evaluate("calinski_harabasz", 1_000_000, "1M", sklearn_score, 1e-6),
-    # Spanning trees tie under mutual reachability, and each program breaks the ties its own way.
-    _evaluate("dbcv", 50_000, "50k", hdbscan_dbcv, 0.05),
+    _evaluate("davies_bouldin", 1_000_000, "1M", sklearn_score),
+    _evaluate("calinski_harabasz", 1_000_000, "1M", sklearn_score),
+    # Spanning trees tie under mutual reachability, and the peer breaks the ties another way.
+    _evaluate("dbcv", 50_000, "50k", hdbscan_dbcv, equal_values("the definition", naive_dbcv)),
 ]
