@@ -73,6 +73,37 @@ def _linkage(
     return Method(name, usual_rows, job, hierarchy.ours, linkage_peers, "frames scales", only)
 
 
+def _neighbors_and_path(job: Job) -> object:
+    """The path through all rows spares scikit-learn bridging the parts of the graph."""
+    from scipy.sparse import eye
+    from sklearn.neighbors import kneighbors_graph
+
+    return kneighbors_graph(job.X, 10) + eye(len(job.X), k=1)
+
+
+@contender(OURS)
+def _our_connected_linkage(job: Job) -> Call:
+    import fast_cluster as fc
+
+    graph = _neighbors_and_path(job)
+    return Call(lambda: fc.linkage(job.X, job.method, connectivity=graph))
+
+
+@contender("scikit-learn")
+def _sklearn_connected_linkage(job: Job) -> Call:
+    from sklearn.cluster import AgglomerativeClustering
+
+    model = AgglomerativeClustering(1, linkage=job.method, connectivity=_neighbors_and_path(job))
+    return Call(lambda: model.fit(job.X))
+
+
+def _connected(method: str) -> Method:
+    job, peers = plain_job(method=method), [_sklearn_connected_linkage]
+    return Method(
+        f"{method} connected", 5000, job, _our_connected_linkage, lambda _: peers, only=FEW
+    )
+
+
 def _em(covariance: str, usual_rows: int, only: Sequence[str] = ()) -> Method:
     def peers(job: Job) -> list[Contender]:
         needed = 2 * job.k * (job.X.shape[1] if covariance in ("full", "tied") else 1)
@@ -248,6 +279,16 @@ FUNCTIONS = [
     _linkage("weighted", 4000, only=FEW),
     _linkage("average", 4000, "cosine", FEW),
     _linkage("single", 4000, "jaccard", ["d=80", "d=384"]),
+    _connected("ward"),
+    _connected("average"),
+    Method(
+        "leaf order",
+        800,
+        plain_job(),
+        hierarchy.our_leaf_order,
+        lambda _: [hierarchy.scipy_leaf_order],
+        only=FEW,
+    ),
     Method("diana", 600, plain_job(), divisive.our_diana, lambda _: [divisive.r_diana], only=FEW),
     Method(
         "monothetic",

@@ -5,6 +5,7 @@ mod association;
 mod bit_columns;
 mod bit_rows;
 mod diana;
+mod lookahead;
 mod monothetic;
 mod questions;
 mod splinter;

@@ -2,20 +2,20 @@
 //!
 //! An index proposes neighbours by their [score](super::summaries), and each is then measured
 //! exactly. Where that takes all pairs of two clusters' rows, it pays only while clusters are
-//! small: the [table](super::table) finishes the job, on the clusters that are left.
+//! small: a matrix of the clusters that are left finishes the job.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::members::{Gathered, Groups};
 use super::scan_index::ScanIndex;
-use super::schedule::{Clusters, Near, Schedule};
+use super::schedule::{Clusters, Near, Pair, Schedule};
 use super::summaries::{Summaries, needs_members};
 use super::table::Fetching;
 use super::tree_index::TreeIndex;
-use super::{Join, LinkageMethod, table};
+use super::{Join, LinkageMethod, square, table};
 use crate::Result;
 use crate::kernel::Norm;
-use crate::metric::{Geometry, all};
+use crate::metric::{Dataset, Geometry, all};
 use crate::neighbors::{Distinct, KdTree, plan};
 use crate::quantize::Precision;
 use crate::run::Run;
@@ -26,17 +26,19 @@ const MEMBER_DIMS: usize = 16;
 const MEMBER_ROWS: usize = 1000;
 /// So it is up to this many for each dimension, under the norms that have no scan to fall back on.
 const TREE_ONLY_ROWS_PER_DIM: usize = 500;
-/// The most clusters that members hand to the table. More saves measuring large clusters again
-/// and again, but the table may need 4 bytes times the square of it.
-const HAND_OVER: usize = 8000;
+/// Members hand over once a cluster has this many rows on average. Fewer saves measuring large
+/// clusters again and again, but makes the matrix larger.
+const HAND_OVER_SIZE: usize = 10;
 /// Above this many rows, in few dimensions, numbering clusters by place saves more cache misses
 /// than it costs.
 const SORT_ABOVE_ROWS: usize = 1 << 14;
 const SORT_UP_TO_DIMS: usize = 16;
 /// The scan holds the reciprocals of sizes in float32. The largest size is near 1.
 const LEAST_SCANNED: f64 = 1e-15;
-/// Searches in a task: the rows of one tile.
+/// The most searches in a task: the rows of one tile.
 const TASK: usize = 64;
+/// More lets the threads finish together, but leaves a tile fewer rows.
+const TASKS_PER_THREAD: usize = 4;
 
 /// Whether this strategy can do a job, and is the better one.
 pub(super) fn suit(geometry: &Geometry, method: LinkageMethod) -> bool {
@@ -71,10 +73,16 @@ pub(super) fn join_all(
         // In order of size, loops over the clusters' rows have lengths that can be predicted.
         let mut ids = centers.index.living();
         ids.sort_by_cached_key(|&id| members.count(id));
-        let fetching = Fetching::of_groups(len as f64 / ids.len() as f64, geometry.rows.dims());
         let sizes = ids.iter().map(|&id| centers.summaries.size(id)).collect();
-        let last =
-            table::join_all((&Groups { members, ids: &ids, run }, fetching), sizes, method, run)?;
+        let groups = Groups { members, ids: &ids, run };
+        let last = if ids.len() <= Dataset::MOST_TABULATED {
+            let values = crate::metric::square(&groups, usize::MAX, run)?;
+            square::join_all(values.into_raw_vec_and_offset().0, sizes, method, run)?
+        } else {
+            let mean_size = len as f64 / ids.len() as f64;
+            let fetching = Fetching::of_groups(mean_size, geometry.rows.dims());
+            table::join_all((&groups, fetching), sizes, method, run)?
+        };
         joins.extend(last.into_iter().map(|(a, b, at)| (ids[a as usize], ids[b as usize], at)));
     }
     all_joins.extend(joins.into_iter().map(|(a, b, distance)| {
@@ -126,7 +134,7 @@ impl CenterIndex {
         };
         if most > 0.0 {
             let tree = TreeIndex::new(summaries, &ids, run)?;
-            if tree.share_measured(summaries, &ids, run) < most {
+            if tree.share_measured(summaries, &ids, run)? < most {
                 return Ok(Self::Tree(tree));
             }
         }
@@ -178,32 +186,34 @@ impl<'g> Centers<'g> {
 
     fn search_index(&self, ids: &[u32], found: &mut [Near], run: &Run) -> Result<()> {
         let summaries = &self.summaries;
-        let search = |ids: &[u32], found: &mut [Near]| {
-            let mut scratch = Gathered::default();
+        // No search depends on those beside it, so a batch can be split to suit the threads.
+        let step =
+            (ids.len() / (TASKS_PER_THREAD * run.n_threads())).next_power_of_two().clamp(4, TASK);
+        let search = |(task, found): (usize, &mut [Near])| {
+            let (guide, ids) = (ids[task * step / TASK * TASK], &ids[task * step..][..found.len()]);
+            let scratch = &mut Gathered::default();
             match &self.index {
-                CenterIndex::Tree(tree) => tree.search(summaries, ids, found, &mut scratch, run),
-                CenterIndex::Scan(scan) => scan.search(summaries, ids, found, &mut scratch, run),
+                CenterIndex::Tree(tree) => tree.search(summaries, ids, found, scratch, run),
+                CenterIndex::Scan(scan) => {
+                    scan.search(summaries, (ids, guide), found, scratch, run)
+                }
             }
-            summaries.members.iter().for_each(|members| members.account(&scratch));
+            summaries.members.iter().for_each(|members| members.account(scratch));
         };
-        // A small batch is split finer, so that it still fills the threads.
-        let step = (ids.len() / 4).next_multiple_of(4).clamp(8, TASK);
         if ids.len() <= step {
-            search(ids, found);
+            search((0, found));
             return Ok(());
         }
-        run.for_each(ids.chunks(step).zip(found.chunks_mut(step)), |(ids, found)| {
-            search(ids, found)
-        })
+        run.for_each(found.chunks_mut(step).enumerate(), search)
     }
 }
 
 impl Clusters for Centers<'_> {
     fn search(&mut self, ids: &[u32], found: &mut [Near], run: &Run) -> Result<()> {
-        // The parts double, so that a poor index is noticed early and a good one seldom paused.
+        // The parts grow, so that a poor index is noticed early and a good one seldom paused.
         let mut start = 0;
         while start < ids.len() {
-            let part = start..ids.len().min(2 * start + 8 * TASK);
+            let part = start..ids.len().min(4 * start + 8 * TASK);
             start = part.end;
             self.renew_index(run)?;
             self.search_index(&ids[part.clone()], &mut found[part], run)?;
@@ -211,23 +221,24 @@ impl Clusters for Centers<'_> {
         Ok(())
     }
 
-    fn merge(&mut self, a: u32, b: u32, _: f64, _: &Run) -> Result<u32> {
-        // The larger cluster's centre moves less, so its place in the index stays the better one.
-        let is_larger = self.summaries.size(a) >= self.summaries.size(b);
-        let (kept, absorbed) = if is_larger { (a, b) } else { (b, a) };
-        self.summaries.merge(kept, absorbed);
+    /// The larger cluster's centre moves less, so its place in the index stays the better one.
+    fn heir(&self, a: u32, b: u32) -> u32 {
+        if self.summaries.size(a) >= self.summaries.size(b) { a } else { b }
+    }
+
+    fn merge(&mut self, pairs: &[Pair], run: &Run) -> Result<()> {
+        self.summaries.merge_all(pairs, run)?;
+        self.n_living -= pairs.len();
         match &mut self.index {
-            CenterIndex::Tree(tree) => tree.merge(kept, absorbed, self.summaries.probe(kept)),
-            CenterIndex::Scan(scan) => scan.merge(kept, absorbed, self.summaries.probe(kept)),
+            CenterIndex::Tree(tree) => tree.merge(pairs, &self.summaries, run),
+            CenterIndex::Scan(scan) => scan.merge(pairs, &self.summaries, run),
         }
-        self.n_living -= 1;
-        Ok(kept)
     }
 
     /// The limit on work keeps time quadratic when one cluster grows a row at a time.
     fn is_spent(&self) -> bool {
         self.summaries.members.as_ref().is_some_and(|members| {
-            self.n_living <= HAND_OVER.min(self.len / 10)
+            self.n_living <= Dataset::MOST_TABULATED.min(self.len / HAND_OVER_SIZE)
                 || members.work.load(Relaxed) > (self.len as u64).pow(2) / 2
         })
     }

@@ -212,6 +212,12 @@ impl Space for Groups<'_> {
         self.members.distance(a, b, f64::INFINITY, &mut Gathered::default(), self.run)
     }
 
+    fn cost(&self) -> usize {
+        let mean_size = self.members.members.len() / self.ids.len();
+        // Converting and folding a key takes as long as some 16 columns.
+        mean_size * mean_size * (self.members.geometry.rows.dims() + 16)
+    }
+
     fn pack<'s>(&'s self, points: &[u32], _: &Run) -> Result<Box<dyn Packed + 's>> {
         let rows_of = |&point: &u32| self.members.of(self.ids[point as usize]);
         let len = points.iter().flat_map(rows_of).count();

@@ -1,7 +1,8 @@
 //! The seven methods, and their update formulas (Lance and Williams, 1967).
 
+use super::Join;
 use crate::error::{ensure, invalid};
-use crate::kernel::dispatch;
+use crate::kernel::{dispatch, larger};
 use crate::metric::Space;
 use crate::{Error, Result};
 
@@ -96,21 +97,50 @@ impl LinkageMethod {
         between: f64,
         sizes: &[f64],
     ) {
-        let (a, b) = if self.ignores_sizes() { (1.0, 1.0) } else { (size_a, size_b) };
-        let inward = if self.is_euclidean() { a * b * between / (a + b) } else { 0.0 };
-        dispatch!(_ => {
-            let others = from_a.iter_mut().zip(from_b);
-            match self {
-                Self::Single => others.for_each(|(x, &y)| *x = if y < *x { y } else { *x }),
-                Self::Complete => others.for_each(|(x, &y)| *x = if y > *x { y } else { *x }),
-                Self::Ward => others.zip(sizes).for_each(|((x, y), c)| {
-                    *x = ((a + c) * *x + (b + c) * y - c * between) / (a + b + c);
-                }),
-                Self::Average | Self::Weighted | Self::Centroid | Self::Median => {
-                    others.for_each(|(x, y)| *x = (a * *x + b * y - inward) / (a + b));
+        // With the method a constant, each loop is vector code.
+        macro_rules! sweep {
+            ($($method:ident)*) => {
+                match self {$(
+                    Self::$method => for ((x, &y), &size) in from_a.iter_mut().zip(from_b).zip(sizes) {
+                        *x = Self::$method.to_union([*x, y], [size_a, size_b], between, size);
+                    },
+                )*}
+            };
+        }
+        dispatch!(_ => sweep!(Single Complete Average Weighted Centroid Median Ward))
+    }
+
+    /// [`Self::update`] for one cluster of some `size`, which is at `x` from `a` and `y` from `b`.
+    #[inline(always)]
+    pub(super) fn to_union(
+        self,
+        [x, y]: [f64; 2],
+        sizes: [f64; 2],
+        between: f64,
+        size: f64,
+    ) -> f64 {
+        let [a, b] = if self.ignores_sizes() { [1.0; 2] } else { sizes };
+        match self {
+            Self::Single => {
+                if y < x {
+                    y
+                } else {
+                    x
                 }
             }
-        })
+            Self::Complete => larger(y, x),
+            Self::Average | Self::Weighted => (a * x + b * y) / (a + b),
+            Self::Centroid | Self::Median => (a * x + b * y - a * b * between / (a + b)) / (a + b),
+            Self::Ward => ((a + size) * x + (b + size) * y - size * between) / (a + b + size),
+        }
+    }
+
+    /// Turns joins at the distances of [`Self::update`] into joins at heights.
+    pub(super) fn in_heights(self, mut joins: Vec<Join>) -> Vec<Join> {
+        if self.is_euclidean() {
+            joins.iter_mut().for_each(|join| join.2 = join.2.sqrt());
+        }
+        joins
     }
 }
 

@@ -3,7 +3,7 @@
 //! Single linkage is a spanning tree. For the other methods, a *schedule* decides which clusters
 //! to look at and when to merge, and asks a set of [`Clusters`](schedule::Clusters) for nearest
 //! neighbours. There are three such sets: [`centers`] searches among centres in linear memory,
-//! [`table`] keeps rows of distances and serves any metric, and [`square`] serves few rows.
+//! [`table`] keeps rows of distances and serves any metric, and [`square`] serves few clusters.
 //! Where a graph says which clusters may merge, [`connected`] does the job instead.
 
 mod centers;
@@ -31,7 +31,7 @@ use weights::WardSpace;
 
 use crate::error::ensure;
 use crate::graph::{Distances, Edge, UnionFind};
-use crate::metric::{Dataset, ForSums, Space, Subset, measure};
+use crate::metric::{Dataset, ForSums, Geometry, Space, Subset, measure};
 use crate::run::Run;
 use crate::{Dendrogram, Input, Metric, Result, memory};
 
@@ -155,8 +155,11 @@ fn merge_freely(
     let (weighted, summed) = (WardSpace { space: &*space, sizes }, ForSums(&*space));
     let is_weighted = method == LinkageMethod::Ward && sizes.iter().any(|&size| size != 1.0);
     let between: &dyn Space = if is_weighted { &weighted } else { &summed };
-    let joins = if square::suits(dataset, between, method) {
-        square::join_all(dataset, (between, sizes), method, run)?
+    let is_few = square::suits(rows.len(), dataset.cost());
+    let joins = if is_few && method.check_scale(between).is_ok() {
+        let keys = space.geometry().filter(|_| !is_weighted).map(Geometry::in_keys);
+        let values = square::tabulate(dataset, (between, keys), method, run)?;
+        square::join_all(values, sizes.to_vec(), method, run)?
     } else if let Some(geometry) = space.geometry().filter(|rows| centers::suit(rows, method)) {
         centers::join_all((geometry, sizes), method, run)?
     } else {

@@ -8,14 +8,14 @@
 
 use std::sync::Mutex;
 
-use super::kernels::{Probe, QuantizedBlock, QuantizedProbes, lowest_within, next_block_in_reach};
+use super::kernels::{QuantizedBlock, QuantizedProbes, lowest_within, next_block_in_reach};
 use super::members::Gathered;
-use super::schedule::Near;
+use super::schedule::{Near, Pair};
 use super::summaries::{Search, Summaries};
-use crate::kernel::{BLOCK, Panel, dispatch};
+use crate::kernel::{BLOCK, Panel, dispatch, put};
 use crate::quantize::{BlockTerms, Precision, Quantizer, Tally, Terms};
 use crate::rng::Rng;
-use crate::run::{Run, lock};
+use crate::run::{Run, lock, rows_per_block};
 use crate::{Result, bits};
 
 /// Any index measures about this many candidates in a search, as it closes in on the nearest.
@@ -61,12 +61,8 @@ impl ScanIndex {
             ids,
             tally: Mutex::default(),
         };
-        for place in 0..len {
-            index.store(place, summaries.probe(index.ids[place]));
-            if place.is_multiple_of(BLOCK) {
-                run.check()?;
-            }
-        }
+        index.ids.iter().zip(0..).for_each(|(&id, place)| index.places[id as usize] = place);
+        index.refresh((0..len).collect(), summaries, run)?;
         Ok(index)
     }
 
@@ -81,63 +77,68 @@ impl ScanIndex {
             && precision.is_too_coarse(origin.len(), tally)
     }
 
-    pub(super) fn merge(&mut self, kept: u32, absorbed: u32, union: Probe) {
-        self.store(self.places[kept as usize] as usize, union);
-        let (place, last) = (self.places[absorbed as usize] as usize, self.ids.len() - 1);
-        let width = self.words.len() / self.ids.len();
-        self.words.copy_within(last * width.., place * width);
-        (self.ids[place], self.terms[place]) = (self.ids[last], self.terms[last]);
-        self.publish(place, self.weight(last));
-        self.ids.truncate(last);
-        self.words.truncate(last * width);
-    }
-
-    fn store(&mut self, place: usize, cluster: Probe) {
-        let width = self.words.len() / self.ids.len();
-        let words = &mut self.words[place * width..][..width];
-        let terms = self.quantizer.encode(&mut cluster.center.to_vec(), words);
-        let spread = (cluster.spread * self.quantizer.scale.powi(2)).clamp(-1e30, 1e30);
-        let error = 2.0 * f64::from(terms.error).powi(2) / self.tolerance();
-        let norm = f64::from(terms.norm) + spread / (1.0 - self.tolerance()) - error;
-        self.terms[place] = Terms { norm: (norm as f32).next_down(), ..terms };
-        self.publish(place, cluster.weight as f32);
-    }
-
-    /// The `t` of the bound. It is tightest where `t` is the ratio of the errors to the distance.
-    fn tolerance(&self) -> f64 {
-        match self.quantizer.precision {
-            Precision::Int7 => 0.025_f64.max(0.002 * (self.quantizer.origin.len() as f64).sqrt()),
-            Precision::Int8 => 0.025,
-            Precision::Int16 => 1e-3,
-            Precision::Float32 => 1e-4,
+    /// Follows merges that the summaries have made.
+    pub(super) fn merge(&mut self, pairs: &[Pair], summaries: &Summaries, run: &Run) -> Result<()> {
+        let mut stale = Vec::with_capacity(2 * pairs.len());
+        for pair in pairs {
+            let place = self.places[pair.absorbed as usize];
+            self.places[self.ids[self.ids.len() - 1] as usize] = place;
+            self.ids.swap_remove(place as usize);
+            stale.push(place as usize);
         }
+        stale.retain(|&place| place < self.ids.len());
+        stale.extend(pairs.iter().map(|pair| self.places[pair.kept as usize] as usize));
+        stale.sort_unstable();
+        stale.dedup();
+        self.refresh(stale, summaries, run)
+    }
+
+    /// Quantises the clusters in some places, which ascend.
+    fn refresh(&mut self, places: Vec<usize>, summaries: &Summaries, run: &Run) -> Result<()> {
+        let Self { quantizer, words, terms, panel, blocks, ids, .. } = self;
+        let (precision, width) = (quantizer.precision, quantizer.precision.words(summaries.dims));
+        let rows = words.chunks_mut(BLOCK * width).zip(terms.chunks_mut(BLOCK));
+        let (mut storage, mut next) = (rows.zip(panel.blocks_mut().zip(blocks)), 0);
+        let mut parts = Vec::new();
+        for places in places.chunk_by(|a, b| a / BLOCK == b / BLOCK) {
+            let skipped = places[0] / BLOCK - std::mem::replace(&mut next, places[0] / BLOCK + 1);
+            parts.push((places, storage.nth(skipped).expect("each place has a block")));
+        }
+        let places_per_task = rows_per_block(16 * summaries.dims + 512);
+        let step = (places_per_task * parts.len() / places.len().max(1)).max(1);
+        run.for_each(parts.chunks_mut(step), |parts| {
+            let (mut center, mut for_lanes) = (Vec::new(), Vec::new());
+            for (places, ((words, terms), (panel, block))) in parts {
+                for &place in &**places {
+                    let (lane, cluster) = (place % BLOCK, summaries.probe(ids[place]));
+                    let words = &mut words[lane * width..][..width];
+                    cluster.center.clone_into(&mut center);
+                    terms[lane] = encode(quantizer, (&mut center, cluster.spread), words);
+                    block.terms.set(lane, terms[lane]);
+                    block.weights[lane] = cluster.weight as f32;
+                    for_lanes.clear();
+                    for_lanes.extend(words.iter().map(|&word| precision.for_block(word)));
+                    put(panel, lane, &for_lanes);
+                }
+            }
+        })
     }
 
     fn weight(&self, place: usize) -> f32 {
         self.blocks[place / BLOCK].weights[place % BLOCK]
     }
 
-    /// Copies a place to the side of the lanes.
-    fn publish(&mut self, place: usize, weight: f32) {
-        let (width, precision) = (self.words.len() / self.ids.len(), self.quantizer.precision);
-        let words = self.words[place * width..][..width].iter();
-        self.panel.set(place, &words.map(|&word| precision.for_block(word)).collect::<Vec<_>>());
-        let block = &mut self.blocks[place / BLOCK];
-        block.terms.set(place % BLOCK, self.terms[place]);
-        block.weights[place % BLOCK] = weight;
-        self.places[self.ids[place] as usize] = place as u32;
-    }
-
-    /// Searches from at most [`BLOCK`] clusters.
+    /// Searches from at most [`BLOCK`] clusters, starting near the cluster `guide`. Each search is
+    /// the same whichever others it is made with.
     pub(super) fn search(
         &self,
         summaries: &Summaries,
-        ids: &[u32],
+        (ids, guide): (&[u32], u32),
         found: &mut [Near],
         scratch: &mut Gathered,
         run: &Run,
     ) {
-        let (len, width) = (self.ids.len(), self.words.len() / self.ids.len());
+        let (len, width) = (self.ids.len(), self.quantizer.precision.words(summaries.dims));
         let places: Vec<usize> = ids.iter().map(|&id| self.places[id as usize] as usize).collect();
         let mut probes = QuantizedProbes {
             words: places.iter().map(|&at| &self.words[at * width..]).collect(),
@@ -147,10 +148,10 @@ impl ScanIndex {
         };
         let mut searches: Vec<Search> = ids.iter().map(|&id| Search::new(id)).collect();
         let mut hits = vec![(0, [0.0; BLOCK]); ids.len()];
-        let scale = self.quantizer.scale.powi(2) * ROUND_UP / (1.0 - self.tolerance());
-        let mut n_exact = 0_usize;
+        let scale = self.quantizer.scale.powi(2) * ROUND_UP / (1.0 - tolerance(&self.quantizer));
+        let mut n_exact = vec![0_usize; ids.len()];
         // Near clusters tend to have near places, and finding one early tightens the limit.
-        let (start, n_blocks) = (places[0] / BLOCK, len.div_ceil(BLOCK));
+        let (start, n_blocks) = (self.places[guide as usize] as usize / BLOCK, len.div_ceil(BLOCK));
         for mut blocks in [start..n_blocks, 0..start] {
             while let Some(block) = next_block_in_reach(
                 self.quantizer.precision,
@@ -173,7 +174,7 @@ impl ScanIndex {
                     while let Some(lane) = lowest_within(simd, &scores, search.limit) {
                         scores[lane] = f64::INFINITY;
                         summaries.offer(search, self.ids[first + lane], scratch, run);
-                        n_exact += 1;
+                        n_exact[i] += 1;
                     }
                     probes.limits[i] = (search.limit * scale) as f32 + 1e-25;
                 });
@@ -185,6 +186,26 @@ impl ScanIndex {
         found.iter_mut().zip(searches).for_each(|(near, search)| *near = search.best);
         let mut tally = lock(&self.tally);
         tally.pairs += ids.len() * len;
-        tally.false_candidates += n_exact.saturating_sub(TRUE_CANDIDATES * ids.len());
+        tally.false_candidates +=
+            n_exact.iter().map(|n| n.saturating_sub(TRUE_CANDIDATES)).sum::<usize>();
     }
+}
+
+/// The `t` of the bound. It is tightest where `t` is the ratio of the errors to the distance.
+fn tolerance(quantizer: &Quantizer) -> f64 {
+    match quantizer.precision {
+        Precision::Int7 => 0.025_f64.max(0.002 * (quantizer.origin.len() as f64).sqrt()),
+        Precision::Int8 => 0.025,
+        Precision::Int16 => 1e-3,
+        Precision::Float32 => 1e-4,
+    }
+}
+
+/// Quantises a centre, with its spread and its error in its norm.
+fn encode(quantizer: &Quantizer, (center, spread): (&mut [f64], f64), words: &mut [u32]) -> Terms {
+    let terms = quantizer.encode(center, words);
+    let spread = (spread * quantizer.scale.powi(2)).clamp(-1e30, 1e30);
+    let error = 2.0 * f64::from(terms.error).powi(2) / tolerance(quantizer);
+    let norm = f64::from(terms.norm) + spread / (1.0 - tolerance(quantizer)) - error;
+    Terms { norm: (norm as f32).next_down(), ..terms }
 }

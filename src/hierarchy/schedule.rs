@@ -40,13 +40,26 @@ impl Near {
     pub(super) const NONE: Self = Self { id: 0, distance: f64::INFINITY };
 }
 
+/// Two clusters that merge. The union has the name of the first.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Pair {
+    pub(super) kept: u32,
+    pub(super) absorbed: u32,
+    pub(super) distance: f64,
+}
+
 /// Clusters, named by numbers from 0. Distances are in any unit that orders pairs rightly.
 pub(super) trait Clusters {
     /// Writes a nearest neighbour of each of `ids` to `found`.
     fn search(&mut self, ids: &[u32], found: &mut [Near], run: &Run) -> Result<()>;
 
-    /// Merges two clusters, and returns which of their names the union keeps.
-    fn merge(&mut self, a: u32, b: u32, distance: f64, run: &Run) -> Result<u32>;
+    /// Which of two clusters their union is named after.
+    fn heir(&self, a: u32, _b: u32) -> u32 {
+        a
+    }
+
+    /// Merges pairs that have no cluster in common.
+    fn merge(&mut self, pairs: &[Pair], run: &Run) -> Result<()>;
 
     /// Whether the remaining merges are better left to another strategy.
     fn is_spent(&self) -> bool {
@@ -65,8 +78,8 @@ struct Entry {
     changed: u32,
 }
 
-pub(super) struct Schedule<'a> {
-    clusters: &'a mut dyn Clusters,
+pub(super) struct Schedule<'a, C> {
+    clusters: &'a mut C,
     entries: Vec<Entry>,
     joins: Vec<Join>,
     chain: Vec<u32>,
@@ -74,21 +87,17 @@ pub(super) struct Schedule<'a> {
     run: &'a Run,
 }
 
-impl<'a> Schedule<'a> {
-    pub(super) fn new(clusters: &'a mut dyn Clusters, len: usize, run: &'a Run) -> Self {
+impl<'a, C: Clusters> Schedule<'a, C> {
+    pub(super) fn new(clusters: &'a mut C, len: usize, run: &'a Run) -> Self {
         let entry = |id| Entry { bound: 0.0, nearest: id, searched: 0, changed: 1 };
         let entries = (0..len as u32).map(entry).collect();
         let joins = Vec::with_capacity(len);
         Self { clusters, entries, joins, chain: Vec::new(), found: Vec::new(), run }
     }
 
-    /// For clusters that hold the distances of [`LinkageMethod::update`].
-    pub(super) fn on_distances(self, method: LinkageMethod) -> Result<Vec<Join>> {
-        let mut joins = if method.is_reducible() { self.by_chain() } else { self.by_heap() }?;
-        if method.is_euclidean() {
-            joins.iter_mut().for_each(|join| join.2 = join.2.sqrt());
-        }
-        Ok(joins)
+    /// One search at a time, which makes the fewest.
+    pub(super) fn one_by_one(self, method: LinkageMethod) -> Result<Vec<Join>> {
+        if method.is_reducible() { self.by_chain() } else { self.by_heap() }
     }
 
     /// For reducible methods. The chain grows one cluster outward, so that few merged clusters
@@ -101,7 +110,7 @@ impl<'a> Schedule<'a> {
     /// For reducible methods. It stops early if the clusters are spent.
     pub(super) fn by_rounds(mut self) -> Result<Vec<Join>> {
         let mut live: Vec<u32> = (0..self.entries.len() as u32).collect();
-        let (mut spent, mut due) = (0, Vec::new());
+        let (mut spent, mut due, mut pairs) = (0, Vec::new(), Vec::new());
         while live.len() > 1 && !self.clusters.is_spent() {
             due.clear();
             due.extend(live.iter().filter(|&&id| self.is_due(id)));
@@ -111,11 +120,15 @@ impl<'a> Schedule<'a> {
             } else {
                 spent += cost;
                 self.search(&due)?;
+                pairs.clear();
                 for &id in &live {
                     if self.is_fresh(id) && self.is_mutual(id) {
-                        self.merge(id)?;
+                        pairs.push(self.pair_up(id)?);
                     }
                 }
+                self.clusters.merge(&pairs, self.run)?;
+                self.run.advance(pairs.len());
+                self.run.check()?;
             }
             live.retain(|&id| self.entry(id).changed != GONE);
         }
@@ -218,18 +231,25 @@ impl<'a> Schedule<'a> {
 
     /// Merges a cluster with its nearest, and returns the union.
     fn merge(&mut self, id: u32) -> Result<u32> {
-        let Entry { nearest, bound, .. } = self.entry(id);
-        ensure_unchanged(bound.is_finite())?;
-        let union = self.clusters.merge(id, nearest, bound, self.run)?;
-        let absorbed = if union == id { nearest } else { id };
-        self.joins.push((union, absorbed, bound));
-        let entry = Entry { bound, nearest: union, searched: 0, changed: self.now() };
-        self.entries[union as usize] = entry;
-        self.entries[absorbed as usize] = Entry { changed: GONE, ..entry };
+        let pair = self.pair_up(id)?;
+        self.clusters.merge(&[pair], self.run)?;
         self.run.advance(1);
         if self.joins.len().is_multiple_of(256) {
             self.run.check()?;
         }
-        Ok(union)
+        Ok(pair.kept)
+    }
+
+    /// Records the merge of a cluster with its nearest, which the clusters must then be told.
+    fn pair_up(&mut self, id: u32) -> Result<Pair> {
+        let Entry { nearest, bound, .. } = self.entry(id);
+        ensure_unchanged(bound.is_finite())?;
+        let kept = self.clusters.heir(id, nearest);
+        let absorbed = if kept == id { nearest } else { id };
+        self.joins.push((kept, absorbed, bound));
+        let entry = Entry { bound, nearest: kept, searched: 0, changed: self.now() };
+        self.entries[kept as usize] = entry;
+        self.entries[absorbed as usize] = Entry { changed: GONE, ..entry };
+        Ok(Pair { kept, absorbed, distance: bound })
     }
 }

@@ -1,80 +1,205 @@
-//! Linkage of few rows on their whole square matrix, in O(n²) time.
+//! Linkage on a whole square matrix, in O(n²) time.
 //!
-//! A merge writes the union's row and column, and moves the last cluster into the freed ones, so
-//! that a search is one sweep without gaps. Writing columns is cheap only while they are in cache.
+//! Columns are never written, which would miss the cache in every row. Merges go into a log, and a
+//! row applies them to its own entries just before it is used. Rows are therefore independent, and
+//! a round's merges and searches all run side by side.
 
-use super::schedule::{Clusters, Near, Schedule};
+use super::schedule::{Clusters, Near, Pair, Schedule};
 use super::{Join, LinkageMethod};
 use crate::Result;
 use crate::kernel::first_least;
-use crate::metric::{Dataset, Space, all};
-use crate::run::Run;
+use crate::metric::{Dataset, Geometry, Space, all};
+use crate::run::{Run, rows_per_block};
+
+/// Up to this many rows a chain is faster than rounds, since it searches less.
+const CHAIN_ROWS: usize = 1000;
+/// Narrower rows are not worth compacting.
+const LEAST_COMPACTED: usize = 64;
 
 /// Whether the rows are few enough. The dearer a distance, the more it saves to compute each once.
-pub(super) fn suits(dataset: &Dataset, space: &dyn Space, method: LinkageMethod) -> bool {
-    let cost = dataset.cost();
-    space.n_rows() <= (80 + 80 * cost).min(450 + 10 * cost).min(Dataset::MOST_TABULATED)
-        && method.check_scale(space).is_ok()
+pub(super) fn suits(len: usize, cost: usize) -> bool {
+    len <= (80 + 80 * cost).min(450 + 10 * cost).min(Dataset::MOST_TABULATED)
 }
 
-pub(super) fn join_all(
+/// The matrix that [`join_all`] takes. `keys` is a space of the squared distances, if there is one.
+pub(super) fn tabulate(
     dataset: &Dataset,
-    (space, sizes): (&dyn Space, &[f64]),
+    (space, keys): (&dyn Space, Option<Geometry>),
+    method: LinkageMethod,
+    run: &Run,
+) -> Result<Vec<f64>> {
+    if let Some(keys) = keys.filter(|_| method.is_euclidean()) {
+        return dataset.tabulate(&keys, run);
+    }
+    let mut values = dataset.tabulate(space, run)?;
+    if method.is_euclidean() {
+        run.for_each(values.chunks_mut(1 << 16), |part| part.iter_mut().for_each(|x| *x *= *x))?;
+    }
+    Ok(values)
+}
+
+/// `values` holds the distances of [`LinkageMethod::update`] among clusters of the given sizes.
+pub(super) fn join_all(
+    mut values: Vec<f64>,
+    sizes: Vec<f64>,
     method: LinkageMethod,
     run: &Run,
 ) -> Result<Vec<Join>> {
     let len = sizes.len();
-    let mut values = dataset.tabulate(space, run)?;
-    if method.is_euclidean() {
-        values.iter_mut().for_each(|value| *value *= *value);
-    }
-    values.iter_mut().step_by(len + 1).for_each(|own| *own = f64::INFINITY);
-    let mut square =
-        Square { values, method, places: all(len), ids: all(len), sizes: sizes.to_vec() };
     run.phase("merging", len - 1);
-    Schedule::new(&mut square, len, run).on_distances(method)
+    values.iter_mut().step_by(len + 1).for_each(|own| *own = f64::INFINITY);
+    let rows = values.chunks_exact_mut(len).map(|values| Row { values, n_applied: 0 }).collect();
+    let (columns, ids, log) = (all(len), all(len), Vec::with_capacity(len));
+    let mut square = Square { rows, columns: Columns { method, of: columns, ids, sizes, log } };
+    let schedule = Schedule::new(&mut square, len, run);
+    let in_rounds = method.is_reducible() && len > CHAIN_ROWS;
+    let joins = if in_rounds { schedule.by_rounds() } else { schedule.one_by_one(method) }?;
+    Ok(method.in_heights(joins))
 }
 
-struct Square {
-    /// A row and a column for each place, with infinity on the diagonal.
-    values: Vec<f64>,
+/// A cluster's distances, with infinity for itself and for those that are gone.
+#[derive(Default)]
+struct Row<'v> {
+    values: &'v mut [f64],
+    /// How much of the log it has applied.
+    n_applied: usize,
+}
+
+/// A merge in the log, by the columns and the sizes of its halves.
+#[derive(Clone, Copy)]
+struct Logged {
+    columns: [u32; 2],
+    sizes: [f64; 2],
+    between: f64,
+}
+
+struct Columns {
     method: LinkageMethod,
-    /// Each cluster's place, by name.
-    places: Vec<u32>,
-    /// Each place's cluster, and its size.
+    /// Each cluster's column, by name.
+    of: Vec<u32>,
+    /// Each column's cluster, and its size.
     ids: Vec<u32>,
     sizes: Vec<f64>,
+    log: Vec<Logged>,
 }
 
-impl Clusters for Square {
-    fn search(&mut self, ids: &[u32], found: &mut [Near], _: &Run) -> Result<()> {
-        for (near, &id) in found.iter_mut().zip(ids) {
-            let start = self.places[id as usize] as usize * self.places.len();
-            let (place, distance) = first_least(&self.values[start..][..self.ids.len()]);
-            *near = Near { id: self.ids[place], distance };
+impl Columns {
+    fn size(&self, id: u32) -> f64 {
+        self.sizes[self.of[id as usize] as usize]
+    }
+
+    #[inline]
+    fn catch_up(&self, id: u32, row: &mut Row) {
+        let (size, values) = (self.size(id), &mut *row.values);
+        for &Logged { columns: [a, b], sizes, between } in &self.log[row.n_applied..] {
+            let to_b = std::mem::replace(&mut values[b as usize], f64::INFINITY);
+            let to_a = &mut values[a as usize];
+            *to_a = self.method.to_union([*to_a, to_b], sizes, between, size);
         }
+        row.n_applied = self.log.len();
+    }
+
+    fn search(&self, id: u32, row: &mut Row) -> Near {
+        self.catch_up(id, row);
+        let (column, distance) = first_least(row.values);
+        Near { id: self.ids[column], distance }
+    }
+
+    fn unite(&self, &Pair { kept, absorbed, distance }: &Pair, union: &mut Row, other: &mut Row) {
+        self.catch_up(kept, union);
+        self.catch_up(absorbed, other);
+        let (from_a, from_b) =
+            ((&mut *union.values, self.size(kept)), (&*other.values, self.size(absorbed)));
+        self.method.update(from_a, from_b, distance, &self.sizes);
+    }
+}
+
+struct Square<'v> {
+    /// By name. That of a cluster that is gone is empty.
+    rows: Vec<Row<'v>>,
+    columns: Columns,
+}
+
+impl<'v> Square<'v> {
+    /// Rows in a task.
+    fn step(&self) -> usize {
+        rows_per_block(4 * self.columns.ids.len())
+    }
+
+    fn take(&mut self, id: u32) -> Row<'v> {
+        std::mem::take(&mut self.rows[id as usize])
+    }
+
+    /// Removes the columns of clusters that are gone, which empties the log.
+    fn compact(&mut self, run: &Run) -> Result<()> {
+        let (step, Self { rows, columns }) = (self.step(), self);
+        let mut kept = all(columns.ids.len());
+        kept.retain(|&column| !rows[columns.ids[column as usize] as usize].values.is_empty());
+        fn keep<T: Copy>(values: &mut [T], kept: &[u32]) {
+            kept.iter().enumerate().for_each(|(to, &from)| values[to] = values[from as usize]);
+        }
+        let living = rows.iter_mut().zip(0..).filter(|(row, _)| !row.values.is_empty());
+        run.for_each(living.collect::<Vec<_>>().chunks_mut(step), |rows| {
+            for (row, id) in rows {
+                columns.catch_up(*id, row);
+                keep(row.values, &kept);
+                row.values = &mut std::mem::take(&mut row.values)[..kept.len()];
+                row.n_applied = 0;
+            }
+        })?;
+        keep(&mut columns.ids, &kept);
+        keep(&mut columns.sizes, &kept);
+        columns.ids.truncate(kept.len());
+        columns.sizes.truncate(kept.len());
+        columns.ids.iter().zip(0..).for_each(|(&id, column)| columns.of[id as usize] = column);
+        columns.log.clear();
+        Ok(())
+    }
+}
+
+impl Clusters for Square<'_> {
+    fn search(&mut self, ids: &[u32], found: &mut [Near], run: &Run) -> Result<()> {
+        if let ([id], [near]) = (ids, &mut *found) {
+            *near = self.columns.search(*id, &mut self.rows[*id as usize]);
+            return Ok(());
+        }
+        let mut taken: Vec<_> = ids.iter().map(|&id| (id, self.take(id))).collect();
+        let step = self.step();
+        run.for_each(taken.chunks_mut(step).zip(found.chunks_mut(step)), |(rows, found)| {
+            for ((id, row), near) in rows.iter_mut().zip(found) {
+                *near = self.columns.search(*id, row);
+            }
+        })?;
+        taken.into_iter().for_each(|(id, row)| self.rows[id as usize] = row);
         Ok(())
     }
 
-    fn merge(&mut self, a: u32, b: u32, distance: f64, _: &Run) -> Result<u32> {
-        let (a, b) = (self.places[a as usize] as usize, self.places[b as usize] as usize);
-        let (kept, freed, last) = (a.min(b), a.max(b), self.ids.len() - 1);
-        let (stride, values, sizes) = (self.places.len(), &mut self.values[..], &mut self.sizes);
-        let row = |place: usize| place * stride..place * stride + last + 1;
-        let [union, other] = values.get_disjoint_mut([row(kept), row(freed)]).expect("two places");
-        self.method.update((union, sizes[kept]), (other, sizes[freed]), distance, sizes);
-        (union[freed], union[kept]) = (union[last], f64::INFINITY);
-        values.copy_within(row(last), freed * stride);
-        values[freed * stride + freed] = f64::INFINITY;
-        values[freed * stride + kept] = values[kept * stride + freed];
-        for place in 0..last {
-            values[place * stride + kept] = values[kept * stride + place];
-            values[place * stride + freed] = values[freed * stride + place];
+    fn merge(&mut self, pairs: &[Pair], run: &Run) -> Result<()> {
+        if let [pair] = pairs {
+            let mut other = self.take(pair.absorbed);
+            self.columns.unite(pair, &mut self.rows[pair.kept as usize], &mut other);
+        } else {
+            let mut taken: Vec<_> = pairs
+                .iter()
+                .map(|pair| (pair, self.take(pair.kept), self.take(pair.absorbed)))
+                .collect();
+            run.for_each(taken.chunks_mut(self.step().div_ceil(2)), |pairs| {
+                pairs
+                    .iter_mut()
+                    .for_each(|(pair, union, other)| self.columns.unite(pair, union, other));
+            })?;
+            taken.into_iter().for_each(|(pair, union, _)| self.rows[pair.kept as usize] = union);
         }
-        sizes[kept] += sizes[freed];
-        self.places[self.ids[last] as usize] = freed as u32;
-        sizes.swap_remove(freed);
-        self.ids.swap_remove(freed);
-        Ok(self.ids[kept])
+        let Columns { of, sizes, log, ids, .. } = &mut self.columns;
+        for pair in pairs {
+            let columns = [pair.kept, pair.absorbed].map(|id| of[id as usize]);
+            let halves = columns.map(|column| sizes[column as usize]);
+            log.push(Logged { columns, sizes: halves, between: pair.distance });
+            sizes[columns[0] as usize] += halves[1];
+        }
+        if 5 * log.len() > 2 * ids.len() && ids.len() > LEAST_COMPACTED {
+            self.compact(run)?;
+        }
+        Ok(())
     }
 }

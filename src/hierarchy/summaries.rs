@@ -13,7 +13,7 @@
 use super::LinkageMethod;
 use super::kernels::{Probe, split_key};
 use super::members::{Gathered, Members};
-use super::schedule::Near;
+use super::schedule::{Near, Pair};
 use crate::kernel::Norm;
 use crate::metric::Geometry;
 use crate::run::{Run, rows_per_block};
@@ -129,12 +129,60 @@ impl<'g> Summaries<'g> {
 
     /// Makes `kept` the union of itself and `absorbed`.
     pub(super) fn merge(&mut self, kept: u32, absorbed: u32) {
-        let (a, b) = (self.summaries[kept as usize], self.summaries[absorbed as usize]);
-        let share = if self.method.ignores_sizes() { 0.5 } else { b.size / (a.size + b.size) };
-        let dims = self.dims;
-        let ranges = [kept, absorbed].map(|id| 2 * dims * id as usize).map(|at| at..at + 2 * dims);
+        let (rule, width) = (self.rule(), 2 * self.dims);
+        let ranges = [kept, absorbed].map(|id| width * id as usize).map(|at| at..at + width);
         let [center, other] = self.centers.get_disjoint_mut(ranges).expect("two clusters");
-        let mut spread = 0.0;
+        let halves = [kept, absorbed].map(|id| self.summaries[id as usize]);
+        self.summaries[kept as usize] = rule.unite(halves, center, other);
+        self.members.iter_mut().for_each(|members| members.merge(kept, absorbed));
+    }
+
+    /// [`Self::merge`] for pairs that have no cluster in common.
+    pub(super) fn merge_all(&mut self, pairs: &[Pair], run: &Run) -> Result<()> {
+        let (rule, width, step) =
+            (self.rule(), 2 * self.dims, rows_per_block(32 * self.dims + 512));
+        // Handing out the centres takes a look at each cluster, which few merges do not repay.
+        if pairs.len() <= step || 4 * pairs.len() * (self.dims + 16) < self.summaries.len() {
+            pairs.iter().for_each(|pair| self.merge(pair.kept, pair.absorbed));
+            return Ok(());
+        }
+        let mut centers: Vec<_> = self.centers.chunks_exact_mut(width).collect();
+        let mut take = |id: u32| std::mem::take(&mut centers[id as usize]);
+        let mut unions: Vec<_> = pairs
+            .iter()
+            .map(|pair| [pair.kept, pair.absorbed])
+            .map(|ids| (ids.map(|id| self.summaries[id as usize]), ids.map(&mut take)))
+            .collect();
+        run.for_each(unions.chunks_mut(step), |unions| {
+            for (halves, [center, other]) in unions {
+                halves[0] = rule.unite(*halves, center, other);
+            }
+        })?;
+        for (pair, ([union, _], _)) in pairs.iter().zip(unions) {
+            self.summaries[pair.kept as usize] = union;
+            self.members.iter_mut().for_each(|members| members.merge(pair.kept, pair.absorbed));
+        }
+        Ok(())
+    }
+
+    fn rule(&self) -> Rule {
+        Rule { method: self.method, norm: self.norm, has_spreads: self.has_spreads }
+    }
+}
+
+/// How two clusters become one.
+#[derive(Clone, Copy)]
+struct Rule {
+    method: LinkageMethod,
+    norm: Norm,
+    has_spreads: bool,
+}
+
+impl Rule {
+    /// Moves the first centre to the union's, and returns its summary.
+    fn unite(self, [a, b]: [Summary; 2], center: &mut [f64], other: &[f64]) -> Summary {
+        let share = if self.method.ignores_sizes() { 0.5 } else { b.size / (a.size + b.size) };
+        let (mut spread, dims) = (0.0, center.len() / 2);
         if self.has_spreads {
             spread = (1.0 - share) * (a.spread + share * split_key(center, other));
             spread += share * b.spread;
@@ -152,10 +200,7 @@ impl<'g> Summaries<'g> {
         }
         let moved = self.norm.of(lows.iter().copied());
         let error = if self.norm == Norm::Squared { 2.0 * moved / TOLERANCE } else { moved };
-        self.summaries[kept as usize] = summary(self.method, a.size + b.size, spread, error);
-        if let Some(members) = &mut self.members {
-            members.merge(kept, absorbed);
-        }
+        summary(self.method, a.size + b.size, spread, error)
     }
 }
 

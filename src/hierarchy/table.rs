@@ -9,7 +9,7 @@
 //! at once, which is half a square matrix; a chain usually keeps a few hundred.
 
 use super::kernels::{least_unmasked, lowest_few};
-use super::schedule::{Clusters, Near, Schedule};
+use super::schedule::{Clusters, Near, Pair, Schedule};
 use super::{Join, LinkageMethod};
 use crate::kernel::{Aligned, dispatch};
 use crate::metric::{Packed, Space, all};
@@ -64,7 +64,7 @@ pub(super) fn join_all(
     let len = sizes.len();
     method.check_scale(space)?;
     let mut table = Table::new((space, fetching), sizes, method, run)?;
-    Schedule::new(&mut table, len, run).on_distances(method)
+    Ok(method.in_heights(Schedule::new(&mut table, len, run).one_by_one(method)?))
 }
 
 /// A row in the store. Times count merges.
@@ -328,7 +328,17 @@ impl Clusters for Table<'_> {
         Ok(())
     }
 
-    fn merge(&mut self, a: u32, b: u32, distance: f64, run: &Run) -> Result<u32> {
+    fn merge(&mut self, pairs: &[Pair], run: &Run) -> Result<()> {
+        pairs.iter().try_for_each(|&pair| self.merge_pair(pair, run))
+    }
+}
+
+impl Table<'_> {
+    fn merge_pair(
+        &mut self,
+        Pair { kept: a, absorbed: b, distance }: Pair,
+        run: &Run,
+    ) -> Result<()> {
         // Fetching the second row may evict the first, so go on until both are held.
         let (held_a, held_b) = loop {
             let held = (self.refresh(a, run)?, self.refresh(b, run)?);
@@ -359,6 +369,6 @@ impl Clusters for Table<'_> {
         if 4 * self.n_living < 3 * width && width > 64 {
             self.compact(run)?;
         }
-        Ok(a)
+        Ok(())
     }
 }

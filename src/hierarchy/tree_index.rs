@@ -5,16 +5,18 @@ use fearless_simd::Simd;
 
 use super::kernels::{LEAF, Probe, leaf_scores, lowest_within};
 use super::members::Gathered;
-use super::schedule::Near;
+use super::schedule::{Near, Pair};
 use super::summaries::{Search, Summaries};
-use crate::kernel::{Aligned, dispatch};
+use crate::kernel::{Aligned, dispatch, larger};
 use crate::metric::Coordinates;
 use crate::neighbors::KdTree;
 use crate::rng::Rng;
-use crate::run::Run;
-use crate::{Points, Result};
+use crate::run::{Run, blocks, rows_per_block};
+use crate::{Points, Result, bits};
 
 const EMPTY: u32 = u32::MAX;
+/// Following one merge up the tree costs as much as fitting the boxes above this many leaves.
+const LEAVES_PER_MERGE: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 struct Node {
@@ -62,27 +64,56 @@ impl TreeIndex {
             built_with: ids.len(),
         };
         for (leaf, &node) in tree.leaves.iter().enumerate() {
-            let chosen = &tree.ids[tree.positions(node as usize)];
             index.nodes[node as usize].leaf = leaf as u32;
-            index.clear_box(node as usize);
-            index.leaf_mut(leaf)[dims].fill(f64::INFINITY);
-            for (place, &row) in (leaf * LEAF..).zip(chosen) {
+            for (place, &row) in (leaf * LEAF..).zip(&tree.ids[tree.positions(node as usize)]) {
                 let id = ids[row as usize];
                 (index.ids[place], index.places[id as usize]) = (id, place as u32);
-                index.store(place, summaries.probe(id));
-            }
-            if leaf.is_multiple_of(1024) {
-                run.check()?;
             }
         }
-        for node in (0..tree.n_nodes()).rev() {
+        for node in 0..tree.n_nodes() {
             if let Some((left, right)) = tree.children(node) {
                 index.nodes[node].right = right as u32;
                 (index.nodes[left].parent, index.nodes[right].parent) = (node as u32, node as u32);
-                index.refit(node);
             }
         }
+        index.refresh(summaries, &vec![u32::MAX; tree.leaves.len()], run)?;
         Ok(index)
+    }
+
+    /// Reads again the places of each leaf that its mask names, and fits all boxes anew.
+    fn refresh(&mut self, summaries: &Summaries, masks: &[u32], run: &Run) -> Result<()> {
+        let (dims, width) = (self.dims, 2 * (self.dims + 1));
+        let (mut fitted, step) =
+            (vec![0.0; masks.len() * width], rows_per_block(16 * LEAF * (dims + 2)));
+        let leaves = self.columns.as_chunks_mut::<LEAF>().0.chunks_mut(step * (dims + 2));
+        let tasks = blocks(masks.len(), step).zip(leaves).zip(fitted.chunks_mut(step * width));
+        run.for_each(tasks, |((numbers, leaves), fitted)| {
+            let each = leaves.chunks_exact_mut(dims + 2).zip(fitted.chunks_exact_mut(width));
+            for (number, (leaf, bounds)) in numbers.zip(each).filter(|leaf| masks[leaf.0] != 0) {
+                let ids = &self.ids[number * LEAF..][..LEAF];
+                for lane in bits::ones(masks[number].into()) {
+                    let vacant = Probe { center: &[], spread: f64::INFINITY, weight: 0.0 };
+                    let cluster =
+                        if ids[lane] == EMPTY { vacant } else { summaries.probe(ids[lane]) };
+                    leaf.iter_mut().zip(cluster.center).for_each(|(column, &x)| column[lane] = x);
+                    (leaf[dims][lane], leaf[dims + 1][lane]) = (cluster.spread, cluster.weight);
+                }
+                fit_box(leaf, bounds);
+            }
+        })?;
+        for ((&node, bounds), &mask) in
+            self.leaves.iter().zip(fitted.chunks_exact(width)).zip(masks)
+        {
+            if mask != 0 {
+                self.boxes[width * node as usize..][..width].copy_from_slice(bounds);
+            }
+        }
+        for node in (0..self.nodes.len()).rev() {
+            if self.nodes[node].right != 0 {
+                self.refit(node);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn living(&self) -> Vec<u32> {
@@ -94,15 +125,18 @@ impl TreeIndex {
     }
 
     /// The mean share of the centres that a few searches measure.
-    pub(super) fn share_measured(&self, summaries: &Summaries, ids: &[u32], run: &Run) -> f64 {
+    pub(super) fn share_measured(
+        &self,
+        summaries: &Summaries,
+        ids: &[u32],
+        run: &Run,
+    ) -> Result<f64> {
         const SAMPLES: usize = 24;
-        let (mut n_leaves, mut n_searches) = (0, 0);
-        for at in Rng::new(0).spread(ids.len(), SAMPLES) {
-            let (ids, scratch) = (&ids[at..=at], &mut Gathered::default());
-            n_leaves += self.visit(summaries, ids, &mut [Near::NONE], scratch, run);
-            n_searches += 1;
-        }
-        (n_leaves * LEAF) as f64 / f64::from(n_searches) / ids.len() as f64
+        let sample: Vec<usize> = Rng::new(0).spread(ids.len(), SAMPLES).collect();
+        let n_leaves = run.map(sample.iter(), |&at| {
+            self.visit(summaries, &ids[at..=at], &mut [Near::NONE], &mut Gathered::default(), run)
+        })?;
+        Ok((n_leaves.iter().sum::<usize>() * LEAF) as f64 / sample.len() as f64 / ids.len() as f64)
     }
 
     pub(super) fn search(
@@ -116,7 +150,22 @@ impl TreeIndex {
         self.visit(summaries, ids, found, scratch, run);
     }
 
-    pub(super) fn merge(&mut self, kept: u32, absorbed: u32, union: Probe) {
+    /// Follows merges that the summaries have made.
+    pub(super) fn merge(&mut self, pairs: &[Pair], summaries: &Summaries, run: &Run) -> Result<()> {
+        if pairs.len() * LEAVES_PER_MERGE <= self.leaves.len().max(LEAF) {
+            pairs.iter().for_each(|pair| self.follow(pair, summaries.probe(pair.kept)));
+            return Ok(());
+        }
+        let mut masks = vec![0; self.leaves.len()];
+        for pair in pairs {
+            let places = [pair.kept, pair.absorbed].map(|id| self.places[id as usize] as usize);
+            places.iter().for_each(|place| masks[place / LEAF] |= 1 << (place % LEAF));
+            self.ids[places[1]] = EMPTY;
+        }
+        self.refresh(summaries, &masks, run)
+    }
+
+    fn follow(&mut self, &Pair { kept, absorbed, .. }: &Pair, union: Probe) {
         let [kept, absorbed] = [kept, absorbed].map(|id| self.places[id as usize] as usize);
         let (dims, leaf) = (self.dims, absorbed / LEAF);
         let has_grown = self.store(kept, union);
@@ -279,4 +328,30 @@ impl TreeIndex {
             }
         }
     }
+}
+
+/// Writes the box of a leaf's clusters, as [`TreeIndex::boxes`] holds it.
+fn fit_box(leaf: &[[f64; LEAF]], bounds: &mut [f64]) {
+    /// The greatest of a column's values times `sign`, among the places that are taken.
+    #[inline(always)]
+    fn greatest(column: &[f64; LEAF], sign: f64, weights: &[f64; LEAF]) -> f64 {
+        let mut tops = [f64::NEG_INFINITY; 8];
+        for (values, weights) in column.as_chunks::<8>().0.iter().zip(weights.as_chunks::<8>().0) {
+            for lane in 0..8 {
+                let value =
+                    if weights[lane] > 0.0 { sign * values[lane] } else { f64::NEG_INFINITY };
+                tops[lane] = larger(value, tops[lane]);
+            }
+        }
+        tops.into_iter().fold(f64::NEG_INFINITY, larger)
+    }
+    let dims = leaf.len() - 2;
+    let ((low, high), weights) = (bounds.split_at_mut(dims + 1), &leaf[dims + 1]);
+    dispatch!(_ => {
+        for k in 0..=dims {
+            low[k] = -greatest(&leaf[k], -1.0, weights);
+            high[k] = greatest(&leaf[if k < dims { k } else { k + 1 }], 1.0, weights);
+        }
+    });
+    high[dims] = high[dims].max(0.0);
 }

@@ -55,6 +55,10 @@ impl Space for WardSpace<'_> {
         self.space.distance(row, point) * factor(self.sizes[row], self.sizes[point])
     }
 
+    fn cost(&self) -> usize {
+        self.space.cost()
+    }
+
     fn pack<'s>(&'s self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 's>> {
         Ok(Box::new(PackedWard {
             packed: self.space.pack_for_sums(points, run)?,

@@ -8,9 +8,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::{Geometry, Packed};
-use crate::kernel::products::keys_from_products;
+use crate::kernel::products::{keys_from_products, strip_lanes};
 use crate::kernel::sums::sum_of_squares;
-use crate::kernel::{BLOCK, Norm, Panel, dispatch, put_all};
+use crate::kernel::{Aligned, BLOCK, Block, Norm, PADDING, Panel, dispatch, put_all};
 use crate::quantize::{Precision, Quantizer};
 use crate::run::{Run, rows_per_block};
 use crate::{Result, bits, memory};
@@ -47,26 +47,47 @@ impl<'g> Products<'g> {
     pub(super) fn pack(self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 'g>> {
         let dims = self.center.len();
         memory::require(8.0 * points.len() as f64 * dims as f64, "a centred copy of X")?;
-        let mut panel = Panel::zeros(points.len(), dims);
+        let lanes = strip_lanes(dims);
+        let mut strips = Aligned::new(points.len().next_multiple_of(BLOCK) * dims + PADDING);
         let mut norms = vec![0.0; points.len() + BLOCK];
-        let mut parts: Vec<_> =
-            panel.blocks_mut().zip(norms.chunks_mut(BLOCK)).zip(points.chunks(BLOCK)).collect();
+        let blocks = strips.chunks_exact_mut(BLOCK * dims).zip(norms.chunks_mut(BLOCK));
+        let mut parts: Vec<_> = blocks.zip(points.chunks(BLOCK)).collect();
         run.for_each(parts.chunks_mut(rows_per_block(BLOCK * dims)), |parts| {
             for ((block, norms), points) in parts {
                 let (values, found) = self.centered(points);
-                put_all(block, &values, dims);
                 norms[..found.len()].copy_from_slice(&found);
+                if lanes == BLOCK {
+                    put_all(block, &values, dims);
+                    continue;
+                }
+                for (strip, values) in
+                    block.chunks_mut(lanes * dims).zip(values.chunks(lanes * dims))
+                {
+                    for (k, column) in strip.chunks_exact_mut(lanes).enumerate() {
+                        let coordinates = values[k..].iter().step_by(dims);
+                        column.iter_mut().zip(coordinates).for_each(|(out, &x)| *out = x);
+                    }
+                }
             }
         })?;
         let direct = points.chunks(BLOCK).map(|_| OnceLock::new()).collect();
-        Ok(Box::new(PackedProducts { space: self, points: points.to_vec(), panel, norms, direct }))
+        Ok(Box::new(PackedProducts {
+            space: self,
+            points: points.to_vec(),
+            strips,
+            lanes,
+            norms,
+            direct,
+        }))
     }
 }
 
 struct PackedProducts<'s> {
     space: Products<'s>,
     points: Vec<u32>,
-    panel: Panel<f64>,
+    /// The centred points, `lanes` at a time and column by column.
+    strips: Aligned<f64>,
+    lanes: usize,
     norms: Vec<f64>,
     /// Each block's points as they are, once many keys there have had to be computed again.
     direct: Vec<OnceLock<Panel<f64>>>,
@@ -99,8 +120,12 @@ impl Packed for PackedProducts<'_> {
         let (geometry, stride) = (self.space.geometry, points.len());
         let (values, norms) = self.space.centered(rows);
         let mut inexact = vec![0; rows.len()];
-        for (offset, block) in self.panel.cover(points.clone()) {
-            let (first, out) = (points.start + offset, &mut out[offset..]);
+        let (width, dims) = (self.lanes, self.space.center.len());
+        for start in (points.start / width * width..points.end).step_by(width) {
+            let strip = Block { values: &self.strips[start * dims..], stride: width, width, dims };
+            let first = points.start.max(start);
+            let block = strip.slice(first - start..width.min(points.end - start));
+            let out = &mut out[first - points.start..];
             let lanes = (block, &self.norms[first..]);
             keys_from_products((&values, &norms), lanes, (out, stride), &mut inexact);
             for (i, (&row, &chosen)) in rows.iter().zip(&inexact).enumerate() {

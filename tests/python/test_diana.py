@@ -132,3 +132,27 @@ def test_the_result():
 def test_bad_input(X, message):
     with pytest.raises(ValueError, match=message):
         fc.diana(X)
+
+
+def first_splinter(D):
+    """The rows that leave in the first split. With integers in D, ties are exact."""
+    totals, sums, n = D.sum(axis=1), np.zeros_like(D[0]), len(D)
+    has_moved, mover = np.zeros(n, bool), totals.argmax()
+    for n_moved in range(1, n - 1):
+        has_moved[mover] = True
+        sums += D[mover]
+        differences = np.where(has_moved, 0, (totals - sums) * n_moved - sums * (n - n_moved - 1))
+        if differences[mover := differences.argmax()] <= 0:
+            break
+    return has_moved
+
+
+@pytest.mark.parametrize(("d", "n_values"), [(1, 9), (2, 30), (3, 4), (6, 1000), (40, 2)])
+def test_guessing_moves_changes_no_split_of_many_rows(d, n_values):
+    X = np.random.default_rng(d).integers(n_values, size=(3000, d))
+    D = squareform(pdist(X, "cityblock")).astype(np.int64)
+    tree = fc.diana(X, metric="manhattan", n_threads=3)
+    has_moved = first_splinter(D)
+    assert_array_equal(tree.cut(k=2).labels, has_moved != has_moved[0])
+    assert tree.Z[-1, 2] == D.max()
+    assert_array_equal(fc.diana(X, metric="manhattan", n_threads=1).Z, tree.Z)

@@ -313,3 +313,18 @@ def test_a_column_of_nanoseconds(method, n_days, ticks):
     X[:, 0] = 1.7e18 + 86_400e9 * 3 ** rng.integers(n_days, size=1200) + ticks * X[:, 0]
     X[0, 0] = 0 if ticks else X[0, 0]
     assert_same_tree(fc.linkage(X, method), hierarchy.linkage(X, method))
+
+
+@pytest.mark.parametrize("method", ["ward", "average", "complete", "centroid"])
+def test_rounds_on_the_whole_matrix_with_ties(method):
+    X = np.random.default_rng(0).integers(2, size=(1100, 130))
+    assert_each_merge_is_closest(fc.linkage(X, method), pdist(X), method)
+
+
+@pytest.mark.parametrize(
+    ("method", "n", "d"), [("ward", 3000, 20), ("average", 3000, 8), ("average", 1200, 100)]
+)
+def test_ties_fall_the_same_way_on_many_threads(method, n, d):
+    X = np.random.default_rng(0).integers(3, size=(n, d))
+    one, many = (fc.linkage(X, method, n_threads=n_threads).Z for n_threads in (1, 16))
+    np.testing.assert_array_equal(one, many)

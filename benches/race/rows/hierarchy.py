@@ -94,25 +94,26 @@ def squared_deviations(job: Job, labels: Array) -> float:
     return float(np.square(job.X - means.T[labels]).sum())
 
 
-def ward_tree_job(source: Source) -> Job:
+def ward_tree(job: Job) -> Array:
     from scipy.cluster.hierarchy import linkage
 
-    X = source.blobs(2000, 16)
-    return Job(X=X, Z=linkage(X, "ward"))
+    return np.asarray(linkage(job.X, "ward"))
 
 
 @contender(OURS)
 def our_leaf_order(job: Job) -> Call:
     import fast_cluster as fc
 
-    return Call(lambda: fc.Dendrogram.from_scipy(job.Z).reordered(job.X).order, np.asarray)
+    Z = ward_tree(job)
+    return Call(lambda: fc.Dendrogram.from_scipy(Z).reordered(job.X).order, np.asarray)
 
 
 @contender("SciPy")
 def scipy_leaf_order(job: Job) -> Call:
     from scipy.cluster.hierarchy import leaves_list, optimal_leaf_ordering
 
-    return Call(lambda: optimal_leaf_ordering(job.Z, job.X), leaves_list)
+    Z = ward_tree(job)
+    return Call(lambda: optimal_leaf_ordering(Z, job.X), leaves_list)
 
 
 def path_length(job: Job, order: Array) -> float:
@@ -176,7 +177,7 @@ ROWS = [
     ),
     Row(
         "hierarchy/leaf-order-2kx16",
-        ward_tree_job,
+        lambda s: Job(X=s.blobs(2000, 16)),
         our_leaf_order,
         [scipy_leaf_order],
         20,

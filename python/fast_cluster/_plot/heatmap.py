@@ -74,7 +74,7 @@ def _z_scores(column: Column) -> Floats:
     known = values[np.isfinite(values)]
     if known.size == 0 or known.min() == known.max():
         return np.where(np.isfinite(values), 0.0, np.nan)
-    return (values - known.mean()) / known.std()
+    return (values - float(known.mean())) / float(known.std())
 
 
 def _of_sparse(X: Data, order: Counts, standardize: bool) -> Cells:

@@ -66,8 +66,10 @@ class Dendrogram(Result, kind="dendrogram"):
         """Each row's label in the index of a pandas table, as text, unless that is 0, 1, 2, ..."""
         if (stored := self._state.get("names")) is not None:
             return tuple(stored)
-        index = self._schema.row_order and self._schema.row_order.index
-        if index is None or (index.dtype.kind in "iu" and np.array_equal(index, range(len(index)))):
+        index = self._schema.row_order.index if self._schema.row_order else None
+        if index is None or (
+            index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+        ):
             return None
         levels = (index.get_level_values(level).astype(str) for level in range(index.nlevels))
         return tuple(", ".join(map(str, parts)) for parts in zip(*levels, strict=True))

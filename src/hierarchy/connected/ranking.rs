@@ -118,7 +118,7 @@ impl<C: Centroids> Layer<C> {
             ((factor(id).to_bits() >> 52, score.to_bits()), equals)
         };
         let mut ranked: Vec<_> = entries.into_iter().map(rank).collect();
-        ranked.sort_by(|a, b| b.0.cmp(&a.0));
+        ranked.sort_by_key(|entry| std::cmp::Reverse(entry.0));
         for tied in ranked.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
             tied.sort_by_cached_key(|(_, equals)| centroids.fingerprint(equals.first.id));
         }

@@ -46,6 +46,7 @@ CASES = {
     "gmm-diag": (NUMBERS, lambda X: fc.gmm(X, 2, covariance="diag")),
     "kmedoids-gower": (MIXED, lambda X: fc.kmedoids(X, 3, metric="gower")),
     "linkage": (NUMBERS, lambda X: fc.linkage(X)),
+    "linkage-names": (NUMBERS.rename(index="row {}".format), lambda X: fc.linkage(X).reordered(X)),
     "cut": (NUMBERS, lambda X: fc.linkage(X).cut(k=3)),
     "diana": (NUMBERS, lambda X: fc.diana(X)),
     "monothetic": (FLAGS, lambda X: fc.monothetic(X)),
