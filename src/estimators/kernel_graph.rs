@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView1};
 
 use crate::data::dense::with_points;
 use crate::error::{ensure, ensure_unchanged, invalid_row};
 use crate::graph::CsrGraph;
+use crate::kernel::centers::squared_distance;
 use crate::kernel::dispatch;
 use crate::kernel::exp::{LEAST_EXPONENT, exp};
 use crate::run::{Run, blocks, split_by_lengths};
@@ -17,6 +18,8 @@ use crate::{DistanceOptions, Float, Input, Metric, Points, Result, Rows, distanc
 const STRIP: usize = 16;
 /// An edge below this share of the degrees at both its ends is lost in their rounding.
 const NEGLIGIBLE: f64 = 1e-15;
+/// How far a symmetric matrix's row may be from its column, as a share of its degree.
+const ROUNDING: f64 = 1e-10;
 
 /// `exp(-gamma d²)` of Euclidean distances, or if `is_laplacian`, `exp(-gamma d)` of Manhattan ones.
 pub(crate) fn exponential_kernel(x: Input, gamma: f64, is_laplacian: bool) -> Result<Array2<f64>> {
@@ -49,28 +52,47 @@ fn decay<S: Simd>(simd: S, distances: &mut [f64; 32], gamma: f64, is_laplacian: 
     }
 }
 
-/// The graph of the mean of each pair's two entries, without the diagonal and negligible edges.
-pub(super) fn graph_of(x: &Rows, run: &Run) -> Result<CsrGraph> {
+/// Checks a matrix of affinities. Returns each row's sum without the diagonal, in the mean of the
+/// matrix and its transpose, and whether the two agree to within rounding.
+pub(super) fn degrees_of(x: &Rows, run: &Run) -> Result<(Vec<f64>, bool)> {
     x.check_shape()?;
     let (len, width) = (x.n_rows(), x.n_columns());
     ensure!(len == width, "a matrix of affinities must be square, but X is {len} by {width}");
-    run.claim_headroom(len, STRIP * len)?;
-    run.phase("reading the graph", 3 * len);
+    run.claim_headroom(len, 2 * STRIP * len)?;
+    run.phase("reading the affinities", len);
+    let mut degrees = vec![0.0; len];
+    let is_symmetric = run.try_reduce(
+        blocks(len, STRIP).zip(degrees.chunks_mut(STRIP)),
+        true,
+        || (Vec::new(), vec![0.0; len]),
+        |(strip, given), (rows, degrees)| {
+            with_points!(x, x => check_entries(x, rows.clone()))?;
+            with_points!(x, x => symmetric_rows(x, rows.clone(), strip));
+            run.advance(rows.len());
+            let mut is_symmetric = true;
+            dispatch!(_ => for ((row, degree), means) in rows.zip(degrees).zip(strip.chunks_exact(len)) {
+                x.read(row..row + 1, given);
+                given[row] = 0.0;
+                *degree = ArrayView1::from(means).sum();
+                is_symmetric &= squared_distance(given, means).sqrt() <= ROUNDING * *degree;
+            });
+            Ok(is_symmetric)
+        },
+        |all, is_symmetric| *all &= is_symmetric,
+    )?;
+    Ok((degrees, is_symmetric))
+}
+
+/// The graph of the mean of each pair's two entries, without the diagonal and negligible edges.
+pub(super) fn graph_of(x: &Rows, degrees: &[f64], run: &Run) -> Result<CsrGraph> {
+    let len = degrees.len();
+    run.phase("reading the graph", 2 * len);
     let strips = || blocks(len, STRIP);
     let read = |rows: Range<usize>, out: &mut Vec<f64>| {
         run.advance(rows.len());
         with_points!(x, x => symmetric_rows(x, rows, out))
     };
-
-    let mut floors = vec![0.0; len];
-    run.try_for_each(strips().zip(floors.chunks_mut(STRIP)), Vec::new, |strip, (rows, floors)| {
-        with_points!(x, x => check_entries(x, rows.clone()))?;
-        read(rows, strip);
-        for (floor, weights) in floors.iter_mut().zip(strip.chunks_exact(len)) {
-            *floor = NEGLIGIBLE * weights.iter().sum::<f64>();
-        }
-        Ok(())
-    })?;
+    let floors: Vec<f64> = degrees.iter().map(|degree| NEGLIGIBLE * degree).collect();
     let is_edge =
         |row: usize, weight: f64, other_floor: f64| (weight > floors[row]) | (weight > other_floor);
 

@@ -3,6 +3,7 @@
 pub(crate) mod bisect;
 mod inertia;
 pub(crate) mod kernel_graph;
+mod krylov;
 mod lottery;
 pub(crate) mod minibatch;
 mod moving_centers;

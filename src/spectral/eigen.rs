@@ -129,7 +129,7 @@ fn rayleigh_ritz(
 
 /// What to multiply columns with these inner products by to make them orthonormal (Stathopoulos and
 /// Wu, 2002), and the condition number, by which rounding errors grow.
-fn orthonormalizer(products: Array2<f64>) -> (Array2<f64>, f64) {
+pub(crate) fn orthonormalizer(products: Array2<f64>) -> (Array2<f64>, f64) {
     let scales = products.diag().mapv(|square| square.max(f64::MIN_POSITIVE).sqrt().recip());
     let by_row = scales.view().insert_axis(Axis(1));
     let (values, vectors) = decompose(&(products * &scales * by_row));
@@ -148,7 +148,7 @@ fn inner_products(a: &Array2<f64>, b: &Array2<f64>, run: &Run) -> Result<Array2<
 }
 
 /// The ascending eigenvalues and the eigenvectors of a symmetric matrix.
-fn decompose(matrix: &Array2<f64>) -> (Array1<f64>, Array2<f64>) {
+pub(crate) fn decompose(matrix: &Array2<f64>) -> (Array1<f64>, Array2<f64>) {
     let len = matrix.nrows();
     let eigen = DMatrix::from_fn(len, len, |row, column| matrix[[row, column]]).symmetric_eigen();
     let mut order: Vec<usize> = (0..len).collect();

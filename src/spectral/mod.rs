@@ -11,6 +11,8 @@ mod laplacian;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+#[cfg(feature = "python")]
+pub(crate) use eigen::{decompose, orthonormalizer};
 use laplacian::Laplacian;
 use ndarray::{Array2, s};
 

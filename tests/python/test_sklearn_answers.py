@@ -12,6 +12,7 @@ import sklearn.exceptions
 import sklearn.mixture
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, cityblock
+from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
@@ -150,6 +151,20 @@ def test_spectral_rotations_of_overlapping_clusters():
     assert adjusted_rand_score(mine.labels_, theirs.labels_) > 0.95
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_smooth_kernel_gives_the_clusters_of_its_sparse_form(dtype):
+    rows = np.vstack([blobs(500, 3, 5, seed=2), [25, 0, 0]])
+    affinities = np.exp(-0.1 * cdist(rows, rows, "sqeuclidean")).astype(dtype)
+    model = ours.SpectralClustering(5, affinity="precomputed", assign_labels="cluster_qr")
+    labels = model.fit_predict(affinities)
+    assert np.bincount(labels).min() > 20
+    assert (
+        np.bincount(clone(model).set_params(assign_labels="kmeans").fit_predict(affinities)).min()
+        > 20
+    )
+    assert adjusted_rand_score(labels, model.fit_predict(scipy.sparse.csr_array(affinities))) == 1
+
+
 def test_a_spectral_outlier_joins_the_cluster_beside_it():
     rows = np.vstack([MOONS, [-2.2, 0], [3.3, 0.5]])
     labels = ours.SpectralClustering(2, gamma=30, random_state=0).fit_predict(rows)
@@ -187,6 +202,19 @@ def test_kprototypes_is_the_function():
     assert_array_equal(model.labels_, fit.labels)
     assert_array_equal(model.predict(table[::2]), fit.labels[::2])
     assert (model.cost_, list(model.feature_names_in_)) == (fit.cost, ["size", "kind"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ours.KPrototypes(3, random_state=0),
+        ours.KMedoids(3, metric="gower", random_state=0),
+        ours.DBSCAN(0.05, metric="gower"),
+    ],
+)
+def test_a_mixed_table_may_be_a_dict(model):
+    table = {"size": X[:, 0], "kind": list("abc") * 40}
+    assert_array_equal(model.fit_predict(table), model.fit_predict(pd.DataFrame(table)))
 
 
 @pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])

@@ -14,6 +14,7 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _input
@@ -67,12 +68,12 @@ class Estimator(BaseEstimator):
     def _forget(self, *names: str) -> None:
         """Removes what an earlier fit set, and this one may not."""
         for name in names:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _read(self, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
         """Floats, dense or sparse. Rust checks the values, so a plain array needs no pass here."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.size > 0
-        fitted = vars(self)
+        fitted = self.__dict__
         if reset:
             self._check_rules()
             fitted.pop("_schema", None)
@@ -119,9 +120,12 @@ class Estimator(BaseEstimator):
             self._check_rules()
         else:
             check_is_fitted(self)
-            if _is_beyond_sklearn(X):
-                return X
-        return validate_data(self, X, reset=reset, skip_check_array=True)
+        if not _is_beyond_sklearn(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            self.n_features_in_ = _input.read_columns(X)[1].n_columns
+            self._forget("feature_names_in_")
+        return X
 
     def _read_for_metric(self, X: Data, *, reset: bool, least_rows: int = 1) -> Data:
         if takes_tables(self.metric):
@@ -140,7 +144,18 @@ class Estimator(BaseEstimator):
 
 
 def count_rows(rows: Data) -> int:
-    return len(rows) if type(rows) is np.ndarray or not issparse(rows) else int(rows.shape[0])
+    if hasattr(rows, "shape"):
+        return int(rows.shape[0])
+    return len(next(iter(rows.values())) if isinstance(rows, Mapping) else rows)
+
+
+def take_rows(rows: Data, indices: Data) -> Data:
+    """Some rows of an array or table, in the same form."""
+    if type(rows) is np.ndarray:
+        return rows.take(indices, axis=0)
+    if isinstance(rows, Mapping):
+        return {name: _safe_indexing(column, indices) for name, column in rows.items()}
+    return _safe_indexing(rows, indices)
 
 
 def is_single(X: Data) -> bool:

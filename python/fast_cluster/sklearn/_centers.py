@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import check_random_state
 
 from .. import _fast_cluster, _input
 from .._methods.fuzzy import fuzzy_cmeans
@@ -21,6 +21,7 @@ from ._base import (
     is_single,
     nearest_centers,
     spread_weights,
+    take_rows,
     warn,
 )
 from ._metrics import METRIC
@@ -60,7 +61,8 @@ class BaseKMeans(CentersMixin, Transformer, WeightedClusterMixin, Estimator):
 
     def fit_transform(self, X: Data, y: None = None, sample_weight: Data = None) -> Matrix:
         """Fit, and give the distance from each row to each centre."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        self.fit(X, sample_weight=sample_weight)
+        return self.transform(X)
 
     def transform(self, X: Data) -> Matrix:
         """The distance from each row to each centre."""
@@ -269,7 +271,7 @@ class KMedoids(Transformer, WeightedClusterMixin, Estimator):
         self.inertia_, self.n_iter_ = fit.cost / measure.unit, fit.n_iter
         self.cluster_centers_ = None
         if measure.metric != "precomputed":
-            self.cluster_centers_ = _safe_indexing(rows, self.medoid_indices_)
+            self.cluster_centers_ = take_rows(rows, self.medoid_indices_)
         self._n_features_out = fit.n_clusters
         return self
 

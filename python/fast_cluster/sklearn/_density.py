@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .._methods.dbscan import dbscan
 from .._methods.hdbscan import HdbscanResult, hdbscan
 from .._methods.scores import distances
 from .._types import Data, Floats
-from ._base import Estimator, WeightedClusterMixin, count_rows, spread_weights
+from ._base import Estimator, WeightedClusterMixin, count_rows, spread_weights, take_rows
 from ._metrics import METRIC, Measure, check_algorithm, has_coordinates
 from ._parameters import (
     DICT,
@@ -96,12 +95,8 @@ class DBSCAN(WeightedClusterMixin, Estimator):
         )
         self.labels_ = fit.labels.astype(np.intp)
         self.core_sample_indices_ = cores = fit.is_core.nonzero()[0]
-        if type(rows) is np.ndarray:
-            self.components_ = rows.take(cores, axis=0)
-        elif issparse(rows) and not len(cores):
-            self.components_ = np.empty((0, rows.shape[1]))
-        else:
-            self.components_ = _safe_indexing(rows, cores)
+        is_empty = not len(cores) and issparse(rows)
+        self.components_ = np.empty((0, rows.shape[1])) if is_empty else take_rows(rows, cores)
         return self
 
     def _close_pairs(self, measure: Measure, rows: Data, X: Data) -> Data:

@@ -100,7 +100,6 @@ class BaseMixture(DensityMixin, Estimator):
         k = check_enough_rows("n_components", self.n_components, len(matrix))
         is_resumed = self.warm_start and hasattr(self, "converged_")
         settings = self._settings(len(matrix), is_resumed)
-        # The first start is that of KMeans with the same random_state.
         seeds = [draw_seed(self.random_state)]
         if self.n_init > 1 and not is_resumed:
             seeds += np.random.SeedSequence(seeds[0]).generate_state(self.n_init - 1).tolist()
@@ -216,7 +215,7 @@ class _Editable:
     def __get__(self, mixture: BaseMixture | None, owner: type) -> Any:
         if mixture is None:
             return self
-        values = vars(mixture)[self._name] = mixture._attribute(self._name)
+        values = mixture.__dict__[self._name] = mixture._attribute(self._name)
         # A new dict, since shallow copies of the estimator share the old one.
         mixture._shown = vars(mixture).get("_shown", {}) | {self._name: values.copy()}
         return values
@@ -319,12 +318,12 @@ class GaussianMixture(BaseMixture):
 
     def _covariances_from(self, name: str, precisions: Floats) -> Floats:
         if not self._is_matrix():
-            is_valid = (precisions > 0).all()
+            is_valid = bool((precisions > 0).all())
         elif precisions.ndim < 2 or precisions.shape[-1] != precisions.shape[-2]:
             is_valid = False
         else:
             is_symmetric = np.allclose(precisions, precisions.swapaxes(-1, -2), rtol=1e-4)
-            is_valid = is_symmetric and (np.linalg.eigvalsh(precisions) > 0).all()
+            is_valid = is_symmetric and bool((np.linalg.eigvalsh(precisions) > 0).all())
         if not is_valid:
             wanted = "symmetric and positive definite" if self._is_matrix() else "positive"
             raise ValueError(

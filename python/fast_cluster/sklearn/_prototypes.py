@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 
 from .._methods.kprototypes import fit_kprototypes
 from .._types import Data, Labels
-from ._base import Estimator, WeightedClusterMixin, spread_weights, warn
+from ._base import Estimator, WeightedClusterMixin, count_rows, spread_weights, warn
 from ._parameters import Rule, check_enough_rows, draw_seed, whole
 
 
@@ -46,7 +46,7 @@ class KPrototypes(WeightedClusterMixin, Estimator):
     def fit(self, X: Data, y: None = None, sample_weight: Data = None) -> Self:
         """Find the prototypes, and label the rows."""
         table = self._read_table(_checked(X), reset=True)
-        n_rows = len(next(iter(table.values())) if isinstance(table, dict) else table)
+        n_rows = count_rows(table)
         k = check_enough_rows("n_clusters", self.n_clusters, n_rows)
         self._fit = fit = fit_kprototypes(
             table,
