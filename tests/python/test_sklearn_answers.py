@@ -192,6 +192,12 @@ def test_leiden_is_the_function():
     assert (model.modularity_, model.resolution_) == (fit.modularity, fit.resolution)
 
 
+def test_kmedoids_is_the_function():
+    options = {"sample": 30, "n_init": 2}
+    model = ours.KMedoids(4, random_state=5, **options).fit(X)
+    assert_array_equal(model.medoid_indices_, fc.kmedoids(X, 4, seed=5, **options).medoids)
+
+
 def test_kprototypes_is_the_function():
     table = pd.DataFrame({"size": np.where(X[:, 0] > 3, np.nan, X[:, 0]), "kind": list("abc") * 40})
     options = {"weights": {"kind": 0.3}, "n_init": 2}

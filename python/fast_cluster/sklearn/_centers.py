@@ -245,12 +245,16 @@ class KMedoids(Transformer, WeightedClusterMixin, Estimator):
         *,
         metric: Any = "euclidean",
         init: Any = "auto",
+        sample: int | None = None,
+        n_init: int = 1,
         max_iter: int = 100,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
         self.init = init
+        self.sample = sample
+        self.n_init = n_init
         self.max_iter = max_iter
         self.random_state = random_state
 
@@ -263,6 +267,8 @@ class KMedoids(Transformer, WeightedClusterMixin, Estimator):
             check_enough_rows("n_clusters", self.n_clusters, count_rows(rows)),
             metric=measure.metric,
             init=self.init,
+            sample=self.sample,
+            n_init=self.n_init,
             max_iter=self.max_iter,
             sample_weight=spread_weights(sample_weight, count_rows(rows)),
             seed=draw_seed(self.random_state),
