@@ -155,7 +155,8 @@ def test_spectral_rotations_of_overlapping_clusters():
 def test_a_smooth_kernel_gives_the_clusters_of_its_sparse_form(dtype):
     rows = np.vstack([blobs(500, 3, 5, seed=2), [25, 0, 0]])
     affinities = np.exp(-0.1 * cdist(rows, rows, "sqeuclidean")).astype(dtype)
-    model = ours.SpectralClustering(5, affinity="precomputed", assign_labels="cluster_qr")
+    options = {"affinity": "precomputed", "assign_labels": "cluster_qr", "random_state": 0}
+    model = ours.SpectralClustering(5, **options)
     labels = model.fit_predict(affinities)
     assert np.bincount(labels).min() > 20
     assert (
