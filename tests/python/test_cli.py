@@ -65,7 +65,8 @@ def test_a_method_gives_the_functions_labels_a_model_and_a_picture(run, line):
     assert done.labels == np.asarray(CALLS[line]()).tolist()
     typed = Path("in.csv").read_text().splitlines()
     assert done.out.splitlines() == [*map("{},{}".format, typed, ["cluster", *done.labels])]
-    assert "Using 2 columns: x, y\nSkipping 1: zip (codes with leading zeros)\n" in done.err
+    reason = "different in every row" if "kprototypes" in line else "codes with leading zeros"
+    assert f"Using 2 columns: x, y\nSkipping 1: zip ({reason})\n" in done.err
     assert "90 rows in " in done.err
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     if name in ("linkage", "diana"):

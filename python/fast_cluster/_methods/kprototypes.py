@@ -38,6 +38,8 @@ class KPrototypesResult(Model, kind="kprototypes"):
         cluster has a value there.
         """
         schema, table = self._schema, dict[str, NDArray[Any]]()
+        if self._state["prototypes"].shape != (self.n_clusters, schema.n_columns):
+            raise ValueError("the model must have a prototype for each cluster and column")
         for at, values in enumerate(self._state["prototypes"].T):
             name = stem = str(schema.features[at]) if schema.features else f"x{at}"
             copy = 1
@@ -60,12 +62,15 @@ class KPrototypesResult(Model, kind="kprototypes"):
 def _decoded(values: Floats, encoding: Encoding, origin: int) -> NDArray[Any]:
     """What the numbers of one column stand for."""
     if encoding.unit in _TIME_TYPES:
-        times = np.round(values * 1e6).astype("m8[us]") + np.timedelta64(origin, "s")
+        with np.errstate(all="ignore"):
+            times = np.round(values * 1e6).astype("m8[us]") + np.timedelta64(origin, "s")
         return times.view(_TIME_TYPES[encoding.unit])
     if encoding.unit is not None:
         return values + float(origin)
     cells = np.full(len(values), None, object)
     for at in np.flatnonzero(~np.isnan(values)):
+        if not -0.5 < values[at] < len(encoding.categories) - 0.5:
+            raise ValueError(f"the model's prototypes have the unknown category {values[at]}")
         cells[at] = encoding.categories[round(values[at])]
     return cells
 

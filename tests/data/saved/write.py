@@ -63,6 +63,7 @@ CASES = {
     "leaders": (NUMBERS, lambda X: fc.leaders(X, 0.5, standardize=True)),
     "optics": (NUMBERS, lambda X: fc.optics(X, 4, standardize=True)),
     "mean_shift": (NUMBERS, lambda X: fc.mean_shift(X, 0.8, standardize=True)),
+    "kprototypes": (MIXED, lambda X: fc.kprototypes(X, 3)),
     "kmeans-gaps": (
         np.where(np.arange(NUMBERS.size).reshape(NUMBERS.shape) % 7, NUMBERS, np.nan),
         lambda X: fc.kmeans(X, 3, standardize=True, allow_missing=True),
