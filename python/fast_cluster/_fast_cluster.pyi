@@ -182,6 +182,8 @@ def hdbscan(
     selection: str,
     selection_eps: float,
     allow_single_cluster: bool,
+    max_cluster_size: int | None,
+    sample_weight: Floats | None,
     standardize: bool,
     literal_repeats: bool,
     runner: Runner,

@@ -14,13 +14,14 @@ use crate::error::ensure_unchanged;
 use crate::kernel::nearest::PLACES;
 use crate::metric::all;
 use crate::neighbors::{Cores, Index, Neighbor, Pass, Query};
+use crate::rng::Rng;
 use crate::run::{Run, blocks};
 use crate::{Result, memory};
 
 /// Edges that a row remembers where searching is dear: more save searches, but slow each one.
 pub(super) const MEMORY: usize = 4;
 /// Positions in a task of a pass that does little with each.
-const STEP: usize = 1 << 14;
+const STEP: usize = 1 << 12;
 /// The mean size of a component from which its rows gain by pooling their limits as they search.
 const SHARE_FROM: usize = 8;
 /// Components whose bounds one task keeps track of.
@@ -66,8 +67,8 @@ impl<const N: usize> Known<N> {
 /// A component's lightest known edge, between positions.
 const NO_EDGE: Edge = Edge { a: 0, b: 0, length: f64::INFINITY };
 
-/// The tree's edges in no particular order, with weights for lengths, and each position's core key.
-/// If each row makes the quorum alone, there are no cores.
+/// The tree's edges between positions, in no particular order and with weights for lengths, and each
+/// position's core key. If each row makes the quorum alone, there are no cores.
 pub(super) fn edges(index: &Index, quorum: &Quorum, run: &Run) -> Result<(Vec<Edge>, Vec<f64>)> {
     fn with_memory<const N: usize>(
         index: &Index,
@@ -113,7 +114,7 @@ pub(super) fn edges_from_lists(
                 let next = (N < edges.len()).then(|| Neighbor::select(edges, N).weight);
                 edges.truncate(N);
                 edges.sort_unstable_by_key(Neighbor::order);
-                *known = Known::new(edges, next.map_or(rest, |next| next.min(rest)));
+                *known = Known::new(edges, next.map_or(rest, |next| next.min(rest)).max(own));
             }
             Ok(())
         })?;
@@ -137,9 +138,8 @@ fn grow<const N: usize>(
     run: &Run,
 ) -> Result<Vec<Edge>> {
     let (len, edges) = (known.len(), Vec::with_capacity(known.len() - 1));
-    let mut forest =
-        Forest { index, cores, known, components: all(len), sizes: vec![1; len], edges };
-    while forest.sizes.len() > 1 {
+    let mut forest = Forest { index, cores, known, components: all(len), n_components: len, edges };
+    while forest.n_components > 1 {
         forest.round(run)?;
     }
     Ok(forest.edges)
@@ -179,13 +179,15 @@ struct Forest<'a, const N: usize> {
     known: Vec<Known<N>>,
     /// Each position's component. Components are numbered by their first position.
     components: Vec<u32>,
-    sizes: Vec<u32>,
+    n_components: usize,
     edges: Vec<Edge>,
 }
 
 impl<const N: usize> Forest<'_, N> {
     fn round(&mut self, run: &Run) -> Result<()> {
-        let mut best = self.best_known(run)?;
+        let is_fresh = self.edges.is_empty() && self.cores.is_none();
+        let mut best =
+            if is_fresh { vec![NO_EDGE; self.n_components] } else { self.best_known(run)? };
         if N == 1 || !self.keep_proven(&mut best) {
             self.improve(&mut best, run)?;
         }
@@ -196,15 +198,19 @@ impl<const N: usize> Forest<'_, N> {
     /// Each component's lightest remembered edge.
     fn best_known(&mut self, run: &Run) -> Result<Vec<Edge>> {
         let components = &self.components;
-        let mut best = vec![NO_EDGE; self.sizes.len()];
+        let mut best = vec![NO_EDGE; self.n_components];
         run.reduce(
             blocks(components.len(), STEP).zip(self.known.chunks_mut(STEP)),
             &mut best,
             |(part, known)| {
-                let mut offers = Vec::new();
+                let (mut offers, mut last) = (Vec::new(), (u32::MAX, 0.0));
                 for (at, known) in part.zip(known) {
                     known.drop_inner(components[at], components);
-                    if known.weights[0] < f64::INFINITY {
+                    // Neighbouring positions mostly share a component, and need not all offer.
+                    if known.weights[0]
+                        < select_unpredictable(last.0 == components[at], last.1, f64::INFINITY)
+                    {
+                        last = (components[at], known.weights[0]);
                         offers.push(Edge {
                             a: at as u32,
                             b: known.points[0],
@@ -240,7 +246,7 @@ impl<const N: usize> Forest<'_, N> {
     /// search would cost most, takes none.
     fn improve(&mut self, best: &mut [Edge], run: &Run) -> Result<()> {
         let (index, components, cores) = (self.index, &self.components, self.cores);
-        let largest = (0..best.len()).max_by_key(|&component| self.sizes[component]).unwrap_or(0);
+        let largest = self.likely_largest();
         let on_index = index.components(&components[..], run)?;
         let mut pass = Pass::new(N, &on_index);
         pass.cores = cores;
@@ -291,25 +297,33 @@ impl<const N: usize> Forest<'_, N> {
         Ok(())
     }
 
+    /// The commonest component in a sample of the positions.
+    fn likely_largest(&self) -> usize {
+        let mut rng = Rng::new(0);
+        let sample = rng.spread(self.components.len(), 256).map(|at| self.components[at]);
+        let mut sample: Vec<u32> = sample.collect();
+        sample.sort_unstable();
+        sample
+            .chunk_by(u32::eq)
+            .max_by_key(|alike| alike.len())
+            .map_or(0, |alike| alike[0] as usize)
+    }
+
     /// Adds the components' edges, but for those that close a cycle, and numbers the components anew.
     fn join(&mut self, best: &mut [Edge], run: &Run) -> Result<()> {
-        let (ids, components, mut parents) =
-            (self.index.row_ids(), &self.components, vec![0; best.len()]);
+        let (components, len) = (&self.components, best.len());
+        let mut parents = vec![0; len];
         // Most edges stay within a stretch of components, and stretches can be joined side by side.
-        let stretches =
-            blocks(best.len(), STEP).zip(best.chunks_mut(STEP).zip(parents.chunks_mut(STEP)));
+        let stretches = blocks(len, STEP).zip(best.chunks_mut(STEP).zip(parents.chunks_mut(STEP)));
         let leftovers = run.map(stretches, |(part, (best, parents))| {
             let (first, mut leftovers, mut n_kept) = (part.start as u32, Vec::new(), 0);
             parents.iter_mut().zip(0..).for_each(|(parent, at)| *parent = at);
             for at in 0..best.len() {
-                let Edge { a, b, length } = best[at];
-                if length == f64::INFINITY {
+                let edge = best[at];
+                if edge.length == f64::INFINITY {
                     continue;
                 }
-                let (edge, other) = (
-                    Edge { a: ids[a as usize], b: ids[b as usize], length },
-                    components[b as usize],
-                );
+                let other = components[edge.b as usize];
                 if part.contains(&(other as usize)) {
                     best[n_kept] = edge;
                     n_kept += usize::from(unite(parents, at as u32, other - first));
@@ -317,6 +331,8 @@ impl<const N: usize> Forest<'_, N> {
                     leftovers.push((first + at as u32, other, edge));
                 }
             }
+            // A parent comes before its children, so one pass makes every parent a root.
+            (0..parents.len()).for_each(|at| parents[at] = parents[parents[at] as usize]);
             parents.iter_mut().for_each(|parent| *parent += first);
             (n_kept, leftovers)
         })?;
@@ -325,20 +341,27 @@ impl<const N: usize> Forest<'_, N> {
             let joining = leftovers.into_iter().filter(|&(a, b, _)| unite(&mut parents, a, b));
             self.edges.extend(joining.map(|(_, _, edge)| edge));
         }
-        // A parent comes before its children, so one pass turns parents into new numbers.
-        let (mut sizes, mut n_components) = (vec![0; parents.len()], 0);
-        for component in 0..parents.len() {
-            let (parent, size) = (parents[component] as usize, self.sizes[component]);
-            parents[component] =
-                select_unpredictable(parent == component, n_components, parents[parent]);
-            n_components += u32::from(parent == component);
-            sizes[parents[component] as usize] += size;
-        }
-        sizes.truncate(n_components as usize);
-        ensure_unchanged(sizes.len() < self.sizes.len())?;
-        self.sizes = sizes;
-        run.for_each(self.components.chunks_mut(4 * STEP), |components| {
-            components.iter_mut().for_each(|component| *component = parents[*component as usize]);
+        // A root's new number counts the roots before it: in its stretch, and in earlier ones.
+        let mut ranks = vec![0; len];
+        let mut firsts =
+            run.map(blocks(len, STEP).zip(ranks.chunks_mut(STEP)), |(part, ranks)| {
+                part.zip(ranks).fold(0, |count, (at, rank)| {
+                    *rank = count;
+                    count + u32::from(parents[at] as usize == at)
+                })
+            })?;
+        let total =
+            firsts.iter_mut().fold(0, |first, count| first + std::mem::replace(count, first));
+        ensure_unchanged((total as usize) < len)?;
+        self.n_components = total as usize;
+        run.for_each(self.components.chunks_mut(2 * STEP), |components| {
+            for component in components {
+                let mut root = parents[*component as usize] as usize;
+                while parents[root] as usize != root {
+                    root = parents[root] as usize;
+                }
+                *component = firsts[root / STEP] + ranks[root];
+            }
         })
     }
 }

@@ -25,6 +25,12 @@ pub struct Merge {
     pub size: u32,
 }
 
+impl Merge {
+    fn to_row(&self) -> [f64; 4] {
+        [self.left.into(), self.right.into(), self.height, self.size.into()]
+    }
+}
+
 /// A hierarchy of clusters: `n - 1` merges that join `n` rows into one tree.
 ///
 /// ```
@@ -57,20 +63,6 @@ impl Dendrogram {
     /// From edges in merge order: each joins the clusters that hold its two rows, which must be
     /// apart until then. As in SciPy, the lower node goes left.
     pub(crate) fn from_edges(n_rows: usize, edges: &[Edge], run: &Run) -> Result<Self> {
-        #[derive(Clone, Copy)]
-        struct Set {
-            parent: u32,
-            node: u32,
-            size: u32,
-        }
-        fn root(sets: &mut [Set], mut row: u32) -> usize {
-            while sets[row as usize].parent != row {
-                let grandparent = sets[sets[row as usize].parent as usize].parent;
-                sets[row as usize].parent = grandparent;
-                row = grandparent;
-            }
-            row as usize
-        }
         let mut sets: Vec<_> =
             (0..n_rows as u32).map(|row| Set { parent: row, node: row, size: 1 }).collect();
         let mut merges = Vec::with_capacity(n_rows - 1);
@@ -80,15 +72,17 @@ impl Dendrogram {
             }
             let (a, b) = (root(&mut sets, a), root(&mut sets, b));
             ensure_unchanged(a != b && height >= 0.0)?;
-            let (left, right) = (sets[a].node.min(sets[b].node), sets[a].node.max(sets[b].node));
-            let size = sets[a].size + sets[b].size;
-            let (small, large) = if sets[a].size < sets[b].size { (a, b) } else { (b, a) };
-            sets[small].parent = large as u32;
-            sets[large] = Set { parent: large as u32, node: (n_rows + merges.len()) as u32, size };
+            let ([left, right], size) =
+                merge_sets(&mut sets, (a, b), (n_rows + merges.len()) as u32);
             merges.push(Merge { left, right, height, size });
         }
         ensure_unchanged(merges.len() + 1 == n_rows)?;
         Ok(Self { merges })
+    }
+
+    /// From merges that make one tree.
+    pub(super) fn from_merges(merges: Vec<Merge>) -> Self {
+        Self { merges }
     }
 
     /// From `(left, right, height)` in merge order, with nodes numbered as in [`Merge`]. The sides
@@ -142,8 +136,21 @@ impl Dendrogram {
 
     /// SciPy's linkage matrix: a row of left, right, height and size for each merge.
     pub fn to_matrix(&self) -> Array2<f64> {
-        let row = |m: &Merge| [m.left.into(), m.right.into(), m.height, m.size.into()];
-        self.merges.iter().map(row).collect::<Vec<[f64; 4]>>().into()
+        self.merges.iter().map(Merge::to_row).collect::<Vec<[f64; 4]>>().into()
+    }
+
+    /// [`Self::to_matrix`] on the threads of the current call.
+    #[cfg(feature = "python")]
+    pub(crate) fn into_matrix(self) -> Result<Array2<f64>> {
+        const STEP: usize = 1 << 14;
+        let mut rows = vec![[0.0; 4]; self.merges.len()];
+        Run::current().for_each(
+            rows.chunks_mut(STEP).zip(self.merges.chunks(STEP)),
+            |(rows, merges)| {
+                rows.iter_mut().zip(merges).for_each(|(row, merge)| *row = merge.to_row());
+            },
+        )?;
+        Ok(rows.into())
     }
 
     /// The number of leaves.
@@ -211,6 +218,36 @@ impl Dendrogram {
         let labels = tops[..n_rows].iter().map(label).collect();
         Cut { labels, n_clusters: n_clusters as usize }
     }
+}
+
+/// A cluster in a union-find: at its root, its node and its number of rows.
+#[derive(Clone, Copy)]
+pub(super) struct Set {
+    pub(super) parent: u32,
+    pub(super) node: u32,
+    pub(super) size: u32,
+}
+
+#[inline]
+pub(super) fn root(sets: &mut [Set], mut member: u32) -> usize {
+    while sets[member as usize].parent != member {
+        let grandparent = sets[sets[member as usize].parent as usize].parent;
+        sets[member as usize].parent = grandparent;
+        member = grandparent;
+    }
+    member as usize
+}
+
+/// Makes `node` of two roots, and returns its children and its size.
+#[inline]
+pub(super) fn merge_sets(sets: &mut [Set], (a, b): (usize, usize), node: u32) -> ([u32; 2], u32) {
+    let children = [sets[a].node.min(sets[b].node), sets[a].node.max(sets[b].node)];
+    let size = sets[a].size + sets[b].size;
+    let (small, large) =
+        std::hint::select_unpredictable(sets[a].size < sets[b].size, (a, b), (b, a));
+    sets[small].parent = large as u32;
+    sets[large] = Set { parent: large as u32, node, size };
+    (children, size)
 }
 
 fn size_of_node(merges: &[Merge], n_rows: usize, node: u32) -> u32 {

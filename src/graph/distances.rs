@@ -1,9 +1,9 @@
 //! The distances among the rows, whether all are known or only some.
 
-use super::spanning::{reachability_tree, sorted, spanning_tree};
-use super::{CsrGraph, Edge, UnionFind};
+use super::spanning::{reachability_tree, spanning_tree};
+use super::{CsrGraph, Edge, SpanningTree, UnionFind, sorted};
 use crate::data::weights::Quorum;
-use crate::metric::{Dataset, FullRows, Space};
+use crate::metric::{Dataset, Space};
 use crate::neighbors::core_distances;
 use crate::run::{Run, blocks};
 use crate::{Result, memory};
@@ -55,8 +55,8 @@ impl<'a> Distances<'a> {
         Ok(cores)
     }
 
-    /// A minimum spanning tree, shortest edge first. Infinite edges join what nothing else does.
-    pub(crate) fn spanning_tree(&self, run: &Run) -> Result<Vec<Edge>> {
+    /// A minimum spanning tree. Infinite edges join what nothing else does.
+    pub(crate) fn spanning_tree(&self, run: &Run) -> Result<SpanningTree> {
         match self {
             Self::All(space) => spanning_tree(&**space, run),
             Self::Known(_) => Ok(self.reachability_tree(&Quorum::of_neighbors(0), run)?.0),
@@ -68,12 +68,12 @@ impl<'a> Distances<'a> {
         &self,
         quorum: &Quorum,
         run: &Run,
-    ) -> Result<(Vec<Edge>, Vec<f64>)> {
+    ) -> Result<(SpanningTree, Vec<f64>)> {
         match self {
             Self::All(space) => reachability_tree(&**space, quorum, run),
             Self::Known(graph) => {
                 let cores = self.core_distances(quorum, run)?;
-                Ok((of_graph(graph, &cores, run)?, cores))
+                Ok((of_graph(graph, &cores, run)?.into(), cores))
             }
         }
     }
@@ -117,16 +117,15 @@ pub(crate) fn minimum_tree(n_rows: usize, edges: Vec<Edge>, run: &Run) -> Result
     Ok(tree)
 }
 
-/// Extends the ascending edges of a tree of the full rows to all rows. Each nearly empty row hangs
-/// from one of the others at some distance, and so joins nothing.
+/// Extends the ascending edges of a tree of some rows to the others. Each of those hangs from a row of
+/// the tree at some distance, and so joins nothing.
 pub(crate) fn attach(
     edges: &[Edge],
-    full: &FullRows,
+    (rows, others): (&[u32], &[u32]),
     anchors: impl Iterator<Item = (u32, f64)>,
 ) -> Vec<Edge> {
-    let row = |at: u32| full.rows[at as usize];
-    let leaves =
-        anchors.zip(&full.nearly_empty).map(|((a, length), &b)| Edge { a: row(a), b, length });
+    let row = |at: u32| rows[at as usize];
+    let leaves = anchors.zip(others).map(|((a, length), &b)| Edge { a: row(a), b, length });
     let edges = edges.iter().map(|edge| Edge { a: row(edge.a), b: row(edge.b), ..*edge });
     let mut edges: Vec<Edge> = edges.chain(leaves).collect();
     edges.sort_by(|a, b| a.length.total_cmp(&b.length));

@@ -28,7 +28,7 @@ impl Hierarchy<'_> {
         firsts: &[u32],
         run: &Run,
     ) -> Result<Vec<Edge>> {
-        let (&Self { dataset, edges, min_pts, .. }, step) = (self, resolution.step);
+        let (&Self { sample, leaves, edges, min_pts, .. }, step) = (self, resolution.step);
         memory::require(96.0 * firsts.len() as f64, "hdbscan")?;
         let (inner, outer) =
             edges.split_at(edges.partition_point(|edge| is_within(edge.length, step)));
@@ -38,8 +38,11 @@ impl Hierarchy<'_> {
             let inner = inner.iter().map(|&edge| Edge { length: step, ..edge });
             return Ok(inner.chain(outer.iter().copied()).collect());
         };
-        let mut counts = vec![0; firsts.len()];
-        firsts.iter().for_each(|&first| counts[first as usize] += 1);
+        let mut counts = vec![0.0; firsts.len()];
+        firsts
+            .iter()
+            .enumerate()
+            .for_each(|(leaf, &first)| counts[first as usize] += leaves.weight(leaf));
         let count = |cell: usize| counts[rows[cell] as usize];
         let mass = |cell| {
             touching.row(cell).0.iter().fold(count(cell), |sum, &other| sum + count(other as usize))
@@ -47,11 +50,11 @@ impl Hierarchy<'_> {
         let masses =
             level_peaks(&touching, &(0..rows.len()).map(mass).collect::<Vec<_>>(), min_pts);
         let most = (0..rows.len()).map(|cell| touching.row(cell).0.len()).max().unwrap_or(0);
-        let dims = (most / 2).clamp(1, dataset.input.n_columns()) as f64;
+        let dims = (most / 2).clamp(1, sample.dataset().input.n_columns()) as f64;
         // At each cell's first row. Lighter cells are not core within a step.
         let mut levels = vec![f64::INFINITY; firsts.len()];
         for (&row, mass) in rows.iter().zip(masses).filter(|cell| cell.1 >= min_pts) {
-            levels[row as usize] = step * (min_pts as f64 / mass as f64).powf(1.0 / dims);
+            levels[row as usize] = step * (min_pts / mass).powf(1.0 / dims);
         }
         let copies = firsts.iter().zip(0..).map(|(&first, row)| (first, row));
         let pairs = (0..rows.len()).flat_map(|cell| {
@@ -103,7 +106,7 @@ impl Hierarchy<'_> {
             (Distances::All(_), Some(steps)) => {
                 memory::require(8.0 * rows.len() as f64 * steps.len() as f64, "hdbscan")?;
                 let mut values = vec![0.0; rows.len() * steps.len()];
-                self.dataset.input.select(rows, run)?.read(0..rows.len(), &mut values);
+                self.sample.dataset().input.select(rows, run)?.read(0..rows.len(), &mut values);
                 values
                     .iter_mut()
                     .zip(steps.iter().cycle())
@@ -122,21 +125,20 @@ impl Hierarchy<'_> {
 }
 
 /// The masses, with each insignificant peak cut down to its saddle. An island's saddle is `least`.
-fn level_peaks(touching: &CsrGraph, masses: &[usize], least: usize) -> Vec<usize> {
+fn level_peaks(touching: &CsrGraph, masses: &[f64], least: f64) -> Vec<f64> {
     // Cells go by rank, the heaviest first, so that a component's root is its peak.
     let (mut cells, mut ranks) = (all(masses.len()), vec![0; masses.len()]);
-    cells.sort_by_key(|&cell| std::cmp::Reverse(masses[cell as usize]));
+    cells.sort_by_key(|&cell| std::cmp::Reverse(masses[cell as usize].to_bits()));
     cells.iter().zip(0..).for_each(|(&cell, rank)| ranks[cell as usize] = rank);
     let mass = |rank: u32| masses[cells[rank as usize] as usize];
     let heavier = |rank: u32| {
         let others = touching.row(cells[rank as usize] as usize).0.iter();
         others.map(|&other| ranks[other as usize]).filter(move |&other| other < rank)
     };
-    let is_chance =
-        |peak, saddle: usize| (mass(peak) as f64).sqrt() < (saddle as f64).sqrt() + SIGNIFICANT;
+    let is_chance = |peak, saddle: f64| mass(peak).sqrt() < saddle.sqrt() + SIGNIFICANT;
     let (sets, in_order) = (UnionFind::new(cells.len()), all(cells.len()));
     // For each peak, the mass that it is cut to, and the higher peak whose cut it shares.
-    let mut cuts: Vec<(usize, u32)> = in_order.iter().map(|&rank| (mass(rank), rank)).collect();
+    let mut cuts: Vec<(f64, u32)> = in_order.iter().map(|&rank| (mass(rank), rank)).collect();
     for alike in in_order.chunk_by(|&a, &b| mass(a) == mass(b)) {
         let saddle = mass(alike[0]);
         let touched = alike.iter().flat_map(|&rank| heavier(rank)).map(|other| sets.find(other));

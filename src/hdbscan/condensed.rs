@@ -3,7 +3,9 @@
 //! A *level* is a mutual reachability, and its density is the reciprocal. Nested merges at one
 //! level count as one, so a cluster may split into any number of parts at once. Time is O(n).
 
+use super::leaves::Leaves;
 use super::repeats::{LEAST_EVIDENCE, Repeats};
+use crate::data::weights::Quorum;
 use crate::run::Run;
 use crate::{Dendrogram, Result};
 
@@ -25,9 +27,9 @@ pub(super) struct Cluster {
     /// The sum over its rows of the density range for which it holds them.
     pub(super) stability: f64,
     pub(super) is_leaf: bool,
-    /// Its rows at birth, and how many of them differ.
-    pub(super) size: u32,
-    pub(super) n_distinct: u32,
+    /// The weight of its rows at birth, and how many of them differ.
+    pub(super) size: f64,
+    pub(super) n_distinct: f64,
     /// Whether it holds several neighbouring cells of rounded data.
     pub(super) spans_grid: bool,
     /// The highest density that has counted towards its stability.
@@ -39,7 +41,7 @@ pub(super) struct CondensedTree {
     pub(super) clusters: Vec<Cluster>,
     /// For each row, the last cluster that holds it and the level at which it leaves.
     pub(super) exits: Vec<(u32, f64)>,
-    pub(super) min_size: usize,
+    pub(super) min_size: f64,
     /// If equal rows count once towards stability, the step of rounded data or 0.
     pub(super) step: Option<f64>,
 }
@@ -49,7 +51,7 @@ fn density(level: f64) -> f64 {
 }
 
 impl Cluster {
-    fn new(parent: usize, (birth, reach): (f64, f64), (size, n_distinct): (u32, u32)) -> Self {
+    fn new(parent: usize, (birth, reach): (f64, f64), (size, n_distinct): (f64, f64)) -> Self {
         Self {
             parent,
             birth,
@@ -66,12 +68,12 @@ impl Cluster {
     }
 
     /// Records that it loses some rows, or all that it has, at a level below all earlier ones.
-    fn lose(&mut self, n_rows: u32, level: f64, is_evidence: bool) {
+    fn lose(&mut self, weight: f64, level: f64, is_evidence: bool) {
         if is_evidence {
             self.density = density(level);
         }
-        if n_rows > 0 {
-            self.stability += f64::from(n_rows) * (self.density - density(self.birth));
+        if weight > 0.0 {
+            self.stability += weight * (self.density - density(self.birth));
         }
         if level > 0.0 {
             self.peak = level;
@@ -94,36 +96,39 @@ struct Descent {
 impl CondensedTree {
     pub(super) fn new(
         tree: &Dendrogram,
-        min_size: usize,
+        leaves: &Leaves,
         repeats: Option<&Repeats>,
         run: &Run,
     ) -> Result<Self> {
         let (n_rows, merges) = (tree.n_rows(), tree.merges());
-        let is_large = |size: u32| size as usize >= min_size;
+        let (min_size, sizes) = (leaves.min_size, leaves.weigh(tree));
+        let size = |at: usize| sizes.as_ref().map_or(merges[at].size.into(), |sizes| sizes[at]);
+        let is_large = |at: usize| Quorum::is_reached(min_size, size(at));
         let step = repeats.map_or(0.0, |repeats| repeats.step);
         // Without a grid, the rows around a set of equal ones owe their core distances to it.
         let least_evidence =
-            LEAST_EVIDENCE.max(if step > 0.0 { 0 } else { (min_size / 2).min(8) as u32 });
+            LEAST_EVIDENCE.max(if step > 0.0 { 0.0 } else { (min_size / 2.0).floor().min(8.0) });
         let level = |at: usize| merges[at].height;
-        let weight = |at: usize| repeats.map_or(merges[at].size, |repeats| repeats.n_distinct[at]);
+        let weight = |at: usize| repeats.map_or(size(at), |repeats| repeats.n_distinct[at].into());
         // For each merge, the number and summed weight of the large parts left without its level.
-        let mut parts = vec![(0, 0); merges.len()];
-        for (at, merge) in merges.iter().enumerate().filter(|(_, merge)| is_large(merge.size)) {
+        let mut parts = vec![(0, 0.0); merges.len()];
+        for (at, merge) in merges.iter().enumerate().filter(|&(at, _)| is_large(at)) {
             for child in [merge.left, merge.right] {
                 let Some(child) = (child as usize).checked_sub(n_rows) else { continue };
-                let (count, kept) = match is_large(merges[child].size) {
+                let (count, kept) = match is_large(child) {
                     true if level(child) == level(at) => parts[child],
                     true => (1, weight(child)),
-                    false => (0, 0),
+                    false => (0, 0.0),
                 };
                 parts[at] = (parts[at].0 + count, parts[at].1 + kept);
             }
         }
         run.check()?;
 
-        let (top, n_distinct) =
-            merges.len().checked_sub(1).map_or((0.0, 1), |at| (level(at), weight(at)));
-        let mut clusters = vec![Cluster::new(0, (f64::INFINITY, top), (n_rows as u32, n_distinct))];
+        let root = merges.len().checked_sub(1);
+        let (top, sizes_of_all) =
+            root.map_or((0.0, (leaves.weight(0), 1.0)), |at| (level(at), (size(at), weight(at))));
+        let mut clusters = vec![Cluster::new(0, (f64::INFINITY, top), sizes_of_all)];
         let mut exits = vec![(0, 0.0); n_rows];
         let mut descents = vec![Descent::default(); merges.len()];
         if let Some(root) = descents.last_mut() {
@@ -132,7 +137,7 @@ impl CondensedTree {
         for (at, merge) in merges.iter().enumerate().rev() {
             let (mut descent, is_root) = (descents[at], at + 1 == merges.len());
             if descent.n_parts > 0 && (level(at) < descent.level || is_root) {
-                if is_large(merge.size) || is_root {
+                if is_large(at) || is_root {
                     if descent.n_parts > 1 {
                         let parent = descent.cluster as usize;
                         clusters[parent].is_leaf = false;
@@ -140,7 +145,7 @@ impl CondensedTree {
                         clusters.push(Cluster::new(
                             parent,
                             (descent.level, level(at)),
-                            (merge.size, weight(at)),
+                            (size(at), weight(at)),
                         ));
                     }
                     let (n_parts, n_kept) = parts[at];
@@ -162,6 +167,7 @@ impl CondensedTree {
             }
         }
         run.check()?;
+        exits.truncate(leaves.n_rows());
         for at in (1..clusters.len()).rev() {
             let (parent, spans_grid) = (clusters[at].parent, clusters[at].spans_grid);
             clusters[parent].spans_grid |= spans_grid;

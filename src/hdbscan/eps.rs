@@ -4,7 +4,7 @@
 //! its longer edges. A row that is not core has fewer than `min_pts` neighbours, so one list of
 //! nearest rows settles its border rule at every radius.
 
-use super::{neighbors_needed, neighbors_within};
+use super::{Sample, neighbors_needed, neighbors_within};
 use crate::data::weights::Quorum;
 use crate::dbscan::label_dataset;
 use crate::error::ensure;
@@ -63,14 +63,12 @@ fn core_distances(x: Input, min_pts: f64, options: &EpsOptions) -> Result<Vec<f6
     let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
     let k = neighbors_within(dataset.len(), min_pts)?;
     memory::require(24.0 * dataset.len() as f64, "k_distances")?;
-    let Some(full) = dataset.full_rows(run)? else {
-        return Distances::of(&dataset, run)?.core_distances(&Quorum::of_neighbors(k), run);
-    };
-    if k >= full.rows.len() {
+    let sample = Sample::new(&dataset, None, run)?;
+    if k >= sample.len() {
         return Ok(vec![f64::INFINITY; dataset.len()]);
     }
-    let cores = Distances::of(&full.dataset, run)?.core_distances(&Quorum::of_neighbors(k), run)?;
-    Ok(full.spread(&cores, std::iter::repeat(f64::INFINITY)))
+    let cores = sample.distances(run)?.core_distances(&Quorum::of_neighbors(k), run)?;
+    Ok(sample.spread(cores, std::iter::repeat(f64::INFINITY)))
 }
 
 /// Exactly what [`dbscan`](crate::dbscan) would find at each radius, in the order given.
@@ -160,7 +158,8 @@ fn scan_ascending(
     k: usize,
     run: &Run,
 ) -> Result<Vec<EpsSummary>> {
-    let (edges, cores) = distances.reachability_tree(&Quorum::of_neighbors(k), run)?;
+    let (tree, cores) = distances.reachability_tree(&Quorum::of_neighbors(k), run)?;
+    let edges = tree.into_edges(run)?;
     let n_rows = cores.len();
     let core_from: Vec<u32> = cores.into_iter().map(|core| first_step(radii, core)).collect();
     let mut fringes = match distances {

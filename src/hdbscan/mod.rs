@@ -8,6 +8,7 @@
 mod cells;
 mod condensed;
 mod eps;
+mod leaves;
 mod repeats;
 mod resolution;
 mod sample;
@@ -18,21 +19,22 @@ use std::collections::HashMap;
 
 use self::condensed::{CondensedTree, share_of_peak};
 pub use self::eps::{EpsOptions, EpsSummary, k_distances, scan_eps};
+use self::leaves::Leaves;
 use self::repeats::Hierarchy;
 pub(crate) use self::repeats::first_copies;
 pub(crate) use self::sample::Sample;
 pub use self::selection::Selection;
 use crate::data::weights::Quorum;
 use crate::error::ensure;
-use crate::graph::{Distances, Edge, attach};
-use crate::metric::{Dataset, FullRows, all};
+use crate::graph::{Edge, attach};
+use crate::metric::Dataset;
 use crate::neighbors::{Components, Index, PredictCache, Workload, search_model};
 use crate::run::Run;
 use crate::{Dendrogram, Exemplars, Input, Metric, NOISE, Result, SparseRows, memory};
 
 /// The options of [`hdbscan`].
 #[derive(Debug, Clone, Default)]
-pub struct HdbscanOptions {
+pub struct HdbscanOptions<'a> {
     /// How many rows, its own included, a row's core distance must hold. More makes more noise.
     /// `None` is `min_cluster_size`, or all rows if there are fewer.
     pub min_pts: Option<f64>,
@@ -44,6 +46,11 @@ pub struct HdbscanOptions {
     pub selection_eps: f64,
     /// Whether the root of the hierarchy may be the answer.
     pub allow_single_cluster: bool,
+    /// Under [`Selection::Eom`], a cluster with more rows gives way to its parts.
+    pub max_cluster_size: Option<usize>,
+    /// What each row counts for: whole weights give the answer of repeated rows. A row of weight 0
+    /// is labelled as a new row would be.
+    pub sample_weight: Option<&'a [f64]>,
     /// Gives each column unit variance first; distances are then in those units.
     pub standardize: bool,
     /// Takes equal rows as infinitely dense and rounded values as exact, as the paper and
@@ -82,7 +89,7 @@ impl Hdbscan {
 /// The training rows of an [`Hdbscan`] fit, noise included.
 #[derive(Debug, Clone, PartialEq)]
 pub struct HdbscanModel<'a> {
-    /// The training rows, but for nearly empty ones.
+    /// The training rows, but for those without weight and nearly empty ones.
     pub rows: Exemplars<'a>,
     /// Each training row's cluster.
     pub labels: Cow<'a, [i32]>,
@@ -217,50 +224,61 @@ fn fit(x: Input, min_cluster_size: usize, options: &HdbscanOptions) -> Result<Hd
         selection_eps >= 0.0 && selection_eps.is_finite(),
         "selection_eps must be a non-negative finite number, but is {selection_eps:?}"
     );
-    let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, None, run)?;
-    memory::require(160.0 * dataset.len() as f64, "hdbscan")?;
-    let Some(full) = dataset.full_rows(run)? else {
-        return Ok(fit_dataset(&dataset, min_cluster_size, options, run)?.0);
-    };
-    let (fit, edges, cores) = fit_dataset(&full.dataset, min_cluster_size, options, run)?;
-    add_nearly_empty_rows(fit, (&edges, &cores), (&dataset, &full), run)
+    if let Some(most) = options.max_cluster_size {
+        ensure!(most >= 1, "max_cluster_size must be at least 1, but is {most}");
+    }
+    let weights = options.sample_weight;
+    let dataset = Dataset::new(x, options.metric.as_ref(), options.standardize, weights, run)?;
+    memory::require(
+        if weights.is_some() { 360.0 } else { 170.0 } * dataset.len() as f64,
+        "hdbscan",
+    )?;
+    let sample = &Sample::new(&dataset, weights, run)?;
+    let (fit, edges, cores) = fit_sample(sample, min_cluster_size, options, run)?;
+    if sample.absent.is_empty() {
+        Ok(fit)
+    } else {
+        add_absent_rows(fit, (&edges, &cores), sample, run)
+    }
 }
 
 /// Graph, spanning tree, condensed tree, selection. Also gives the tree's edges and core distances.
-fn fit_dataset(
-    dataset: &Dataset,
+fn fit_sample(
+    sample: &Sample,
     min_cluster_size: usize,
     options: &HdbscanOptions,
     run: &Run,
 ) -> Result<(Hdbscan, Vec<Edge>, Vec<f64>)> {
-    let n_rows = dataset.len();
-    let k = match options.min_pts {
-        Some(min_pts) => neighbors_within(n_rows, min_pts)?,
-        None => min_cluster_size.min(n_rows) - 1,
-    };
-    let distances = Distances::of(dataset, run)?;
-    let (edges, cores) = distances.reachability_tree(&Quorum::of_neighbors(k), run)?;
+    let (dataset, n_rows) = (sample.whole, sample.len());
+    let min_pts = options.min_pts.unwrap_or(sample.total_weight().min(min_cluster_size as f64));
+    let (quorum, distances) = (sample.quorum(min_pts)?, sample.distances(run)?);
+    let (spanning, cores) = distances.reachability_tree(&quorum, run)?;
     run.phase("selecting clusters", 0);
-    let tree = Dendrogram::from_edges(n_rows, &edges, run)?;
-    let mut condensed = CondensedTree::new(&tree, min_cluster_size, None, run)?;
+    let (tree, edges) = (spanning.dendrogram(run)?, spanning.into_edges(run)?);
+    let leaves = &Leaves::new(sample, min_cluster_size);
+    let twinned = leaves.with_twins(&edges, &cores, run)?;
+    let (all_edges, full_tree) = twinned.as_ref().map_or((&edges, &tree), |own| (&own.0, &own.1));
+    let mut condensed = CondensedTree::new(full_tree, leaves, None, run)?;
     if !options.literal_repeats {
+        let are_counts = sample.weights.iter().flatten().all(|weight| weight.fract() == 0.0);
         let found = Hierarchy {
-            dataset,
+            sample,
+            leaves,
             distances: &distances,
-            min_pts: k + 1,
+            min_pts: if are_counts { (neighbors_needed(min_pts)? + 1) as f64 } else { min_pts },
             cores: &cores,
-            edges: &edges,
-            tree: &tree,
+            edges: all_edges,
+            tree: full_tree,
         };
         condensed = found.condense_again(&condensed, run)?.unwrap_or(condensed);
     }
-    drop(distances);
+    drop((distances, twinned));
     let options =
         &HdbscanOptions { selection_eps: dataset.radius(options.selection_eps), ..options.clone() };
     let ((flat, outlier_scores), rows) = run.join(
         n_rows > 1 << 14,
         || Ok((condensed.select(options), condensed.outlier_scores())),
-        || dataset.keep(&all(n_rows), run),
+        || dataset.keep(&sample.rows, run),
     )?;
     let selection::Flat { labels, probabilities, reaches } = flat;
     let n_clusters = reaches.len();
@@ -283,17 +301,15 @@ fn fit_dataset(
     ))
 }
 
-/// Extends a fit of the full rows. The others are labelled as `predict` would label them, and are
+/// Extends a fit of the sample. The others are labelled as `predict` would label them, and are
 /// scored like their nearest row, less for being outside its core distance.
-fn add_nearly_empty_rows(
+fn add_absent_rows(
     mut fit: Hdbscan,
     (edges, cores): (&[Edge], &[f64]),
-    (dataset, full): (&Dataset, &FullRows),
+    sample: &Sample,
     run: &Run,
 ) -> Result<Hdbscan> {
-    let mut order = all(full.rows.len());
-    order.sort_by_key(|&row| (fit.labels[row as usize] as u32, cores[row as usize].to_bits()));
-    let anchors = full.nearest(&*dataset.space(run)?, &order, run)?;
+    let anchors = sample.anchors((&fit.labels, cores), run)?;
     let outcome = |&(row, distance): &(u32, f64)| {
         let (row, reaches) = (row as usize, &fit.model.reaches);
         let label = label_within(reaches, distance, fit.labels[row]);
@@ -302,11 +318,12 @@ fn add_nearly_empty_rows(
         (label, probability, 1.0 - share * (1.0 - fit.outlier_scores[row]))
     };
     let others: Vec<_> = anchors.iter().map(outcome).collect();
-    fit.labels = full.spread(&fit.labels, others.iter().map(|other| other.0));
-    fit.probabilities = full.spread(&fit.probabilities, others.iter().map(|other| other.1));
-    fit.outlier_scores = full.spread(&fit.outlier_scores, others.iter().map(|other| other.2));
+    fit.labels = sample.spread(fit.labels, others.iter().map(|other| other.0));
+    fit.probabilities = sample.spread(fit.probabilities, others.iter().map(|other| other.1));
+    fit.outlier_scores = sample.spread(fit.outlier_scores, others.iter().map(|other| other.2));
     let anchors = anchors.iter().map(|&(row, distance)| (row, distance.max(cores[row as usize])));
-    fit.tree = Dendrogram::from_edges(dataset.len(), &attach(edges, full, anchors), run)?;
+    let edges = attach(edges, (&sample.rows, &sample.absent), anchors);
+    fit.tree = Dendrogram::from_edges(sample.whole.len(), &edges, run)?;
     Ok(fit)
 }
 

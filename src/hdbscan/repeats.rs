@@ -5,20 +5,22 @@
 //! rows count once towards stability. Sets of equal rows are then clusters of their own, unless
 //! they lie within a cluster of different rows.
 
+use super::Sample;
 use super::condensed::{Cluster, CondensedTree};
+use super::leaves::Leaves;
 use super::resolution::{is_within, resolution};
 use crate::graph::{Distances, Edge};
-use crate::metric::{Dataset, Space, all};
+use crate::metric::{Space, all};
 use crate::neighbors::Distinct;
 use crate::run::Run;
 use crate::{Dendrogram, Result};
 
 /// With fewer different rows, their closeness is no evidence of density.
-pub(super) const LEAST_EVIDENCE: u32 = 3;
+pub(super) const LEAST_EVIDENCE: f64 = 3.0;
 /// Where rows have this many copies on average, they distort the densities even if none is infinite.
-const MANY_COPIES: usize = 3;
+const MANY_COPIES: f64 = 3.0;
 /// A cluster of so many sets of equal rows is no accident, even without a wide gap around it.
-const MANY_SETS: u32 = 50;
+const MANY_SETS: f64 = 50.0;
 /// With fewer, the gap around it must exceed its reach by this over their number.
 const GAP_BY_SETS: f64 = 30.0;
 
@@ -31,9 +33,10 @@ pub(super) struct Repeats<'a> {
 
 /// The hierarchy that the definition gives, and what it was made from.
 pub(super) struct Hierarchy<'a> {
-    pub(super) dataset: &'a Dataset<'a>,
+    pub(super) sample: &'a Sample<'a>,
+    pub(super) leaves: &'a Leaves<'a>,
     pub(super) distances: &'a Distances<'a>,
-    pub(super) min_pts: usize,
+    pub(super) min_pts: f64,
     pub(super) cores: &'a [f64],
     pub(super) edges: &'a [Edge],
     pub(super) tree: &'a Dendrogram,
@@ -46,17 +49,17 @@ impl Hierarchy<'_> {
         plain: &CondensedTree,
         run: &Run,
     ) -> Result<Option<CondensedTree>> {
-        let Self { dataset, distances, .. } = *self;
-        let resolution = resolution(dataset, plain, run)?;
+        let Self { sample, leaves, distances, .. } = *self;
+        let resolution = resolution(sample, plain, run)?;
         let step = resolution.step;
         let are_repeated = plain.clusters.iter().skip(1).any(|cluster| cluster.death == 0.0)
-            || distances.space().map_or(Ok(false), |space| has_many_copies(space, run))?;
+            || distances.space().map_or(Ok(false), |space| has_many_copies(space, sample, run))?;
         if step == 0.0 && !are_repeated {
             return Ok(None);
         }
-        let firsts = first_copies(distances, self.cores, run)?;
+        let firsts = leaves.extend(first_copies(distances, self.cores, run)?);
         let condense = |tree: &Dendrogram, step, n_distinct: &[u32]| {
-            CondensedTree::new(tree, plain.min_size, Some(&Repeats { step, n_distinct }), run)
+            CondensedTree::new(tree, leaves, Some(&Repeats { step, n_distinct }), run)
         };
         if step > 0.0 {
             let edges = self.within_step(&resolution, &firsts, run)?;
@@ -73,9 +76,14 @@ impl Hierarchy<'_> {
     }
 }
 
-fn has_many_copies(space: &dyn Space, run: &Run) -> Result<bool> {
-    let distinct = Distinct::if_repetitive(space, run)?;
-    Ok(distinct.is_some_and(|distinct| MANY_COPIES * distinct.rows.len() <= space.n_rows()))
+fn has_many_copies(space: &dyn Space, sample: &Sample, run: &Run) -> Result<bool> {
+    let total = sample.total_weight();
+    let distinct = match space.geometry().filter(|_| sample.weights.is_some()) {
+        Some(_) if total < Distinct::LEAST_ROWS as f64 => None,
+        Some(geometry) => Some(Distinct::new(&geometry.rows, run)?),
+        None => Distinct::if_repetitive(space, run)?,
+    };
+    Ok(distinct.is_some_and(|distinct| MANY_COPIES * distinct.rows.len() as f64 <= total))
 }
 
 /// Whether a step that leaves no split still hides nothing: all it removes are sets of equal rows,
@@ -157,11 +165,11 @@ struct Subtree {
 impl CondensedTree {
     /// Whether a cluster would be too small without its copies.
     fn is_inflated(&self, cluster: &Cluster) -> bool {
-        (cluster.n_distinct as usize) < self.min_size && !cluster.spans_grid
+        cluster.n_distinct < self.min_size && !cluster.spans_grid
     }
 
     /// Excess of mass among repeated rows: which clusters beat their descendants.
-    pub(super) fn beats_descendants_and_copies(&self) -> Vec<bool> {
+    pub(super) fn beats_descendants_and_copies(&self, most: f64) -> Vec<bool> {
         let clusters = &self.clusters;
         let mut children = vec![Vec::new(); clusters.len()];
         (1..clusters.len()).for_each(|at| children[clusters[at].parent].push(at));
@@ -184,12 +192,12 @@ impl CondensedTree {
             // Each set is worth a row at half the level of the cluster's birth. A few sets fall
             // close together by chance, so a cluster of little else must stand well apart.
             let beats_sets = stability >= f64::from(n_sets) / cluster.birth
-                && (2 * n_sets <= cluster.n_distinct
+                && (f64::from(2 * n_sets) <= cluster.n_distinct
                     || cluster.n_distinct >= MANY_SETS
-                    || (cluster.birth / cluster.reach - 1.0) * f64::from(cluster.n_distinct)
-                        >= GAP_BY_SETS);
-            wins[at] =
-                cluster.is_leaf || (!self.is_inflated(cluster) && stability >= below && beats_sets);
+                    || (cluster.birth / cluster.reach - 1.0) * cluster.n_distinct >= GAP_BY_SETS);
+            wins[at] = cluster.size <= most
+                && (cluster.is_leaf
+                    || (!self.is_inflated(cluster) && stability >= below && beats_sets));
             subtrees[at] =
                 Subtree { stability, best: if wins[at] { stability } else { below }, n_sets };
         }
@@ -200,8 +208,9 @@ impl CondensedTree {
     /// or more of the sibling's mean density, or has no more copies than is usual there.
     fn is_shed(&self, part: usize, sibling: usize, stability: f64) -> bool {
         let (part, sibling) = (&self.clusters[part], &self.clusters[sibling]);
-        let usual_copies = if sibling.spans_grid { 1 } else { sibling.size / sibling.n_distinct };
-        stability * part.birth <= 2.0 * f64::from(sibling.n_distinct)
-            || (part.size as usize) < self.min_size * usual_copies as usize
+        let usual_copies =
+            if sibling.spans_grid { 1.0 } else { (sibling.size / sibling.n_distinct).floor() };
+        stability * part.birth <= 2.0 * sibling.n_distinct
+            || part.size < self.min_size * usual_copies
     }
 }

@@ -4,9 +4,10 @@
 //! Evenly spaced values count as rounded only if their counts vary, as those of a density do: a few
 //! equal groups at regular distances stay apart.
 
+use super::Sample;
 use super::condensed::{Cluster, CondensedTree};
 use crate::data::weights::weight_of;
-use crate::metric::{Dataset, EARTH_RADIUS_KM, Finish, Formula, Pairwise, Transform, all};
+use crate::metric::{Dataset, EARTH_RADIUS_KM, Finish, Formula, Pairwise, Transform};
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::{ColumnType, Input, Result, memory};
@@ -14,7 +15,7 @@ use crate::{ColumnType, Input, Result, memory};
 /// The fewest evenly spaced values that show a grid.
 const LEAST_RUN: usize = 4;
 /// A rounded column has at least this many rows for each of its values.
-const ROWS_PER_VALUE: usize = 4;
+const ROWS_PER_VALUE: f64 = 4.0;
 /// How much the steps of one grid may differ, as those of float32 coordinates do.
 const STEP_TOLERANCE: f64 = 0.1;
 
@@ -27,16 +28,12 @@ pub(super) struct Resolution {
 }
 
 /// How the rows were rounded, if some of `plain`'s clusters split within a step.
-pub(super) fn resolution(
-    dataset: &Dataset,
-    plain: &CondensedTree,
-    run: &Run,
-) -> Result<Resolution> {
+pub(super) fn resolution(sample: &Sample, plain: &CondensedTree, run: &Run) -> Result<Resolution> {
     let lowest = plain.clusters.iter().map(|cluster| cluster.birth).fold(f64::INFINITY, f64::min);
     if lowest == f64::INFINITY {
         return Ok(Resolution::default());
     }
-    let mut found = of_columns(dataset, lowest, run)?;
+    let mut found = of_columns(sample, lowest, run)?;
     found.step = found.step.max(of_copies(plain, lowest));
     Ok(if is_within(lowest, found.step) { found } else { Resolution::default() })
 }
@@ -47,14 +44,15 @@ pub(super) fn is_within(level: f64, step: f64) -> bool {
     level <= 1.01 * step
 }
 
-fn varies(counts: impl Iterator<Item = usize> + Clone) -> bool {
-    counts.clone().min().zip(counts.max()).is_some_and(|(least, most)| 4 * least <= 3 * most)
+fn varies(counts: impl Iterator<Item = f64> + Clone) -> bool {
+    let ends = counts.clone().reduce(f64::min).zip(counts.reduce(f64::max));
+    ends.is_some_and(|(least, most)| 4.0 * least <= 3.0 * most)
 }
 
 /// For any metric: the lowest split, if it parts several sets of equal rows at once.
 fn of_copies(plain: &CondensedTree, lowest: f64) -> f64 {
     let is_cell = |cluster: &&Cluster| cluster.reach == 0.0 && cluster.birth <= 1.001 * lowest;
-    let sizes = plain.clusters.iter().filter(is_cell).map(|cluster| cluster.size as usize);
+    let sizes = plain.clusters.iter().filter(is_cell).map(|cluster| cluster.size);
     if sizes.clone().count() >= LEAST_RUN && varies(sizes) { lowest } else { 0.0 }
 }
 
@@ -85,38 +83,44 @@ fn slopes<'d>(dataset: &'d Dataset) -> Option<Box<dyn Fn(usize) -> f64 + 'd>> {
     }
 }
 
-/// The steps of rounded columns. A sample rules out most columns.
-fn of_columns(dataset: &Dataset, lowest: f64, run: &Run) -> Result<Resolution> {
-    let Some(slope) = slopes(dataset) else { return Ok(Resolution::default()) };
-    let (input, n_rows) = (&dataset.input, dataset.len());
-    // A rounded column shows about 24 equal pairs or more in a sample of this size.
+/// The steps of rounded columns.
+fn of_columns(sample: &Sample, lowest: f64, run: &Run) -> Result<Resolution> {
+    let Some(slope) = slopes(sample.dataset()) else { return Ok(Resolution::default()) };
+    let (input, n_rows, weights) =
+        (&sample.dataset().input, sample.len(), sample.weights.as_deref());
+    // A rounded column shows about 24 equal pairs or more in a draw of this size.
     let (mut rng, size) = (Rng::new(0), 4 * n_rows.isqrt());
-    let mut sample: Vec<u32> = if n_rows <= 4 * size {
-        all(n_rows)
+    let drawn = if n_rows <= 4 * size || weights.is_some() {
+        input.borrowed()
     } else {
-        (0..size).map(|_| rng.below(n_rows) as u32).collect()
+        let mut rows: Vec<u32> = (0..size).map(|_| rng.below(n_rows) as u32).collect();
+        rows.sort_unstable();
+        rows.dedup();
+        input.select(&rows, run)?
     };
-    sample.sort_unstable();
-    sample.dedup();
     let mut suspects = Vec::new();
-    each_column(&input.select(&sample, run)?, None, run, |column, values, n_zeros| {
-        let start = if n_zeros > 0 { (0.0, 0.0) } else { (f64::INFINITY, f64::NEG_INFINITY) };
-        let (low, high) = values.iter().fold(start, |(low, high), &x| (x.min(low), x.max(high)));
+    each_column(&drawn, None, None, run, |column, cells| {
+        let start = (f64::INFINITY, f64::NEG_INFINITY);
+        let (low, high) = cells.iter().fold(start, |(low, high), x| (x.0.min(low), x.0.max(high)));
+        let repeats = |counts: Vec<(f64, f64)>| counts.iter().map(|one| one.1 - 1.0).sum::<f64>();
         if is_within(lowest, (high - low) * slope(column))
-            && count_values(values, n_zeros).len() + 2 <= values.len() + n_zeros
+            && (weights.is_some() || repeats(count_values(cells, run)?) >= 2.0)
         {
             suspects.push(column);
         }
+        Ok(())
     })?;
-    let (mut longest, mut steps) = (0.0_f64, Vec::new());
+    let (mut longest, mut steps, total) = (0.0_f64, Vec::new(), sample.total_weight());
     if !suspects.is_empty() {
-        each_column(input, Some(&suspects), run, |column, values, n_zeros| {
-            let counts = count_values(values, n_zeros);
-            let step = if counts.len() * ROWS_PER_VALUE <= n_rows { step_of(&counts) } else { 0.0 };
+        each_column(input, Some(&suspects), weights, run, |column, cells| {
+            let (n_cells, counts) = (cells.len(), count_values(cells, run)?);
+            let is_coarse = counts.len() as f64 * ROWS_PER_VALUE <= total;
+            let step = if is_coarse { step_of(&counts) } else { 0.0 };
             longest = longest.max(step * slope(column));
-            if step > 0.0 && values.len() + n_zeros == n_rows {
+            if step > 0.0 && cells.len() == n_cells {
                 steps.push(step);
             }
+            Ok(())
         })?;
     }
     Ok(Resolution {
@@ -125,70 +129,70 @@ fn of_columns(dataset: &Dataset, lowest: f64, run: &Run) -> Result<Resolution> {
     })
 }
 
-/// Calls `visit(column, stored values, number of other zeros)` for some ascending columns, or all.
+/// Calls `visit(column, values with their weights)` for some ascending columns, or all. Zeros that
+/// are not stored come as one.
 fn each_column(
     input: &Input,
     chosen: Option<&[usize]>,
+    weights: Option<&[f64]>,
     run: &Run,
-    mut visit: impl FnMut(usize, &mut Vec<f64>, usize),
+    mut visit: impl FnMut(usize, &mut Vec<(f64, f64)>) -> Result<()>,
 ) -> Result<()> {
     let is_chosen = |column: usize| chosen.is_none_or(|all| all.binary_search(&column).is_ok());
-    let (n_rows, mut values) = (input.n_rows(), Vec::new());
+    let (n_rows, mut cells) = (input.n_rows(), Vec::new());
     if let Input::Sparse(x) = input {
         memory::require(16.0 * x.values().len() as f64, "hdbscan")?;
-        let cells = x.columns().iter().copied().zip(x.values().iter().copied());
-        let mut cells: Vec<_> = cells.filter(|cell| is_chosen(cell.0 as usize)).collect();
-        cells.sort_unstable_by_key(|cell| cell.0);
-        for cells in cells.chunk_by(|a, b| a.0 == b.0) {
-            values.clear();
-            values.extend(cells.iter().map(|cell| cell.1));
-            visit(cells[0].0 as usize, &mut values, n_rows - cells.len());
+        let of_row = |row| x.entries(row).map(move |(column, value)| (column, row as u32, value));
+        let mut stored: Vec<_> =
+            (0..n_rows).flat_map(of_row).filter(|cell| is_chosen(cell.0 as usize)).collect();
+        run.sort_by(&mut stored, |a, b| (a.0, a.1).cmp(&(b.0, b.1)))?;
+        let total: f64 = (0..n_rows).map(|row| weight_of(weights, row)).sum();
+        for stored in stored.chunk_by(|a, b| a.0 == b.0) {
+            cells.clear();
+            cells.extend(stored.iter().map(|cell| (cell.2, weight_of(weights, cell.1 as usize))));
+            if cells.len() < n_rows {
+                cells.push((0.0, total - cells.iter().map(|cell| cell.1).sum::<f64>()));
+            }
+            visit(stored[0].0 as usize, &mut cells)?;
         }
         return run.check();
     }
     let x = input.borrowed().into_dense(run)?;
     for column in (0..x.n_columns()).filter(|&column| is_chosen(column)) {
-        values.clear();
-        values.extend((0..n_rows).map(|row| x.get(row, column)));
-        visit(column, &mut values, 0);
-        if chosen.is_some() {
+        cells.clear();
+        cells.extend((0..n_rows).map(|row| (x.get(row, column), weight_of(weights, row))));
+        visit(column, &mut cells)?;
+        if n_rows > 1 << 12 {
             run.check()?;
         }
     }
     Ok(())
 }
 
-/// The different values, ascending, with their counts. Those that differ in the last bits are one.
-fn count_values(values: &mut Vec<f64>, n_zeros: usize) -> Vec<(f64, usize)> {
-    values.retain(|value| !value.is_nan());
-    values.sort_unstable_by(f64::total_cmp);
-    let alike = values.chunk_by(|a, b| b - a <= 4.0 * f64::EPSILON * a.abs());
-    let mut counts: Vec<_> = alike.map(|alike| (alike[0], alike.len())).collect();
-    let at = counts.partition_point(|&(value, _)| value < 0.0);
-    match counts.get_mut(at) {
-        Some((0.0, count)) => *count += n_zeros,
-        _ if n_zeros > 0 => counts.insert(at, (0.0, n_zeros)),
-        _ => {}
-    }
-    counts
+/// The different values, ascending, with their weights. Those that differ in the last bits are one.
+fn count_values(cells: &mut Vec<(f64, f64)>, run: &Run) -> Result<Vec<(f64, f64)>> {
+    cells.retain(|cell| !cell.0.is_nan());
+    run.sort_by(cells, |a, b| a.0.total_cmp(&b.0).then(a.1.to_bits().cmp(&b.1.to_bits())))?;
+    let alike = cells.chunk_by(|a, b| b.0 - a.0 <= 4.0 * f64::EPSILON * a.0.abs());
+    Ok(alike.map(|alike| (alike[0].0, alike.iter().map(|cell| cell.1).sum())).collect())
 }
 
 /// The step of the grid that most rows lie on, or 0. A few stray values do not hide it.
-fn step_of(counts: &[(f64, usize)]) -> f64 {
-    let gap = |pair: &[(f64, usize)]| (pair[1].0 - pair[0].0, pair[0].1.min(pair[1].1));
+fn step_of(counts: &[(f64, f64)]) -> f64 {
+    let gap = |pair: &[(f64, f64)]| (pair[1].0 - pair[0].0, pair[0].1.min(pair[1].1));
     let mut gaps: Vec<_> = counts.windows(2).map(gap).collect();
     gaps.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (total, mut passed) = (gaps.iter().map(|gap| gap.1).sum::<usize>(), 0);
+    let (total, mut passed) = (gaps.iter().map(|gap| gap.1).sum::<f64>(), 0.0);
     let Some(&(median, _)) = gaps.iter().find(|gap| {
         passed += gap.1;
-        2 * passed >= total
+        2.0 * passed >= total
     }) else {
         return 0.0;
     };
     let is_step = |gap: f64| (gap - median).abs() <= STEP_TOLERANCE * median;
     gaps.retain(|gap| is_step(gap.0));
     let mut runs = counts.chunk_by(|a, b| is_step(b.0 - a.0));
-    let is_grid = 2 * gaps.iter().map(|gap| gap.1).sum::<usize>() > total
+    let is_grid = 2.0 * gaps.iter().map(|gap| gap.1).sum::<f64>() > total
         && runs.any(|run| run.len() >= LEAST_RUN && varies(run.iter().map(|value| value.1)));
     gaps.last().filter(|_| is_grid).map_or(0.0, |gap| gap.0)
 }

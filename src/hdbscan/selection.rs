@@ -2,6 +2,7 @@
 
 use super::HdbscanOptions;
 use super::condensed::{CondensedTree, share_of_peak};
+use crate::data::weights::Quorum;
 use crate::error::invalid;
 use crate::{Error, NOISE, Result};
 
@@ -43,12 +44,14 @@ pub(super) fn sum(mut stabilities: Vec<f64>) -> f64 {
 
 impl CondensedTree {
     pub(super) fn select(&self, options: &HdbscanOptions) -> Flat {
+        let most = options.max_cluster_size.map_or(f64::INFINITY, |size| size as f64);
         let mut is_chosen = match options.selection {
-            Selection::Eom if self.step.is_some() => self.beats_descendants_and_copies(),
-            Selection::Eom => self.beats_descendants(),
+            Selection::Eom if self.step.is_some() => self.beats_descendants_and_copies(most),
+            Selection::Eom => self.beats_descendants(most),
             Selection::Leaf => self.clusters.iter().map(|cluster| cluster.is_leaf).collect(),
         };
-        let allow_root = options.allow_single_cluster && self.exits.len() >= self.min_size;
+        let allow_root = options.allow_single_cluster
+            && Quorum::is_reached(self.min_size, self.clusters[ROOT].size);
         is_chosen[ROOT] &= allow_root;
         let owners = self.owners(&is_chosen);
         let eps = options.selection_eps;
@@ -59,14 +62,14 @@ impl CondensedTree {
         self.label(&self.owners(&is_chosen), eps)
     }
 
-    /// Which clusters are at least as stable as the best choice among their descendants.
-    fn beats_descendants(&self) -> Vec<bool> {
+    /// Which clusters of at most some size are as stable as the best choice among their descendants.
+    fn beats_descendants(&self, most: f64) -> Vec<bool> {
         let mut wins = vec![false; self.clusters.len()];
         let mut offers = vec![Vec::new(); self.clusters.len()];
         for (at, cluster) in self.clusters.iter().enumerate().rev() {
             let below = sum(std::mem::take(&mut offers[at]));
-            wins[at] = cluster.stability >= below;
-            offers[cluster.parent].push(cluster.stability.max(below));
+            wins[at] = cluster.stability >= below && cluster.size <= most;
+            offers[cluster.parent].push(if wins[at] { cluster.stability } else { below });
         }
         wins
     }

@@ -100,6 +100,9 @@ fn fit(x: Input, method: LinkageMethod, options: &LinkageOptions, run: &Run) -> 
     let len = dataset.len();
     memory::require(120.0 * len as f64, "linkage")?;
     let roles = Roles::new(&dataset, *weights, method, connectivity.is_some(), run)?;
+    if method == LinkageMethod::Single && connectivity.is_none() && roles.active.len() == len {
+        return Distances::of(&dataset, run)?.spanning_tree(run)?.dendrogram(run);
+    }
     let (sizes, unit) = weights::sizes_of(&roles.active, *weights, method);
     let active = (&roles.active[..], &sizes[..]);
     let is_forest = method == LinkageMethod::Single && dataset.graph().is_some();
@@ -149,7 +152,7 @@ fn merge_freely(
         return Ok(Vec::new());
     }
     if method == LinkageMethod::Single {
-        return Distances::All(space).spanning_tree(run);
+        return Distances::All(space).spanning_tree(run)?.into_edges(run);
     }
     run.phase("merging", rows.len() - 1);
     let (weighted, summed) = (WardSpace { space: &*space, sizes }, ForSums(&*space));

@@ -62,6 +62,13 @@ impl Norm {
         }))
     }
 
+    /// An upper bound on the key of a point and any in a box.
+    #[inline(always)]
+    pub(crate) fn farthest(self, point: &[f64], bounds: Bounds) -> f64 {
+        let sides = point.iter().zip(bounds.low.iter().zip(bounds.high));
+        self.of(sides.map(|(at, (low, high))| larger(at - low, high - at)))
+    }
+
     /// An upper bound on the key of any two points in a box.
     #[inline(always)]
     pub(crate) fn diagonal(self, bounds: Bounds) -> f64 {

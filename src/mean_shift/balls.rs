@@ -71,9 +71,7 @@ impl Balls {
                 if Norm::Squared.gap(own, bounds) > limit {
                     return false;
                 }
-                let sides = center(lane).iter().zip(bounds.low.iter().zip(bounds.high));
-                let farthest = sides.map(|(at, (low, high))| (at - low).max(high - at));
-                if Norm::Squared.of(farthest) > limit {
+                if Norm::Squared.farthest(center(lane), bounds) > limit {
                     return true;
                 }
                 let sums = (&self.sums[node * width..][..width], bounds.low);

@@ -1,7 +1,7 @@
 //! Choosing the bandwidth, on a sample of bounded size.
 //!
 //! The usual rule, the mean radius that holds three tenths of the rows, cannot show more than about
-//! three clusters. So it is only the first rung of a falling ladder. At each rung, a mode counts if
+//! three clusters. So it is only the first rung of a ladder. At each rung, a mode counts if
 //! the density between it and every higher mode dips by more than chance would explain. The answer
 //! is the widest bandwidth that shows as many modes as count at any rung.
 
@@ -29,6 +29,8 @@ const LEAST_ROWS: usize = 8;
 const SIGNIFICANT: f64 = 2.5;
 /// The most that a dip may have of its peak's count.
 const DEEP: f64 = 0.7;
+/// With fewer rows, a true dip may well be too shallow to count.
+const TELLING: f64 = 200.0;
 
 /// Different rows, with weights that are counts.
 pub(super) struct Sample {
@@ -81,30 +83,37 @@ impl Sample {
         }
         let mut radii = kth_distances(&self.rows, LEAST_ROWS, run)?;
         let narrowest = *radii.select_nth_unstable_by(len / 2, f64::total_cmp).1;
-        let rungs = (0..MOST_RUNGS).map(|rung| widest * RUNG.powi(rung));
-        let rungs: Vec<f64> = rungs.take_while(|&bandwidth| bandwidth >= narrowest).collect();
-        if rungs.len() < 2 {
-            return Ok(widest);
-        }
         // Large counts come from weights, and would make any dip significant.
         let scale = (SAMPLE as f64 / self.counts.iter().sum::<f64>()).min(1.0);
         let counts: Vec<f64> = self.counts.iter().map(|count| count * scale).collect();
         let balls = Balls::new(&self.rows.rows, &counts, run)?;
         let seeds: Vec<u32> = Rng::new(0).spread(len, SEEDS).map(|at| balls.tree.ids[at]).collect();
         let seeds = self.rows.rows.gather(&seeds);
-        let (mut found, mut most) = (Vec::new(), (1, 0));
-        for (rung, &bandwidth) in rungs.iter().enumerate() {
+        // How many modes hold enough rows to be told from chance, and how many of those count.
+        let count = |rung: i32| -> Result<(usize, usize)> {
+            let bandwidth = widest * RUNG.powi(rung);
             let modes = modes::find(&balls, seeds.clone(), bandwidth, 100, run)?;
-            let n_clear = count_clear(&balls, &modes, bandwidth, run)?;
-            most = if n_clear > most.0 { (n_clear, rung) } else { most };
-            found.push(modes.weights.iter().filter(|&&peak| peak.sqrt() >= SIGNIFICANT).count());
+            let n_large = modes.weights.iter().filter(|&&peak| peak.sqrt() >= SIGNIFICANT).count();
+            Ok((n_large, count_clear(&balls, &modes, bandwidth, run)?))
+        };
+        let rungs =
+            (0..MOST_RUNGS).take_while(|&rung| rung == 0 || widest * RUNG.powi(rung) >= narrowest);
+        let counts: Vec<(usize, usize)> = rungs.map(count).collect::<Result<_>>()?;
+        let most = counts.iter().fold(1, |most, count| most.max(count.1));
+        let first = counts.iter().position(|count| count.1.max(1) == most).unwrap_or(0);
+        let top =
+            (0..first).rev().take_while(|&rung| counts[rung].0 >= most).last().unwrap_or(first);
+        if top > 0 {
+            // At the top of their range, two modes may merge in all rows though they did not here.
+            return Ok(widest * RUNG.powf(top as f64 + 0.5));
         }
-        let top = (0..most.1).rev().take_while(|&rung| found[rung] >= most.0).last();
-        // At the top of their range, two modes may merge in all rows though they did not here.
-        Ok(match top.unwrap_or(most.1) {
-            0 => widest,
-            top => rungs[top] * RUNG.sqrt(),
-        })
+        // Seeds also stall where the density is flat or the rows are rounded. Such modes must go.
+        let (mut rung, mut n_large) = (0, counts[0].0);
+        while n_large > most && rung > -MOST_RUNGS && self.counts.iter().sum::<f64>() >= TELLING {
+            n_large = count(rung - 1)?.0;
+            rung -= i32::from(n_large >= most);
+        }
+        Ok(widest * RUNG.powi(rung))
     }
 }
 

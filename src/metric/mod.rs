@@ -32,7 +32,6 @@ pub(crate) use formula::{
     EARTH_RADIUS_KM, Finish, Formula, Pairwise, SPHERE_RESOLUTION, Transform,
 };
 pub use gower::{ColumnType, Gower};
-pub(crate) use nearly_empty::FullRows;
 pub(crate) use sparse::SparseSpace;
 pub(crate) use sparse_bounds::Threshold;
 pub(crate) use subset::Subset;

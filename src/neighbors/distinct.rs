@@ -6,9 +6,6 @@ use crate::metric::{Coordinates, Space, all};
 use crate::rng::Rng;
 use crate::run::{Run, blocks, rows_per_block};
 
-/// With fewer rows, repeats cost less than looking for them.
-const LEAST_ROWS: usize = 500;
-
 pub(crate) struct Distinct {
     /// The first of each set of equal rows, ascending.
     pub(crate) rows: Vec<u32>,
@@ -19,6 +16,9 @@ pub(crate) struct Distinct {
 }
 
 impl Distinct {
+    /// With fewer rows, repeats cost less than looking for them.
+    pub(crate) const LEAST_ROWS: usize = 500;
+
     /// `None` unless the space has coordinates, and at most three quarters of its rows differ.
     pub(crate) fn if_repetitive(space: &dyn Space, run: &Run) -> Result<Option<Self>> {
         Ok(Self::if_sampled(space, run)?
@@ -28,7 +28,7 @@ impl Distinct {
     /// `None` unless the space has coordinates, and a sample of its rows has copies.
     pub(crate) fn if_sampled(space: &dyn Space, run: &Run) -> Result<Option<Self>> {
         let len = space.n_rows();
-        let Some(geometry) = space.geometry().filter(|_| len >= LEAST_ROWS) else {
+        let Some(geometry) = space.geometry().filter(|_| len >= Self::LEAST_ROWS) else {
             return Ok(None);
         };
         // If each row has one copy, a sample of this size holds about eight pairs.

@@ -157,6 +157,12 @@ pub(crate) fn kth_distances(space: &dyn Space, k: usize, run: &Run) -> Result<Ve
     if let Some(geometry) = space.geometry().filter(|geometry| plan::is_small(geometry)) {
         return kth_of_all_keys(geometry, k, run);
     }
+    if let Some(geometry) = space.geometry()
+        && let Some(mut keys) = super::kth_keys(geometry, k, run)?
+    {
+        geometry.keys_to_distances(&mut keys);
+        return Ok(keys);
+    }
     let index = Index::among(space, Workload::Nearest(k), run)?;
     Ok(index.distances_by_row(&index.knn(k, Ties::FirstFound, |_, _, kth| kth, run)?))
 }

@@ -17,6 +17,7 @@ mod projection;
 mod radius;
 mod scan;
 mod scan_search;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod top_k;
@@ -34,3 +35,4 @@ pub(crate) use nearest::{Components, Cores, Neighbor, Pass, Query, Ties};
 pub(crate) use plan::Workload;
 pub(crate) use radius::Visitor;
 pub(crate) use scan::{Hit, STRIP, strip_for_threads};
+pub(crate) use selection::kth_keys;

@@ -11,9 +11,9 @@ use super::index::Strategy;
 use super::scan_search::Batch;
 use super::tree_search::Walker;
 use super::{Index, KdTree, strip_for_threads};
+use crate::Result;
 use crate::kernel::BLOCK;
 use crate::run::{Run, blocks};
-use crate::{Result, bits};
 
 /// A weight, and the position of the point that has it.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -169,15 +169,15 @@ impl Index<'_> {
                 let mut walker = Walker::new(&trees.points, trees.rows.as_ref(), trees.norm, pass);
                 for (leaf, part) in trees.of_rows().leaves_of(positions.clone()) {
                     walker.clear();
-                    for (lane, at) in part.clone().enumerate() {
+                    for at in part {
                         if let Some(query) = query(state, at) {
-                            walker.pose(lane, query);
+                            walker.pose(at, query);
                         }
                     }
-                    walker.walk(leaf, part.clone(), run)?;
-                    for lane in bits::ones(walker.asked()) {
-                        let (found, limit) = walker.answer(lane);
-                        answer(state, part.start + lane, found, limit);
+                    walker.walk(leaf, run)?;
+                    for lane in 0..walker.n_asked() {
+                        let (at, found, limit) = walker.answer(lane);
+                        answer(state, at, found, limit);
                     }
                 }
             }

@@ -30,6 +30,7 @@ const PROJECT_FROM: usize = 8000;
 /// Shorter rows gain little from a projection, and longer ones take too long over their axes.
 const PROJECTED_DIMS: std::ops::RangeInclusive<usize> = 96..=8192;
 /// The most memory for the lists of all rows at once, which let a scan meet each pair only once.
+/// Long lists get an eighth of it, since they cost more than the pairs do.
 const MOST_LIST_BYTES: usize = 1 << 30;
 
 /// What an index will mostly be asked.
@@ -219,7 +220,10 @@ fn first_precision(geometry: &Geometry, workload: Workload) -> Option<Precision>
 pub(super) fn pairs_once(n_rows: usize, k: usize) -> bool {
     match forced() {
         Some(Forced::Scan { pairs_once, .. }) => pairs_once,
-        _ => n_rows >= 4 * STRIP && n_rows * (64 * k + 400) <= MOST_LIST_BYTES,
+        _ => {
+            n_rows >= 4 * STRIP
+                && n_rows * (64 * k + 400) <= MOST_LIST_BYTES / if k > 64 { 8 } else { 1 }
+        }
     }
 }
 
@@ -257,6 +261,33 @@ pub(crate) fn is_small(geometry: &Geometry) -> bool {
     let dims = geometry.rows.dims();
     let most = (50 + 50 * dims).min((56_000 / (dims + 32)).max(250)).max(200);
     forced().is_none() && geometry.n_rows() <= most
+}
+
+/// Whether rows are so few and long that bounding all their distances at once beats a search.
+pub(crate) fn bounds_all_pairs(geometry: &Geometry) -> bool {
+    let (len, dims) = (geometry.n_rows(), geometry.rows.dims());
+    let applies = geometry.norm == Norm::Squared && Precision::Float32.relative_error(dims) < 0.01;
+    forced().is_none() && applies && dims >= 128 && (BLOCK..=(4 * dims).min(2500)).contains(&len)
+}
+
+/// Where the distance to a far neighbour is selected from.
+pub(super) enum Selecting {
+    Tree,
+    Tiles,
+}
+
+/// How to find each row's `k`th nearest without lists, unless lists are faster.
+pub(super) fn selects(geometry: &Geometry, k: usize) -> Option<Selecting> {
+    let (len, dims) = (geometry.n_rows(), geometry.rows.dims());
+    // In sixteenths of a nanosecond: what a filtered scan spends on a list, against all pairs.
+    let beats_filter = 16 * k * (350 + dims) > len * (dims + 12);
+    let pays =
+        k >= 32 && (beats_filter || geometry.norm != Norm::Squared || dims <= 8 && k >= 10 * dims);
+    (pays && forced().is_none()).then_some(if dims <= 12 {
+        Selecting::Tree
+    } else {
+        Selecting::Tiles
+    })
 }
 
 impl super::Index<'_> {

@@ -137,7 +137,8 @@ fn check(seed: u64, x: Input, k: usize, metric: &Metric) {
             let (rows, distances) = knn_lists(space, k, run).unwrap();
             assert!(distances.into_iter().zip(rows).eq(nearest.iter().copied()), "{way:?}");
             assert!(kth_distances(space, k, run).unwrap() == kth, "{way:?}");
-            let (edges, _) = reachability_tree(space, &Quorum::of_neighbors(k), run).unwrap();
+            let (tree, _) = reachability_tree(space, &Quorum::of_neighbors(k), run).unwrap();
+            let edges = tree.into_edges(run).unwrap();
             assert!(edges.iter().map(|edge| &edge.length).eq(&lengths), "{way:?}");
 
             let index = Index::among(space, Workload::Radius(radius), run).unwrap();

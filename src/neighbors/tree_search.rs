@@ -3,7 +3,6 @@
 //! subtree whose box, least core key or components rule out a lighter neighbour.
 
 use std::hint::select_unpredictable;
-use std::ops::Range;
 
 use fearless_simd::{Simd, SimdBase, f64x8};
 
@@ -11,7 +10,7 @@ use super::top_k::TopK;
 use super::{Components, KdTree, Neighbor, Pass, Query, Ties};
 use crate::kernel::nearest::{LANES, Lanes, PLACES, Ranking, outside, parts};
 use crate::kernel::norm::{Largest, Magnitudes, Squares};
-use crate::kernel::{Aligned, Block, Bounds, Norm, Step, dispatch};
+use crate::kernel::{Aligned, Block, Bounds, Norm, Step, dispatch, extent};
 use crate::metric::all;
 use crate::rng::Rng;
 use crate::run::Run;
@@ -19,8 +18,9 @@ use crate::{Result, bits};
 
 /// Units of work between two checks for cancellation.
 const CHECK_EVERY: usize = 1 << 13;
-/// A row's sweep over a leaf ends in branches, and so costs this many points' sweeps over a packet.
-const POINTS_PER_ROW: u32 = 2;
+/// A row's sweep over a leaf ends in branches, and so costs this many points' sweeps over a packet,
+/// or over one of its four parts.
+const POINTS_PER_ROW: (u32, u32) = (2, 6);
 /// The most points that a list is offered without looking at its limit in between.
 const OFFER_AT_ONCE: u32 = 24;
 /// The most components of a packet that pool their limits after one leaf.
@@ -42,10 +42,8 @@ pub(super) fn measures_at_most(
     let budget = 0.7 * share * (SAMPLE.min(tree.leaves.len()) * tree.len()) as f64;
     for leaf in Rng::new(0).spread(tree.leaves.len(), SAMPLE).map(|at| tree.leaves[at] as usize) {
         walker.clear();
-        for (lane, at) in tree.positions(leaf).enumerate() {
-            walker.pose(lane, Query::outside(at as u32));
-        }
-        walker.walk(leaf, tree.positions(leaf), run)?;
+        tree.positions(leaf).for_each(|at| walker.pose(at, Query::outside(at as u32)));
+        walker.walk(leaf, run)?;
         if walker.work as f64 > budget {
             return Ok(false);
         }
@@ -82,7 +80,13 @@ pub(super) struct Walker<'a> {
     components: [f64; LANES],
     /// The first and the last component that each lane skips.
     skips: [[u32; LANES]; 2],
-    asked: u64,
+    /// The position of each lane's row. The rows that ask fill the first lanes.
+    sources: [u32; LANES],
+    n_asked: usize,
+    /// The low and the high corner of those rows.
+    corners: Vec<f64>,
+    /// The most by which a lane's last skipped component exceeds its first.
+    widest_skip: u32,
     /// The components that all lanes skip.
     common: (u32, u32),
     points: &'a KdTree,
@@ -115,7 +119,10 @@ impl<'a> Walker<'a> {
             positions: [0.0; LANES],
             components: [0.0; LANES],
             skips: [[0; LANES]; 2],
-            asked: 0,
+            sources: [0; LANES],
+            n_asked: 0,
+            corners: vec![0.0; 2 * points.dims()],
+            widest_skip: 0,
             common: (0, u32::MAX),
             points,
             rows,
@@ -139,15 +146,16 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     pub(super) fn clear(&mut self) {
         (self.limits, self.weights) = ([0.0; LANES], [f64::INFINITY; LANES]);
-        (self.asked, self.common) = (0, (0, u32::MAX));
+        (self.n_asked, self.widest_skip, self.common) = (0, 0, (0, u32::MAX));
     }
 
     #[inline(always)]
-    pub(super) fn pose(&mut self, lane: usize, Query { limit, core, skip }: Query) {
-        let lane = lane % LANES;
+    pub(super) fn pose(&mut self, position: usize, Query { limit, core, skip }: Query) {
+        let lane = self.n_asked % LANES;
         (self.limits[lane], self.cores[lane], self.components[lane]) = (limit, core, skip.0.into());
         (self.skips[0][lane], self.skips[1][lane]) = skip;
-        self.asked |= 1 << lane;
+        (self.sources[lane], self.n_asked) = (position as u32, self.n_asked + 1);
+        self.widest_skip = self.widest_skip.max(skip.1.saturating_sub(skip.0));
         self.common = (self.common.0.max(skip.0), self.common.1.min(skip.1));
         if let Some(ranking) = self.rankings.get_mut(lane) {
             ranking.weights = Ranking::EMPTY.weights;
@@ -156,45 +164,53 @@ impl<'a> Walker<'a> {
         }
     }
 
-    pub(super) fn asked(&self) -> u64 {
-        self.asked
+    pub(super) fn n_asked(&self) -> usize {
+        self.n_asked
     }
 
+    /// A lane's position, its neighbours, and a weight that no other is below.
     #[inline(always)]
-    pub(super) fn answer(&mut self, lane: usize) -> (&mut [Neighbor], f64) {
-        let lane = lane % LANES;
+    pub(super) fn answer(&mut self, lane: usize) -> (usize, &mut [Neighbor], f64) {
+        let (lane, at) = (lane % LANES, self.sources[lane % LANES] as usize);
         if let Some(list) = self.lists.get_mut(lane) {
-            return (list.neighbors(self.pass, &mut self.limits[lane]), self.limits[lane]);
+            return (at, list.neighbors(self.pass, &mut self.limits[lane]), self.limits[lane]);
         }
         if let Some(Ranking { weights, points }) = self.rankings.get(lane) {
             self.found =
                 std::array::from_fn(|at| Neighbor { weight: weights[at], point: points[at] });
         } else {
-            self.found[0] =
-                Neighbor { weight: self.weights[lane], point: self.positions[lane] as u32 };
+            let weight = self.weights[lane];
+            self.found[0] = Neighbor { weight, point: self.positions[lane] as u32 };
+            return (at, &mut self.found[..usize::from(weight < f64::INFINITY)], self.limits[lane]);
         }
         let found = &mut self.found[..self.pass.k];
         let len =
             found.iter().rposition(|other| other.weight < f64::INFINITY).map_or(0, |last| last + 1);
-        (&mut found[..len], self.limits[lane])
+        (at, &mut found[..len], self.limits[lane])
     }
 
-    /// Serves the packet, whose lanes stand for some positions of one leaf of rows.
-    pub(super) fn walk(&mut self, leaf: usize, positions: Range<usize>, run: &Run) -> Result<()> {
-        if self.asked == 0 {
+    /// Serves the packet, whose rows all lie in one leaf.
+    pub(super) fn walk(&mut self, leaf: usize, run: &Run) -> Result<()> {
+        if self.n_asked == 0 {
             return Ok(());
         }
-        let own = self.row_tree().block(positions);
+        let (own, sources) = (self.row_tree().block(0..0), &self.sources[..self.n_asked]);
         let mut columns = self.columns.take().unwrap_or_else(|| Aligned::new(own.dims * LANES));
-        for (k, column) in columns.chunks_exact_mut(LANES).enumerate() {
-            column[..own.width].copy_from_slice(&own.values[k * own.stride..][..own.width]);
-        }
+        let mut corners = std::mem::take(&mut self.corners);
+        dispatch!(simd => for (k, column) in columns.chunks_exact_mut(LANES).enumerate() {
+            let values = &own.values[k * own.stride..];
+            column.iter_mut().zip(sources).for_each(|(out, &at)| *out = values[at as usize]);
+            let first = column[0];
+            let width = sources.len().next_multiple_of(8);
+            column[sources.len()..width].fill(first);
+            (corners[k], corners[own.dims + k]) = extent(simd, &column[..width]);
+        });
         let values = &columns[..];
         macro_rules! drain {
             ($norm:expr, $step:expr, $dims:expr) => {
                 dispatch!(simd => {
                     let packet = Block { values, stride: LANES, width: LANES, dims: $dims };
-                    self.drain_in_parts(simd, ($norm, &$step), (leaf, packet), run)
+                    self.drain_in_parts(simd, ($norm, &$step), (leaf, packet, &corners), run)
                 })
             };
         }
@@ -205,7 +221,7 @@ impl<'a> Walker<'a> {
             (Norm::Sum, dims) => drain!(Norm::Sum, Magnitudes, dims),
             (Norm::Largest, dims) => drain!(Norm::Largest, Largest, dims),
         };
-        self.columns = Some(columns);
+        (self.columns, self.corners) = (Some(columns), corners);
         outcome
     }
 
@@ -215,7 +231,7 @@ impl<'a> Walker<'a> {
         &mut self,
         simd: S,
         metric: (Norm, &impl Step<S, f64x8<S>>),
-        home: (usize, Block<f64>),
+        home: (usize, Block<f64>, &[f64]),
         run: &Run,
     ) -> Result<()> {
         if const { S::f64s::LEN == 8 } {
@@ -230,12 +246,13 @@ impl<'a> Walker<'a> {
         &mut self,
         simd: S,
         (norm, step): (Norm, &impl Step<S, f64x8<S>>),
-        (home, packet): (usize, Block<f64>),
+        (home, packet, corners): (usize, Block<f64>, &[f64]),
         run: &Run,
     ) -> Result<()> {
         let (tree, pass, dims) = (self.points, self.pass, packet.dims);
-        let own = bounds(self.row_tree(), home, dims);
-        let start = Visit { node: KdTree::ROOT as u32, lanes: self.asked, least: 0.0 };
+        let own = Bounds { low: &corners[..dims], high: &corners[dims..][..dims] };
+        let start =
+            Visit { node: KdTree::ROOT as u32, lanes: bits::lowest(self.n_asked), least: 0.0 };
         self.stack.clear();
         match self.rows {
             None => {
@@ -249,7 +266,7 @@ impl<'a> Walker<'a> {
             }
             Some(_) => self.stack.push(start),
         }
-        let mut reach = Lanes::<S>::load(simd, &self.limits).highest();
+        let mut reach = self.reach::<S, N>(simd);
         while let Some(Visit { node, lanes, least }) = self.stack.pop() {
             let node = node as usize;
             if least >= reach
@@ -290,15 +307,17 @@ impl<'a> Walker<'a> {
             if pass.k > 1 || !self.lists.is_empty() {
                 self.list::<S, N>(simd, step, packet, leaf, lanes);
             } else {
-                let before = Lanes::load(simd, &self.limits);
-                if lanes.count_ones() * POINTS_PER_ROW < points.count_ones() {
+                let before = self.limits;
+                let n_parts = parts::<N>(lanes).count() as u32;
+                let per_row = if N == 8 { POINTS_PER_ROW.0 } else { POINTS_PER_ROW.1 };
+                if lanes.count_ones() * per_row < points.count_ones() * n_parts {
                     self.sweep_rows::<S, N>(simd, step, packet, leaf, lanes);
                 } else {
                     self.sweep_points::<S, N>(simd, step, packet, leaf, lanes);
                 }
-                self.keep_gains(simd, before);
+                self.keep_gains::<S, N>(simd, &before);
             }
-            reach = Lanes::<S>::load(simd, &self.limits).highest();
+            reach = self.reach::<S, N>(simd);
             self.work += lanes.count_ones() as usize;
             if self.work >= self.next_check {
                 self.next_check = self.work + CHECK_EVERY;
@@ -306,6 +325,16 @@ impl<'a> Walker<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The highest limit of a lane.
+    #[inline(always)]
+    fn reach<S: Simd, const N: usize>(&self, simd: S) -> f64 {
+        let mut highest = Lanes::<S, N>::splat(simd, 0.0);
+        for at in parts::<N>(bits::lowest(self.n_asked)) {
+            highest = highest.max(Lanes::load(simd, &self.limits[at..]));
+        }
+        highest.highest()
     }
 
     /// Which lanes may have a lighter neighbour under a node.
@@ -319,8 +348,12 @@ impl<'a> Walker<'a> {
         lanes: u64,
     ) -> Visit {
         let (low, high) = self.pass.spans[node];
-        let strangers = outside(simd, &self.skips[0], (0, low))
-            | outside(simd, &self.skips[1], (high, u32::MAX));
+        let strangers = if high - low > self.widest_skip {
+            u64::MAX
+        } else {
+            outside(simd, &self.skips[0], (0, low))
+                | outside(simd, &self.skips[1], (high, u32::MAX))
+        };
         let bounds = bounds(self.points, node, packet.dims);
         let core = Lanes::splat(simd, self.pass.cores.map_or(0.0, |cores| cores.of_node[node]));
         let (mut wanted, mut least) = (0, Lanes::<S, N>::splat(simd, f64::INFINITY));
@@ -454,24 +487,34 @@ impl<'a> Walker<'a> {
 
     /// Records the neighbours that lowered limits, and pools the limits within their components.
     #[inline(always)]
-    fn keep_gains<S: Simd>(&mut self, simd: S, before: Lanes<S>) {
-        let mut limits = Lanes::load(simd, &self.limits);
-        limits.if_below(before, limits, Lanes::load(simd, &self.weights)).store(&mut self.weights);
-        if !self.pass.is_shared {
-            return;
+    fn keep_gains<S: Simd, const N: usize>(&mut self, simd: S, before: &[f64; LANES]) {
+        let (asked, mut gainers) = (bits::lowest(self.n_asked), 0);
+        for at in parts::<N>(asked) {
+            let (limits, before) =
+                (Lanes::<S, N>::load(simd, &self.limits[at..]), Lanes::load(simd, &before[at..]));
+            let weights = Lanes::load(simd, &self.weights[at..]);
+            limits.if_below(before, limits, weights).store(&mut self.weights[at..]);
+            gainers |= limits.below(before) << at;
         }
-        let mut gainers = limits.below(before);
-        for _ in 0..MOST_POOLS {
+        for _ in 0..if self.pass.is_shared { MOST_POOLS } else { 0 } {
             if gainers == 0 {
                 break;
             }
             let component = self.skips[0][gainers.trailing_zeros() as usize % LANES];
-            let fellows = self.asked & !outside(simd, &self.skips[0], (component, component));
-            let pooled = Lanes::splat(simd, limits.only(simd, fellows & gainers).lowest());
-            limits = limits.min(pooled.only(simd, fellows));
+            let fellows = asked & !outside(simd, &self.skips[0], (component, component));
+            let mut least = Lanes::<S, N>::splat(simd, f64::INFINITY);
+            for at in parts::<N>(fellows & gainers) {
+                least = least.min(
+                    Lanes::load(simd, &self.limits[at..]).only(simd, (fellows & gainers) >> at),
+                );
+            }
+            let pooled = Lanes::<S, N>::splat(simd, least.lowest());
+            for at in parts::<N>(fellows) {
+                let limits = Lanes::load(simd, &self.limits[at..]);
+                limits.min(pooled.only(simd, fellows >> at)).store(&mut self.limits[at..]);
+            }
             gainers &= !fellows;
         }
-        limits.store(&mut self.limits);
     }
 }
 

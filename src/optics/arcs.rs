@@ -9,9 +9,9 @@
 //! Positions are those of the index. A row is on the smaller side of at most log n merges.
 
 use crate::data::weights::Quorum;
-use crate::graph::spanning_edges_from_lists;
+use crate::graph::dendrogram_from_lists;
 use crate::neighbors::{Cores, Index, Neighbor, Pass, Query, Workload};
-use crate::run::{Run, blocks};
+use crate::run::{Groups, Run, blocks};
 use crate::{Dendrogram, Result, memory};
 
 /// Positions in a task of a pass that does little with each.
@@ -24,15 +24,13 @@ const NO_BRANCH: u32 = u32::MAX;
 #[derive(Default)]
 pub(super) struct Arcs {
     nearest: Vec<Box<[Neighbor]>>,
-    /// Where each position's further arcs start, and then where the last one's end.
-    starts: Vec<usize>,
-    further: Vec<Neighbor>,
+    further: Groups<Neighbor>,
 }
 
 impl Arcs {
     #[inline]
     pub(super) fn from(&self, at: usize) -> impl Iterator<Item = (u32, f64)> {
-        let further = &self.further[self.starts[at]..self.starts[at + 1]];
+        let further = self.further.of(at);
         self.nearest[at].iter().chain(further).map(|other| (other.point, other.weight))
     }
 }
@@ -65,8 +63,7 @@ pub(super) fn find(
     let (cores, (mut nearest, horizons)): (Vec<f64>, (Vec<Box<[Neighbor]>>, Vec<f64>)) =
         found.into_iter().unzip();
     let cores = index.cores(cores, run)?;
-    let edges = spanning_edges_from_lists(index, &cores, |at| (&nearest[at], horizons[at]), run)?;
-    let tree = Dendrogram::from_edges(len, &{ edges }, run)?;
+    let tree = dendrogram_from_lists(index, &cores, |at| (&nearest[at], horizons[at]), run)?;
     let mut loose = run.map(blocks(len, STEP), |part| {
         let back = |at: usize| {
             let is_unlisted = |other: &&Neighbor| other.weight >= horizons[other.point as usize];
@@ -82,32 +79,18 @@ pub(super) fn find(
     }
     let crowded = (0..len as u32).filter(|&at| merges.rows[at as usize].is_crowded).collect();
     drop(merges);
-    let (starts, mut further) = by_source(loose, len, run)?;
+    let parts: Vec<_> = loose.iter().flat_map(|part| part.chunks(64)).collect();
+    let mut further =
+        run.group((len, parts.len()), |part| parts[part].iter().copied(), "optics")?;
+    drop(loose);
     let to_distances = |arcs: &mut [Neighbor]| {
         arcs.iter_mut().for_each(|other| other.weight = index.distance(other.weight));
     };
-    run.for_each(further.chunks_mut(4 * STEP), to_distances)?;
+    run.for_each(further.values.chunks_mut(4 * STEP), to_distances)?;
     run.for_each(nearest.chunks_mut(STEP), |lists| lists.iter_mut().for_each(|l| to_distances(l)))?;
     let cores = cores.of_point.into_iter().map(|key| index.distance(key)).collect();
-    let arcs = Arcs { nearest, starts, further };
+    let arcs = Arcs { nearest, further };
     Ok(Found { rows: index.row_ids().to_vec(), cores, arcs, crowded })
-}
-
-fn by_source(loose: Vec<Loose>, len: usize, run: &Run) -> Result<(Vec<usize>, Vec<Neighbor>)> {
-    // Two places late, so that filling moves each start to its own place.
-    let mut starts = vec![0; len + 2];
-    loose.iter().flatten().for_each(|arc| starts[arc.0 as usize + 2] += 1);
-    (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-    memory::require(16.0 * starts[len + 1] as f64, "optics")?;
-    let mut arcs = vec![Neighbor::default(); starts[len + 1]];
-    for part in loose {
-        run.check()?;
-        for (from, arc) in part {
-            arcs[starts[from as usize + 1]] = arc;
-            starts[from as usize + 1] += 1;
-        }
-    }
-    Ok((starts, arcs))
 }
 
 /// The smaller side of a merge.
@@ -172,12 +155,12 @@ impl<'a> MergeSearch<'a> {
                 branches.push(Branch { places: (first, end - 1), limit, above });
             }
         }
-        let (ids, mut places) = (index.row_ids(), vec![0; len]);
+        let mut places = vec![0; len];
         let mut rows = vec![Progress::default(); len];
         let tasks = blocks(len, STEP).zip(places.chunks_mut(STEP).zip(rows.chunks_mut(STEP)));
         run.for_each(tasks, |(part, (places, rows))| {
             for (at, (place, row)) in part.zip(places.iter_mut().zip(rows)) {
-                (*place, row.branch) = nodes[ids[at] as usize];
+                (*place, row.branch) = nodes[at];
                 row.branch = beyond(&branches, row.branch, horizons[at]);
             }
         })?;

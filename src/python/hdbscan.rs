@@ -3,7 +3,7 @@
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{State, Vector};
+use super::arrays::{State, Vector, optional_slice};
 use super::cache::{self, PredictCache};
 use super::input::Data;
 use super::metric::MetricSpec;
@@ -27,6 +27,8 @@ fn hdbscan<'py>(
     selection: &str,
     selection_eps: f64,
     allow_single_cluster: bool,
+    max_cluster_size: Option<usize>,
+    sample_weight: Option<Vector<'py, f64>>,
     standardize: bool,
     literal_repeats: bool,
     runner: Runner<'py>,
@@ -38,6 +40,8 @@ fn hdbscan<'py>(
         selection,
         selection_eps,
         allow_single_cluster,
+        max_cluster_size,
+        sample_weight: optional_slice(&sample_weight)?,
         standardize,
         literal_repeats,
     };

@@ -35,8 +35,10 @@ fn linkage<'py>(
     let ((n, d), rows) = (x.size(), x.input());
     let is_given = matches!(options.metric, Some(Metric::Precomputed));
     let work = if is_given { n * d } else { n * n * d / 4.0 };
-    let tree = runner.run(work, || crate::linkage(rows, method, &options))?;
-    State::of(runner.py(), tree)
+    let z = runner.run(work, || crate::linkage(rows, method, &options)?.into_matrix())?;
+    let state = State::new(runner.py());
+    state.set_array("Z", z)?;
+    Ok(state)
 }
 
 #[pyfunction]

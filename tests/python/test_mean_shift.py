@@ -76,7 +76,7 @@ def test_the_default_bandwidth_finds_the_groups(n, d, k, gap):
     assert adjusted_rand_score(fit.labels, labels) > 0.97
 
 
-@pytest.mark.parametrize("d", [2, 5])
+@pytest.mark.parametrize("d", [1, 2, 5])
 def test_one_group_stays_whole_even_if_rounded(d):
     X = 3 * groups(5000, d, 1, 0)[0]
     for rows in X, X.round():

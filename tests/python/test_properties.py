@@ -100,7 +100,7 @@ def test_shift_scale_and_dtype_keep_the_partition(name, seed, d, power):
         assert adjusted_rand_score(flat(result), expected) == 1
 
 
-@pytest.mark.parametrize("name", ["dbscan", "kmeans", "fuzzy_cmeans", "gmm", "kmedoids"])
+@pytest.mark.parametrize("name", ["dbscan", "hdbscan", "kmeans", "fuzzy_cmeans", "gmm", "kmedoids"])
 @settings(max_examples=8)
 @given(seed=seeds, d=st.sampled_from([1, 3, 12]), standardize=st.booleans())
 def test_weights_equal_repeated_rows(name, seed, d, standardize):
@@ -108,7 +108,7 @@ def test_weights_equal_repeated_rows(name, seed, d, standardize):
     weights = np.r_[[1] * 4, rng.integers(4, size=196)]
     repeat = partial(np.repeat, repeats=weights, axis=0)
     start = repeated_start = {"init": X[:4], "max_iter": 5, "tol": 0}
-    if name == "dbscan":
+    if name in ("dbscan", "hdbscan"):
         start = repeated_start = {}
     elif name == "kmedoids":
         start = repeated_start = {"init": "build", "max_iter": 0}

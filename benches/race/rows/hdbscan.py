@@ -5,7 +5,7 @@ import numpy as np
 from race.job import Array, Job
 from race.matrices import unit_rows
 from race.quality import similar_labels
-from race.row import OURS, Call, Row, contender
+from race.row import OURS, Call, Contender, Row, contender
 
 
 def hdbscan_job(X: Array, metric: str = "euclidean") -> Job:
@@ -81,6 +81,16 @@ ROWS = [
         [sklearn_matrix],
         5,
         LIKE_SKLEARN,
+    ),
+    Row(
+        "hdbscan/check-large-min-pts-200kx2",
+        lambda s: Job(
+            X=s.blobs(200_000, 2), metric="euclidean", min_cluster_size=2000, min_pts=2000
+        ),
+        ours,
+        baseline=Contender("ours, min_pts 10", lambda job: ours.prepare(hdbscan_job(job.X))),
+        target=1 / 10,
+        memory_limit_mb=100,
     ),
     Row(
         "hdbscan/check-memory-5Mx2",

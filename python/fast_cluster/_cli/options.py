@@ -109,6 +109,7 @@ KEYWORDS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "eps": (float, "the radius of a neighbourhood, in the metric's units"),
     "min_pts": (float, "how many rows within reach, itself included, make a row dense"),
     "min_cluster_size": (int, "the fewest rows in a cluster"),
+    "max_cluster_size": (int, "split clusters with more rows than this"),
     "method": (str, "which method"),
     "metric": (str, "the distance, such as euclidean, cosine, gower, minkowski:3 or dtw:12"),
     "selection": (str, "eom for the most stable clusters, leaf for the finest"),

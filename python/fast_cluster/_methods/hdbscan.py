@@ -54,7 +54,9 @@ def hdbscan(
     selection: Literal["eom", "leaf"] = "eom",
     selection_eps: float = 0.0,
     allow_single_cluster: bool = False,
+    max_cluster_size: int | None = None,
     literal_repeats: bool = False,
+    sample_weight: Data = None,
     standardize: bool = False,
     n_threads: int | None = None,
     progress: bool | None = None,
@@ -75,8 +77,11 @@ def hdbscan(
     selection : ``"eom"`` takes the most stable clusters, and ``"leaf"`` the smallest.
     selection_eps : clusters that split at a distance below this stay whole.
     allow_single_cluster : whether the answer may be one cluster.
+    max_cluster_size : under ``"eom"``, a cluster with more rows gives way to its parts.
     literal_repeats : take equal rows as infinitely dense and rounded values as exact, as
         scikit-learn does. Each set of ``min_pts`` equal rows then tends to become a cluster.
+    sample_weight : non-negative, of shape (n,). Whole weights give the answer of repeated rows. A
+        row of weight 0 is labelled as ``predict`` would label it.
     standardize : give each column unit variance first.
     n_threads : the most threads to use. None means all usable cores.
     progress : show a bar always (True), never (False), or once an interactive call is slow.
@@ -90,6 +95,8 @@ def hdbscan(
     array([ 1, -1], dtype=int32)
     """
     matrix, schema, metric_spec = _input.read_any(X, metric, standardize=standardize)
+    if max_cluster_size is not None:
+        max_cluster_size = _arguments.count("max_cluster_size", max_cluster_size, least=1)
     with Runner("hdbscan", n_threads, progress) as runner:
         state = _fast_cluster.hdbscan(
             matrix,
@@ -99,6 +106,8 @@ def hdbscan(
             _arguments.text("selection", selection),
             _arguments.real("selection_eps", selection_eps),
             _arguments.flag("allow_single_cluster", allow_single_cluster),
+            max_cluster_size,
+            _input.read_weights(sample_weight),
             _arguments.flag("standardize", standardize),
             _arguments.flag("literal_repeats", literal_repeats),
             runner,

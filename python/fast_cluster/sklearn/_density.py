@@ -113,7 +113,7 @@ class DBSCAN(WeightedClusterMixin, Estimator):
 class HDBSCAN(ClusterMixin, Estimator):
     """scikit-learn's ``HDBSCAN`` on :func:`fast_cluster.hdbscan`.
 
-    ``alpha`` and ``max_cluster_size`` are refused where they would change the answer;
+    An ``alpha`` other than 1 is refused;
     ``algorithm``, ``leaf_size`` and ``copy`` change nothing.
     """
 
@@ -177,6 +177,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             min_pts=self.min_samples,
             metric=measure.metric,
             selection=self.cluster_selection_method,
+            max_cluster_size=self.max_cluster_size,
             selection_eps=self.cluster_selection_epsilon * measure.unit,
             allow_single_cluster=self.allow_single_cluster,
             literal_repeats=True,
@@ -204,8 +205,6 @@ class HDBSCAN(ClusterMixin, Estimator):
             raise ValueError(f'algorithm={self.algorithm!r} does not suit sparse X: use "auto"')
         if self.alpha != 1:
             refuse("alpha", self.alpha)
-        if self.max_cluster_size is not None and self.cluster_selection_method == "eom":
-            refuse("max_cluster_size", self.max_cluster_size)
         if self.store_centers is not None and not has_coordinates(self.metric):
             raise ValueError(f"store_centers needs coordinates, but metric is {self.metric!r}")
 
