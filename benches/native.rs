@@ -1,12 +1,15 @@
 //! Times one call of the crate for the sweep: `METHOD FILE COLUMNS SETTING`, where the file holds
-//! float64 rows and the setting is eps or k. It prints the best of several runs, in seconds.
+//! float64 rows and the setting is the method's k, radius or size. Labels are the last column, and
+//! categories the last half. It prints the best of several runs, in seconds.
 
 use std::error::Error;
 use std::time::Instant;
 
-use fast_cluster::ndarray::ArrayView2;
+use fast_cluster::ndarray::{ArrayView2, s};
 use fast_cluster::{
-    BirchTree, BirchTreeOptions, HdbscanOptions, dbscan, hdbscan, kmeans, kmedoids, linkage,
+    BirchTree, BirchTreeOptions, ColumnType, GraphOptions, HdbscanOptions, KPrototypesOptions,
+    LeadersOptions, LeidenOptions, Metric, dbscan, evaluate, hdbscan, kmeans, kmedoids, knn_graph,
+    kprototypes, leaders, leiden, linkage, mean_shift, optics, spectral,
 };
 
 const BUDGET_SECONDS: f64 = 0.1;
@@ -14,11 +17,44 @@ const BUDGET_SECONDS: f64 = 0.1;
 fn call(method: &str, x: ArrayView2<f64>, setting: f64) -> fast_cluster::Result<()> {
     match method {
         "dbscan" => dbscan(x, setting, 10, &Default::default()).map(drop),
-        "hdbscan" => {
-            hdbscan(x, 15, &HdbscanOptions { min_pts: Some(10.0), ..Default::default() }).map(drop)
-        }
+        "hdbscan" => hdbscan(
+            x,
+            setting as usize,
+            &HdbscanOptions { min_pts: Some(10.0), ..Default::default() },
+        )
+        .map(drop),
         "kmeans" => kmeans(x, setting as usize, &Default::default()).map(drop),
         "kmedoids" => kmedoids(x, setting as usize, &Default::default()).map(drop),
+        "optics" => optics(x, setting, &Default::default()).map(drop),
+        "mean_shift" => mean_shift(x, Some(setting), &Default::default()).map(drop),
+        "knn_graph" => knn_graph(x, setting as usize, &Default::default()).map(drop),
+        "spectral" => spectral(x, setting as usize, &Default::default()).map(drop),
+        "leaders" => leaders(
+            x,
+            setting,
+            &LeadersOptions { metric: Some(Metric::Cosine), ..Default::default() },
+        )
+        .map(drop),
+        "leiden" => {
+            let graph = GraphOptions { metric: Some(Metric::Cosine), ..Default::default() };
+            leiden(x, &LeidenOptions { graph, resolution: Some(1.0), ..Default::default() })
+                .map(drop)
+        }
+        "kprototypes" => {
+            let mut types = vec![ColumnType::Numeric; x.ncols().div_ceil(2)];
+            types.resize(x.ncols(), ColumnType::Nominal);
+            kprototypes(
+                x,
+                setting as usize,
+                &KPrototypesOptions { types: Some(types), ..Default::default() },
+            )
+            .map(drop)
+        }
+        "davies_bouldin" | "dbcv" => {
+            let labels: Vec<i32> = x.slice(s![.., -1]).iter().map(|&label| label as i32).collect();
+            let scores = evaluate(x.slice(s![.., ..-1]), &labels, &Default::default())?;
+            if method == "dbcv" { scores.dbcv() } else { scores.davies_bouldin() }.map(drop)
+        }
         "birch" => {
             let options = BirchTreeOptions { max_subclusters: Some(1000), ..Default::default() };
             BirchTree::new(&options)?.update(x, None)

@@ -22,12 +22,14 @@ from race.data import Source
 from race.job import Job
 from race.row import OURS, Contender, SelfTimed
 from sweep.by_matrix import BY_MATRIX
+from sweep.command import COMMAND
+from sweep.crate import CRATE
 from sweep.graphs import GRAPHS
 from sweep.inputs import SHAPES, Shape
 from sweep.interfaces import INTERFACES
 from sweep.methods import FUNCTIONS
 
-METHODS = FUNCTIONS + GRAPHS + BY_MATRIX + INTERFACES
+METHODS = FUNCTIONS + GRAPHS + BY_MATRIX + INTERFACES + CRATE + COMMAND
 BUDGET_SECONDS = 0.1
 Cell = tuple[str, str]
 
@@ -122,7 +124,13 @@ def work(library: str, folder: Path) -> None:
                 is_self_timed = isinstance(outcome, SelfTimed)
                 times.append(outcome.seconds if is_self_timed else perf_counter() - start)
                 n_runs += 1
-        except (ImportError, RuntimeError, TypeError, ValueError) as error:
+        except (
+            ImportError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+            subprocess.CalledProcessError,
+        ) as error:
             print(f"{library} fails on {key}: {str(error)[:100]}", file=sys.stderr)
         else:
             print(json.dumps([key, min(times)]), flush=True)

@@ -71,6 +71,9 @@ class Shape:
 
     def draw(self, source: Source, usual_rows: int) -> Array:
         n_rows = self.n_rows or max(round(usual_rows * self.size), 3 * self.k)
+        if self.n_rows and self.n_rows <= 1000:
+            # These show the fixed cost of a call, whatever the scale of the others.
+            source = Source(source.seed, 1.0)
         if self.real:
             return self.real(source, n_rows)
         if self.n_columns > 100:

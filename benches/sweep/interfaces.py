@@ -1,21 +1,16 @@
-"""The lines of the sweep that go through the estimators, the crate, the command and Dask."""
+"""The lines of the sweep that go through the estimators and Dask."""
 
 import importlib
-import subprocess
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
 
 from race.job import Job
 from race.machine import allowed_threads
-from race.row import OURS, Call, Contender, SelfTimed, contender
-from race.rows import command, dask
+from race.row import OURS, Call, Contender, contender
+from race.rows import dask
 from sweep.jobs import FEW, MakeJob, Method, density_job, plain_job, start_job
-from sweep.methods import FUNCTIONS
 
 Parameters = Callable[[Job], dict[str, Any]]
 
@@ -43,25 +38,6 @@ def _seeded_components(job: Job) -> dict[str, Any]:
     return {"n_components": job.k, "random_state": 0}
 
 
-def _crate(name: str) -> Method:
-    """The Python line of this name, with `benches/native.rs` as our side."""
-
-    def prepare(job: Job) -> Call:
-        def run() -> SelfTimed:
-            with NamedTemporaryFile() as rows:
-                np.asarray(job.X, float).tofile(rows.name)
-                setting = job.eps if name.startswith("dbscan") else job.k
-                arguments = [name.split()[0], rows.name, str(job.X.shape[1]), str(setting)]
-                cargo = ["cargo", "bench", "--quiet", "--bench", "native", "--"]
-                output = subprocess.check_output(cargo + arguments, cwd=Path(__file__).parent)
-            return SelfTimed(None, float(output), 0.0)
-
-        return Call(run)
-
-    line = next(method for method in FUNCTIONS if method.name == name)
-    return replace(line, name=f"rust {name}", ours=Contender(OURS, prepare), only=FEW)
-
-
 def _dask_job(on_cluster: bool) -> MakeJob:
     return lambda *given: Job(**vars(start_job(*given)), on_cluster=on_cluster)
 
@@ -82,17 +58,6 @@ def _sklearn_gmm(job: Job) -> Call:
     X = dask.in_blocks(job)
     return Call(lambda: GaussianMixture(job.k, random_state=0).fit(X.compute()))
 
-
-_CRATE_LINES = [
-    "dbscan euclidean",
-    "hdbscan euclidean",
-    "kmeans",
-    "kmedoids euclidean",
-    "single euclidean",
-    "ward euclidean",
-    "average euclidean",
-    "birch",
-]
 
 INTERFACES = [
     _estimator("KMeans", 50_000, plain_job(), _seeded_k, (*FEW, "frame")),
@@ -124,15 +89,6 @@ INTERFACES = [
     _estimator("MeanShift", 2000, plain_job(), lambda _: {"bin_seeding": True}, FEW[:3]),
     _estimator(
         "FeatureAgglomeration", 5000, plain_job(), lambda j: {"n_clusters": j.k}, ["d=80", "d=384"]
-    ),
-    *map(_crate, _CRATE_LINES),
-    Method(
-        "command kmeans",
-        100_000,
-        plain_job(),
-        command.ours,
-        lambda _: [command.script],
-        only=FEW[:-1],
     ),
     Method(
         "dask kmeans",
