@@ -100,7 +100,14 @@ impl<'a> Assignment<'a> {
     }
 
     pub(super) fn cost(&self) -> f64 {
-        self.costs().sum()
+        // Four sums need not wait for each other.
+        let mut sums = [0.0; 4];
+        for (nearest, weights) in self.nearest.chunks(4).zip(self.problem.weights.chunks(4)) {
+            for ((sum, own), weight) in sums.iter_mut().zip(nearest).zip(weights) {
+                *sum += weight * own.first;
+            }
+        }
+        sums.iter().sum()
     }
 
     /// Each cluster's rows, ascending.

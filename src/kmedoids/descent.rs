@@ -8,13 +8,14 @@ use super::table::{Nearest, Table};
 use crate::Result;
 use crate::kernel::{Aligned, BLOCK};
 use crate::rng::Rng;
+use crate::run::blocks;
 
 /// A swap must save this share of its gain, so that rounding seldom passes for progress.
 const LEAST_SAVING: f32 = 1e-5;
 /// Three passes are usual. The limit is for rounding that makes swaps go round in a circle.
 const MOST_PASSES: usize = 30;
 
-/// Random starts, as many as take about half the time of one scalar run of FasterPAM.
+/// Random starts, fewer if there are so many medoids that swaps take most of the time.
 pub(super) fn random_starts(problem: &Problem, k: usize, rng: &mut Rng) -> Vec<Vec<u32>> {
     /// The swaps that one medoid needs cost about as much as passes over this many candidates.
     const SWAPPING: usize = 40;
@@ -45,21 +46,25 @@ pub(super) fn best_from(
     let run = problem.run;
     run.phase("swapping", 0);
     // A thread's descents take each strip in turn while it is cached. None affects another.
-    let groups = starts.chunks(starts.len().div_ceil(run.n_threads()));
-    let outcomes = run.map(groups, |starts| {
-        let mut descents: Vec<_> = starts.iter().map(|start| Descent::new(table, start)).collect();
+    let size = starts.len().div_ceil(run.n_threads());
+    let outcomes = run.map(blocks(starts.len(), size), |group| {
+        // Descents that began at the same strip would often end in the same optimum.
+        let first_step = |at: usize| at * order.len() / starts.len();
+        let begin = |at: usize| Descent::new(table, &starts[at], first_step(at));
+        let mut descents: Vec<_> = group.map(begin).collect();
         let mut losses = Aligned::new(BLOCK * starts.iter().map(Vec::len).max().unwrap_or(0));
-        for &strip in order.iter().cycle().take(MOST_PASSES * order.len()) {
+        for (step, &strip) in order.iter().cycle().take(MOST_PASSES * order.len()).enumerate() {
             let mut open = descents.iter_mut().filter(|own| own.n_idle < order.len()).peekable();
             if open.peek().is_none() || run.check().is_err() {
                 break;
             }
-            open.for_each(|descent| descent.visit(strip, &problem.is_eligible, &mut losses));
+            for descent in open.filter(|own| own.first_step <= step) {
+                descent.visit(strip, &problem.is_eligible, &mut losses);
+            }
         }
         let outcome = |descent: Descent| (table.cost(&descent.nearest), descent.medoids);
         descents.into_iter().map(outcome).collect::<Vec<_>>()
     })?;
-    run.confirm()?;
     let best = outcomes.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0));
     Ok(best.expect("there is a start").1)
 }
@@ -68,13 +73,21 @@ struct Descent<'t> {
     table: &'t Table,
     medoids: Vec<u32>,
     nearest: Nearest,
+    /// The strips that it lets pass before it begins.
+    first_step: usize,
     /// The strips visited since the last swap.
     n_idle: usize,
 }
 
 impl<'t> Descent<'t> {
-    fn new(table: &'t Table, start: &[u32]) -> Self {
-        Self { table, medoids: start.to_vec(), nearest: table.nearest(start), n_idle: 0 }
+    fn new(table: &'t Table, start: &[u32], first_step: usize) -> Self {
+        Self {
+            table,
+            medoids: start.to_vec(),
+            nearest: table.nearest(start),
+            first_step,
+            n_idle: 0,
+        }
     }
 
     /// Makes a strip's improving swaps, the best first, as long as they still improve.

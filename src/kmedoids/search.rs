@@ -207,7 +207,7 @@ impl<'a> Search<'a> {
     /// Returns whether it swapped. If not, no row of the list has an improving swap.
     fn round(&mut self, list: List) -> Result<bool> {
         let members = self.assignment.members();
-        let mut candidates = self.candidates(list, &members);
+        let mut candidates = self.candidates(list, &members)?;
         if list.is_part_of_proof() {
             self.proof.update(&self.assignment);
             let n_listed = candidates.len();
@@ -322,19 +322,20 @@ impl<'a> Search<'a> {
     }
 
     /// The list's rows, cluster by cluster.
-    fn candidates(&mut self, list: List, members: &[Vec<u32>]) -> Vec<u32> {
-        let mut candidates = Vec::new();
-        for (cluster, members) in members.iter().enumerate() {
+    fn candidates(&mut self, list: List, members: &[Vec<u32>]) -> Result<Vec<u32>> {
+        let is_listed = |&cluster: &usize| {
             let version = Some(self.versions[cluster]);
             let is_fresh = std::mem::replace(&mut self.screened[cluster], version) == version;
-            if is_fresh && matches!(list, List::Nearest | List::Short) {
-                continue;
-            }
-            let medoid = self.assignment.medoids[cluster];
-            let is_eligible = &self.assignment.problem.is_eligible;
-            let is_candidate = |&row: &u32| row != medoid && is_eligible[row as usize];
-            let mut rows: Vec<u32> = members.iter().copied().filter(is_candidate).collect();
-            let (quota, nearest) = (list.quota(members.len()), &self.assignment.nearest);
+            !(is_fresh && matches!(list, List::Nearest | List::Short))
+        };
+        let clusters: Vec<usize> = (0..members.len()).filter(is_listed).collect();
+        let Assignment { problem, medoids, nearest } = &self.assignment;
+        let of_cluster = |&cluster: &usize| {
+            let is_candidate =
+                |&row: &u32| row != medoids[cluster] && problem.is_eligible[row as usize];
+            let mut rows: Vec<u32> =
+                members[cluster].iter().copied().filter(is_candidate).collect();
+            let quota = list.quota(members[cluster].len());
             // Copies of the medoid would crowd out its neighbours.
             let remoteness = |row: usize| Some(nearest[row].first).filter(|&first| first > 0.0);
             let mut taken =
@@ -342,9 +343,14 @@ impl<'a> Search<'a> {
             if list != List::Nearest {
                 taken += least_first(&mut rows[taken..], quota, |row| self.promise[row]);
             }
-            candidates.extend(&rows[..taken]);
-        }
-        candidates
+            rows.truncate(taken);
+            rows
+        };
+        let tasks =
+            clusters.chunks((problem.rows_per_task * members.len()).div_ceil(problem.len()));
+        let lists =
+            problem.run.map(tasks, |task| task.iter().flat_map(of_cluster).collect::<Vec<_>>())?;
+        Ok(lists.concat())
     }
 }
 

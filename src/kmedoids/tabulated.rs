@@ -23,8 +23,9 @@ use crate::{Result, memory};
 const N_PROBES: usize = 4;
 /// The share of the distances within a cluster that bounds may lose, and still guide a search.
 const MOST_SLACK: f64 = 2e-3;
-/// With fewer values in all, quantising rows costs more than it saves.
-const QUANTIZE_FROM: usize = 3000;
+/// Up to these rows and compared values, quantising saves little. Without it the same distances
+/// give the same table, whether rows are dense or sparse or the matrix is given.
+const EXACT_UP_TO: (usize, usize) = (512, 100_000_000);
 /// In scaled units, where entries are clipped so that no sum of them overflows.
 const HUGE: f64 = 1e30;
 
@@ -144,20 +145,23 @@ impl Probes {
         Ok(Self { rows, distances })
     }
 
-    /// Makes a typical distance 1.
+    /// A power of two that makes a typical distance about 1.
     fn scale(&self) -> f64 {
         let sample = self.distances.iter().flat_map(|all| all.iter().step_by(1 + all.len() / 16));
         let mut sample: Vec<f64> = sample.copied().filter(|&distance| distance > 1e-280).collect();
         match sample.len() {
             0 => 1.0,
-            len => 1.0 / *sample.select_nth_unstable_by(len / 2, f64::total_cmp).1,
+            len => {
+                (-sample.select_nth_unstable_by(len / 2, f64::total_cmp).1.log2().round()).exp2()
+            }
         }
     }
 
     /// The fastest filter that keeps the distances to the probes' nearest rows, and its scale.
     fn fine_filter(&self, problem: &Problem, k: usize) -> Result<Option<(Filter, f64)>> {
         let (len, geometry) = (problem.len(), problem.space.geometry());
-        let geometry = geometry.filter(|own| len * own.rows.dims() >= QUANTIZE_FROM);
+        let pays = |dims: usize| len > EXACT_UP_TO.0 || len * len * dims > EXACT_UP_TO.1;
+        let geometry = geometry.filter(|own| pays(own.rows.dims()));
         let Some(quantized) = geometry.map(|geometry| Quantized::new(problem, geometry)) else {
             return Ok(None);
         };

@@ -108,8 +108,7 @@ fn fill(space: &dyn Space, mut values: &mut [f64], part: Part, run: &Run) -> Res
             }
             Ok(())
         },
-    )?;
-    run.confirm()
+    )
 }
 
 fn fill_by_tiles(

@@ -163,7 +163,8 @@ impl Run {
         });
         measure::log(Event::Join);
         let failure = lock(&queue).1.take();
-        failure.map_or(Ok(()), |(_, error)| Err(error))
+        // A long item may have given up halfway.
+        failure.map_or_else(|| self.confirm(), |(_, error)| Err(error))
     }
 
     /// [`Self::try_for_each`] for a body that needs no scratch and cannot fail.
