@@ -11,6 +11,7 @@ mod means;
 mod nodes;
 mod rebuild;
 mod regroup;
+mod side_by_side;
 mod state;
 mod tree;
 

@@ -65,7 +65,7 @@ impl Node {
     }
 
     pub(super) fn distances(&self, point: &[f64], out: &mut Vec<f64>) {
-        dispatch!(simd => self.means.distances(simd, point, out));
+        dispatch!(simd => self.means.distances(simd, point, self.len(), out));
     }
 
     pub(super) fn read_mean(&self, entry: usize, out: &mut Vec<f64>) {
@@ -165,12 +165,33 @@ impl Branches {
         dispatch!(simd => for (places, values) in groups {
             places.fill(self.root);
             for _ in 0..self.height {
+                if self.nodes[self.root as usize].means.are_long() {
+                    self.descend_together(simd, values, places);
+                    continue;
+                }
                 for (place, row) in places.iter_mut().zip(values.chunks_exact(dims)) {
                     let node = &self.nodes[*place as usize];
                     *place = node.children[node.means.nearest(simd, row).0];
                 }
             }
         })
+    }
+
+    /// Takes rows down one level, those of each node together.
+    #[inline(always)]
+    fn descend_together<S: Simd, T: Float>(&self, simd: S, values: &[T], places: &mut [u32]) {
+        let mut order: Vec<(u32, usize)> = places.iter().copied().zip(0..).collect();
+        order.sort_unstable();
+        let mut entries = Vec::new();
+        for rows in order.chunk_by(|a, b| a.0 == b.0) {
+            let node = &self.nodes[rows[0].0 as usize];
+            entries.clear();
+            entries.extend(rows.iter().map(|&(_, row)| row));
+            node.means.nearest_to_each(simd, values, &mut entries);
+            rows.iter()
+                .zip(&entries)
+                .for_each(|(&(_, row), &entry)| places[row] = node.children[entry]);
+        }
     }
 }
 
@@ -182,12 +203,14 @@ pub(super) struct Nodes {
     pub(super) dims: usize,
     /// The most entries in a node; at least 3.
     pub(super) capacity: usize,
+    /// About how many rows have lately gone in between splits. It decides only how work is shared.
+    pub(super) calm: usize,
 }
 
 impl Nodes {
     pub(super) fn new(dims: usize, branching: usize) -> Self {
         let (branches, capacity) = (Branches::default(), branching.max(3));
-        Self { branches, leaves: Vec::new(), n_subclusters: 0, dims, capacity }
+        Self { branches, leaves: Vec::new(), n_subclusters: 0, dims, capacity, calm: 0 }
     }
 
     /// About the memory that so many subclusters take, in half-full leaves.

@@ -5,6 +5,8 @@
 //! leaves as it must, those that add the least squared error (Ward's cost), and raises the
 //! threshold to admit them. It takes O(m B d) for m subclusters. Ties go to the left.
 
+use std::hint::select_unpredictable;
+
 use super::feature::{Criterion, Limit, Mass};
 use super::nodes::{Node, Nodes};
 use crate::Result;
@@ -85,9 +87,11 @@ struct Scratch {
     mean: Vec<f64>,
     gaps: Vec<f64>,
     lightness: Vec<f64>,
-    costs: Vec<u64>,
-    /// Each entry's cost, its place, its partner's, and their squared distance.
-    offers: Vec<(u64, usize, usize, f64)>,
+    /// Costs order as their bits do, and integer minima vectorise.
+    costs: Vec<i64>,
+    /// For each entry, the least cost so far, the first partner at that cost, and their squared distance.
+    offers: (Vec<i64>, Vec<usize>, Vec<f64>),
+    order: Vec<usize>,
 }
 
 impl Scratch {
@@ -99,32 +103,44 @@ impl Scratch {
         pairs: &mut Vec<Pair>,
         run: &Run,
     ) -> Result<()> {
-        let Self { mean, gaps, lightness, costs, offers } = self;
+        let Self { mean, gaps, lightness, costs, offers: (least, partners, squared_gaps), order } =
+            self;
+        let len = leaf.len();
         lightness.clear();
         lightness.extend(leaf.masses.iter().map(|mass| 1.0 / mass.weight));
-        costs.resize(leaf.len(), 0);
-        offers.clear();
-        for entry in (0..leaf.len()).filter(|_| leaf.len() > 1) {
+        least.clear();
+        least.resize(len, i64::MAX);
+        costs.resize(len, 0);
+        partners.resize(len, 0);
+        squared_gaps.resize(len, 0.0);
+        for entry in 1..len {
             if entry % 256 == 255 {
                 run.check()?;
             }
             leaf.read_mean(entry, mean);
             dispatch!(simd => {
-                leaf.means.distances(simd, mean, gaps);
-                let own = lightness[entry];
-                // Costs order as their bits do, and integer minima vectorise.
-                for ((cost, gap), other) in costs.iter_mut().zip(&*gaps).zip(&*lightness) {
-                    *cost = (gap / (own + other)).to_bits();
+                // Each pair is measured once, and offered to both of its entries.
+                leaf.means.distances(simd, mean, entry, gaps);
+                let (own, costs, gaps) = (lightness[entry], &mut costs[..entry], &gaps[..entry]);
+                let offers = least.iter_mut().zip(&mut *partners).zip(&mut *squared_gaps);
+                let earlier = costs.iter_mut().zip(gaps).zip(&*lightness);
+                for (((least, partner), squared_gap), ((cost, &gap), other)) in offers.zip(earlier) {
+                    *cost = (gap / (own + other)).to_bits() as i64;
+                    *partner = select_unpredictable(*cost < *least, entry, *partner);
+                    *squared_gap = select_unpredictable(*cost < *least, gap, *squared_gap);
+                    *least = (*cost).min(*least);
                 }
-                costs[entry] = u64::MAX;
-                let least = costs.iter().copied().fold(u64::MAX, u64::min);
-                let partner = costs.iter().position(|&cost| cost == least).unwrap_or(0);
-                offers.push((least, entry, partner, gaps[partner]));
+                least[entry] = costs.iter().copied().fold(i64::MAX, i64::min);
+                partners[entry] = costs.iter().position(|&cost| cost == least[entry]).unwrap_or(0);
+                squared_gaps[entry] = gaps[partners[entry]];
             });
         }
-        offers.sort_by_key(|offer| offer.0);
-        let mut is_taken = vec![false; leaf.len()];
-        for &(cost, a, b, squared_gap) in &*offers {
+        order.clear();
+        order.extend((0..len).filter(|_| len > 1));
+        order.sort_by_key(|&entry| least[entry]);
+        let mut is_taken = vec![false; len];
+        for &a in &*order {
+            let (cost, b, squared_gap) = (least[a] as u64, partners[a], squared_gaps[a]);
             if is_taken[a] || is_taken[b] {
                 continue;
             }

@@ -73,13 +73,12 @@ impl Builder<'_> {
         }
         for step in 0..=STEPS {
             let (mut sums, mut weights) = (vec![0.0; k * dims], vec![0.0; k]);
-            let per_task = (TASK_WORK / (dims * k.div_ceil(32))).max(1);
+            let per_task = (TASK_WORK / (dims * k.div_ceil(32))).max(1).next_multiple_of(3);
             self.run.for_each(
                 labels.chunks_mut(per_task).zip(members.chunks(per_task)),
                 |(labels, members)| {
-                    dispatch!(simd => for (label, &member) in labels.iter_mut().zip(members) {
-                        *label = centers.nearest(simd, features.mean(member)).0;
-                    });
+                    labels.copy_from_slice(members);
+                    dispatch!(simd => centers.nearest_to_each(simd, &features.means, labels));
                 },
             )?;
             if step == STEPS {

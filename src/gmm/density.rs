@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::inverse::{Inverse, batch_len, check_if_long};
 use super::kernels::{
-    Gaps, Peaks, diagonal_scores, dot, full_scores, pack_factor, posterior, spherical_scores,
-    whiten,
+    Gaps, Peaks, SCREENED_FROM, diagonal_scores, dot, full_scores, pack_factor, posterior,
+    screened_scores, spherical_scores, whiten,
 };
 use super::marginal::Marginals;
 use super::mixture::{Covariance, Mixture};
@@ -126,19 +126,32 @@ impl Density {
     }
 
     /// Fills the strip's scores from its columns, whose `gaps` have been found if it may have any.
-    pub(super) fn score(&self, strip: &mut Strip, gaps: &mut Gaps, run: &Run) -> Result<()> {
+    pub(super) fn score(
+        &self,
+        strip: &mut Strip,
+        gaps: &mut Gaps,
+        floor: f64,
+        run: &Run,
+    ) -> Result<()> {
         match &self.marginals {
             Some(marginals) if gaps.any => marginals.score(self, (strip, gaps), run)?,
-            _ => self.score_complete(strip),
+            _ => self.score_complete(strip, floor),
         }
         Ok(())
     }
 
-    pub(super) fn score_complete(&self, strip: &mut Strip) {
+    /// Scores more than `-floor` below a row's best need only stay that far below.
+    pub(super) fn score_complete(&self, strip: &mut Strip, floor: f64) {
         let Strip { len, ahead, ref columns, spare: ref mut white, ref mut scores, .. } = *strip;
         let columns = Columns { lines: columns, len, ahead };
         let peaks = Peaks { means: &self.means, heights: &self.heights };
         match &self.precision {
+            Precision::Full(factors)
+                if columns.lines.len() >= SCREENED_FROM && scores.len() > 2 =>
+            {
+                white.resize_with(columns.lines.len(), Line::default);
+                screened_scores(columns, peaks, (factors, floor), white, scores);
+            }
             Precision::Full(factors) => full_scores(columns, peaks, factors, scores),
             Precision::Diag(precisions) => diagonal_scores(columns, peaks, precisions, scores),
             Precision::Spherical(precisions) => {
@@ -179,7 +192,7 @@ impl Density {
                         gaps.find(&mut strip.columns, strip.len);
                     }
                     write_rows(&strip.columns, out.filled);
-                    self.score(strip, gaps, run)?;
+                    self.score(strip, gaps, floor, run)?;
                     highest(&strip.scores, 1.0, out.labels);
                     if !labels_suffice {
                         likelihood += posterior(

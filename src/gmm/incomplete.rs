@@ -11,6 +11,7 @@ use crate::data::weights::weight_of;
 use crate::kernel::dispatch;
 use crate::kernel::strip::Columns;
 use crate::kernel::sums::add;
+use crate::kmeans::fit_checked;
 use crate::run::{Run, blocks, rows_per_block};
 use crate::soft::{InMemory, StartSource, Strip};
 use crate::{KMeansOptions, Points, Result, Rows, memory};
@@ -70,15 +71,11 @@ impl StartSource for Incomplete<'_> {
 
     fn kmeans(&mut self, k: usize, options: &KMeansOptions) -> Result<Vec<f64>> {
         let InMemory { ref x, weights, run, .. } = self.rows;
-        let (n, d) = (x.n_rows(), x.n_columns());
-        let stats = crate::data::column_stats::ColumnStats::of_observed(&x.into(), weights, run)?;
-        memory::require(8.0 * n as f64 * d as f64, "a copy of X without gaps")?;
-        let mut values = vec![0.0; n * d];
-        x.read(0..n, &mut values);
-        for (value, column) in values.iter_mut().zip(stats.columns.iter().cycle()) {
-            *value = if value.is_nan() { column.mean() } else { *value };
-        }
-        InMemory { x: Points::new(values, n, d).into(), ..self.rows }.kmeans(k, options)
+        // A mixture's start sets only these two options.
+        let (&KMeansOptions { seed, tol, .. }, sample_weight) = (options, weights);
+        let options =
+            KMeansOptions { seed, tol, sample_weight, allow_missing: true, ..Default::default() };
+        Ok(fit_checked(x.into(), k, &options, run)?.centers.into_iter().collect())
     }
 }
 

@@ -4,13 +4,11 @@ use std::f64::consts::TAU;
 
 use super::density::{Density, Precision};
 use super::inverse::{Inverse, check_if_long};
-use super::kernels::{
-    Conditional, Conditionals, Gaps, Peaks, dot, full_scores, observed_deviations, observed_scores,
-};
+use super::kernels::{Conditional, Conditionals, Gaps, Peaks, dot, full_scores, observed_scores};
 use super::mixture::Mixture;
 use super::rounding::penalty;
 use crate::Result;
-use crate::kernel::strip::{Columns, Line};
+use crate::kernel::strip::Columns;
 use crate::run::Run;
 use crate::soft::Strip;
 
@@ -90,25 +88,15 @@ impl Marginals {
         let conditionals = self.conditionals.as_ref().expect("the covariances are matrices");
         conditionals.find_slopes(&strip.columns, gaps, run)?;
         if conditionals.is_shared {
-            for (j, column) in strip.columns.iter_mut().enumerate() {
-                gaps.rows_lacking(j).for_each(|row| column[row] = self.means[j]);
-            }
-            density.score_complete(strip);
+            gaps.fill(&mut strip.columns, &self.means);
+            density.score_complete(strip, f64::NEG_INFINITY);
         } else {
-            let (Strip { len, ahead, columns, spare, scores, .. }, origin) =
-                (&mut *strip, vec![0.0; d]);
-            let columns = Columns { lines: columns, len: *len, ahead: *ahead };
-            spare.resize_with(d, Line::default);
-            for (c, factor) in factors.cycle().take(heights.len()).enumerate() {
-                observed_deviations(columns, gaps, &self.means[c * d..][..d], spare);
+            for (c, (mean, factor)) in self.means.chunks(d).zip(factors.cycle()).enumerate() {
+                gaps.fill(&mut strip.columns, mean);
+                let (columns, scores) = strip.columns_and_scores();
                 let ahead = if c == 0 { columns.ahead } else { Default::default() };
-                let peak = Peaks { means: &origin, heights: &heights[c..=c] };
-                full_scores(
-                    Columns { lines: spare, ahead, ..columns },
-                    peak,
-                    factor,
-                    &mut scores[c..=c],
-                );
+                let peak = Peaks { means: mean, heights: &heights[c..=c] };
+                full_scores(Columns { ahead, ..columns }, peak, factor, &mut scores[c..=c]);
             }
         }
         conditionals.marginalize(gaps, &mut strip.scores, run)

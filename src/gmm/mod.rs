@@ -23,6 +23,7 @@ mod ridge;
 mod rounding;
 mod search;
 pub(crate) mod source;
+mod step;
 mod training;
 mod variational;
 

@@ -88,7 +88,7 @@ impl Em<'_> {
         for rows in blocks(k, STRIP) {
             self.run.check()?;
             strip.read(&means, None, rows.clone());
-            density.score_complete(&mut strip);
+            density.score_complete(&mut strip, f64::NEG_INFINITY);
             for (at, own) in rows.enumerate() {
                 let loss = |c: usize| strip.scores[own][at] - strip.scores[c][at];
                 let others = (0..k).filter(|&c| c != own).map(|c| (loss(c), (c, own)));

@@ -194,7 +194,7 @@ impl InMemory<'_> {
                         Responsibilities::Labels => give_whole(strip, &self.labels[rows.clone()]),
                         Responsibilities::Nearest(centers) => give_to_nearest(strip, gaps, centers),
                         Responsibilities::Posterior(density) => {
-                            density.score(strip, gaps, self.run)?;
+                            density.score(strip, gaps, NEGLIGIBLE, self.run)?;
                             log_likelihood += posterior(
                                 &mut strip.scores,
                                 strip.len,

@@ -153,7 +153,15 @@ pub(crate) fn exp<S: Simd, const N: usize>(simd: S, x: [S::f64s; N], floor: f64)
         let power = shifted[i] - rounder;
         power.mul_add(-LN_2_PARTS[1], power.mul_add(-LN_2_PARTS[0], x[i]))
     });
-    let small = polynomial(simd, EXP_TERMS, rest);
+    // Estrin's scheme, whose chains are half as long as Horner's.
+    let [a, b, c, d, e, f, g, h, j, k, _, _] = EXP_TERMS;
+    let small = each!(x, i => {
+        let (r, square) = (rest[i], rest[i] * rest[i]);
+        let high = r.mul_add(a, b).mul_add(square, r.mul_add(c, d));
+        let middle = r.mul_add(e, f).mul_add(square, r.mul_add(g, h));
+        let low = r.mul_add(j, k).mul_add(square, r + 1.0);
+        high.mul_add(square * square, middle).mul_add(square * square, low)
+    });
     each!(x, i => {
         let bits = small[i].to_bits() + (shifted[i].to_bits() << MANTISSA_BITS);
         x[i].simd_ge(floor).select(S::f64s::from_bits(bits), S::f64s::splat(simd, 0.0))

@@ -31,6 +31,7 @@ CALLS = {
     "fuzzy": lambda X: fc.fuzzy_cmeans(X, 2).predict_proba(X),
     "gmm": lambda X: fc.gmm(X, 2).predict_proba(X),
     "gmm-bayesian": lambda X: fc.gmm(X, 2, prior="dirichlet_process").impute(X),
+    "gmm-gaps": lambda X: fc.gmm(np.insert(X, 0, np.nan, axis=0), 2, allow_missing=True),
     "gmm-diag": lambda X: fc.gmm(X, 2, covariance="diag").score_samples(X),
     "birch": lambda X: fc.birch(X, 2),
     "birch-unbounded": lambda X: fc.birch(X, max_subclusters=None).tree.centers,

@@ -97,8 +97,24 @@ def test_routing_ahead_on_threads_equals_inserting_in_small_chunks(d):
     tree = fc.BirchTree(max_subclusters=400)
     for chunk in [*X[:300, None], *np.array_split(X[300:], 300)]:
         tree.update(chunk)
-    for n_threads in (1, 3):
+    for n_threads in (1, 3, 8):
         assert_same_tree(fc.BirchTree(max_subclusters=400).update(X, n_threads=n_threads), tree)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_subclusters": 3000}, {"max_subclusters": 1}, {"threshold": 1.0, "branching": 3}],
+)
+def test_committing_side_by_side_goes_back_at_splits_and_rebuilds(options):
+    """Rare far rows end long stretches in the middle of a window."""
+    X, rng = blobs(200_000, 2, 9), np.random.default_rng(0)
+    X[rng.random(len(X)) < 2e-3] *= 50
+    weights = rng.integers(0, 3, len(X))
+    one, many = fc.BirchTree(**options), fc.BirchTree(**options)
+    one.update(X, sample_weight=weights, n_threads=1)
+    for part in (slice(130_000), slice(130_000, None)):
+        many.update(X[part], sample_weight=weights[part], n_threads=8)
+    assert_same_tree(many, one)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

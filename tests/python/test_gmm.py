@@ -256,3 +256,17 @@ def test_damaged_models_are_refused(name, value):
     fit = fc.gmm(blobs(50, 2, 2), 2)
     with pytest.raises(ValueError, match=name):
         fc.GmmResult(fit._state | {name: value}, fit._schema).predict([[0, 0]])
+
+
+@unconverged
+@pytest.mark.parametrize("spread", [0.1, 0.6, 4.0])
+@pytest.mark.parametrize("d", [40, 47])
+def test_wide_rows_skip_only_what_is_negligible(spread, d):
+    X = blobs(1500, d, 5, spread=spread)
+    fit = fc.gmm(X, 5, init=fc.kmeans(X, 5).labels, max_iter=2, tol=0)
+    later = X[:300] + np.random.default_rng(0).normal(size=(300, d))
+    joint = joint_log_densities(fit, later)
+    densities = logsumexp(joint, axis=1)
+    assert_allclose(fit.score_samples(later), densities, rtol=1e-12)
+    assert_allclose(fit.predict_proba(later), np.exp(joint - densities[:, None]), 1e-8, 1e-290)
+    assert_array_equal(fit.predict(later), joint.argmax(axis=1))

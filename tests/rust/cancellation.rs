@@ -125,6 +125,10 @@ fn methods_that_take_k() {
     assert_stops("kprototypes", &|| kprototypes(x, 2, &Default::default()).map(drop));
     assert_stops("fuzzy_cmeans", &|| fuzzy_cmeans(few, 3, &Default::default()).map(drop));
     assert_stops("gmm", &|| gmm(few, 3, &Default::default()).map(drop));
+    let (mut gapped, prior) = (few.slice(s![..100, ..]).to_owned(), Some(Default::default()));
+    gapped.slice_mut(s![..;7, 0]).fill(f64::NAN);
+    let options = GmmOptions { allow_missing: true, prior, tol: 0.05, ..Default::default() };
+    assert_stops("gmm with gaps and a prior", &|| gmm(&gapped, 3, &options).map(drop));
     assert_stops("mean_shift", &|| mean_shift(x, Some(1.0), &Default::default()).map(drop));
     assert_stops("birch", &|| birch(few, Some(3), &Default::default()).map(drop));
     let bits = rows(500, 9).mapv(|value| value > 2.5);

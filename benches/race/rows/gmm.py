@@ -215,10 +215,19 @@ def em(
 
 
 def gaps(covariance: str) -> Row:
-    """A tenth of the cells missing may take three times as long as the complete table."""
+    """A tenth of the cells missing may take three times as long as the complete table.
+
+    A tied fit of complete rows needs no products within components, a shortcut that gaps take away.
+    """
     make_job = em("", (200_000, 16), k=16, steps=10, target=1, covariance=covariance).make_job
     name, complete = f"gmm/check-gaps-{covariance}", replace(our_steps, name="complete")
-    return Row(name, make_job, our_steps_with_gaps, target=1 / 3, baseline=complete)
+    return Row(
+        name,
+        make_job,
+        our_steps_with_gaps,
+        target=1 / 5 if covariance == "tied" else 1 / 3,
+        baseline=complete,
+    )
 
 
 def scoring(method: str) -> Row:

@@ -82,19 +82,58 @@ impl Means {
 
     /// Appends a point's coordinates to `out`.
     pub(crate) fn append_to(&self, index: usize, out: &mut Vec<f64>) {
-        either!(&self.layout, points => out.extend(points.coordinates(index)));
+        match &self.layout {
+            Layout::Short(points) => out.extend(points.coordinates(index)),
+            Layout::Long(points) => out.extend_from_slice(points.point(index)),
+        }
     }
 
     /// The first of the nearest points, of which there must be one, and its squared distance.
     #[inline(always)]
     pub(crate) fn nearest<S: Simd, T: Float>(&self, simd: S, row: &[T]) -> (usize, f64) {
-        either!(&self.layout, points => points.nearest(simd, row))
+        match &self.layout {
+            Layout::Short(points) => points.nearest(simd, row),
+            Layout::Long(points) => points.nearest(simd, [row])[0],
+        }
     }
 
-    /// Makes `out` the squared distances from `row` to the points.
+    /// Whether reading the points takes longer than measuring them, so that rows should share it.
+    pub(crate) fn are_long(&self) -> bool {
+        self.dims >= LONG
+    }
+
+    /// Replaces each index of a row by that of its nearest point.
     #[inline(always)]
-    pub(crate) fn distances<S: Simd>(&self, simd: S, row: &[f64], out: &mut Vec<f64>) {
-        either!(&self.layout, points => points.distances(simd, row, out));
+    pub(crate) fn nearest_to_each<S: Simd, T: Float>(
+        &self,
+        simd: S,
+        values: &[T],
+        mut indices: &mut [usize],
+    ) {
+        let row = |index: usize| &values[index * self.dims..][..self.dims];
+        if let Layout::Long(points) = &self.layout {
+            let threes;
+            (threes, indices) = indices.as_chunks_mut::<3>();
+            for three in threes {
+                let found = points.nearest(simd, [row(three[0]), row(three[1]), row(three[2])]);
+                *three = [found[0].0, found[1].0, found[2].0];
+            }
+        }
+        for index in indices {
+            *index = self.nearest(simd, row(*index)).0;
+        }
+    }
+
+    /// Makes `out` the squared distances from `row` to the first `count` points.
+    #[inline(always)]
+    pub(crate) fn distances<S: Simd>(
+        &self,
+        simd: S,
+        row: &[f64],
+        count: usize,
+        out: &mut Vec<f64>,
+    ) {
+        either!(&self.layout, points => points.distances(simd, row, count, out));
     }
 }
 
@@ -118,10 +157,15 @@ mod tests {
                 points.iter().for_each(|point| means.push(point));
                 let squared = |p: &Vec<f64>| p.iter().zip(&row).map(|(a, b)| (a - b).powi(2)).sum();
                 let expected: Vec<f64> = points.iter().map(squared).collect();
-                dispatch!(simd => means.distances(simd, &row, &mut found));
+                dispatch!(simd => means.distances(simd, &row, len, &mut found));
                 assert_eq!(found, expected);
                 let nearest = expected.into_iter().enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
                 assert_eq!(Some(dispatch!(simd => means.nearest(simd, &row))), nearest);
+                let (values, mut indices) = (points.concat(), Vec::from_iter(0..len));
+                dispatch!(simd => means.nearest_to_each(simd, &values, &mut indices));
+                for (point, index) in points.iter().zip(indices) {
+                    assert_eq!(points.iter().position(|other| other == point), Some(index));
+                }
             }
         });
     }

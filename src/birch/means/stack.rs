@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use crate::Float;
+use crate::kernel::exp::each;
 use crate::kernel::tile::load;
 
 /// Points that are measured together, to keep several additions in flight.
@@ -47,40 +48,55 @@ impl Stack {
     }
 
     #[inline(always)]
-    pub(super) fn coordinates(&self, index: usize) -> impl Iterator<Item = f64> {
-        self.values[index * self.dims..][..self.dims].iter().copied()
+    pub(super) fn point(&self, index: usize) -> &[f64] {
+        &self.values[index * self.dims..][..self.dims]
     }
 
-    /// The squared distances to the points from `first` on. The last fills any spare places.
+    /// Each row's squared distances to the points from `first` on. The last fills any spare places.
     #[inline(always)]
-    fn sweep<S: Simd, T: Float>(&self, simd: S, first: usize, row: &[T]) -> [f64; ABREAST] {
-        let (dims, lanes) = (row.len(), S::f64s::LEN);
+    fn sweep<S: Simd, T: Float, const R: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        rows: [&[T]; R],
+    ) -> [[f64; ABREAST]; R] {
+        let (dims, lanes, zero) = (self.dims, S::f64s::LEN, S::f64s::splat(simd, 0.0));
         let point =
             |at: usize| &self.values[((first + at) * dims).min(self.values.len() - dims)..][..dims];
-        let points = [point(0), point(1), point(2), point(3)];
-        let mut totals = [S::f64s::splat(simd, 0.0); ABREAST];
+        let (points, rows) =
+            ([point(0), point(1), point(2), point(3)], each!(rows, r => &rows[r][..dims]));
+        let mut totals = [[zero; ABREAST]; R];
         for start in (0..dims / lanes).map(|vector| vector * lanes) {
-            let values = &row[start..start + lanes];
-            let values = S::f64s::from_fn(simd, |lane| values[lane].to_f64());
-            for (total, point) in totals.iter_mut().zip(points) {
-                let difference = values - load::<S, S::f64s>(simd, &point[start..]);
-                *total = difference.mul_add(difference, *total);
+            let values = each!([zero; R], r => {
+                let values = &rows[r][start..start + lanes];
+                S::f64s::from_fn(simd, #[inline(always)] |lane| values[lane].to_f64())
+            });
+            for p in 0..ABREAST {
+                let point = load::<S, S::f64s>(simd, &points[p][start..start + lanes]);
+                for r in 0..R {
+                    let difference = values[r] - point;
+                    totals[r][p] = difference.mul_add(difference, totals[r][p]);
+                }
             }
         }
-        let mut sums = [0.0; ABREAST];
-        for ((sum, total), point) in sums.iter_mut().zip(totals).zip(points) {
-            let rest = (dims / lanes * lanes..dims).map(|k| (row[k].to_f64() - point[k]).powi(2));
-            *sum = rest.fold(total.reduce_sum(), |sum, square| sum + square);
-        }
-        sums
+        each!([[0.0; ABREAST]; R], r => each!([0.0; ABREAST], p => {
+            let rest = (dims / lanes * lanes..dims).map(|k| (rows[r][k].to_f64() - points[p][k]).powi(2));
+            rest.fold(totals[r][p].reduce_sum(), |sum, square| sum + square)
+        }))
     }
 
     #[inline(always)]
-    pub(super) fn nearest<S: Simd, T: Float>(&self, simd: S, row: &[T]) -> (usize, f64) {
-        let (mut best, mut first) = ((0, f64::INFINITY), 0);
+    pub(super) fn nearest<S: Simd, T: Float, const R: usize>(
+        &self,
+        simd: S,
+        rows: [&[T]; R],
+    ) -> [(usize, f64); R] {
+        let (mut best, mut first) = ([(0, f64::INFINITY); R], 0);
         while first * self.dims < self.values.len() {
-            for (at, squared) in (first..).zip(self.sweep(simd, first, row)) {
-                best = if squared < best.1 { (at, squared) } else { best };
+            for (best, found) in best.iter_mut().zip(&self.sweep(simd, first, rows)) {
+                for (at, &squared) in (first..).zip(found) {
+                    *best = if squared < best.1 { (at, squared) } else { *best };
+                }
             }
             first += ABREAST;
         }
@@ -88,12 +104,17 @@ impl Stack {
     }
 
     #[inline(always)]
-    pub(super) fn distances<S: Simd>(&self, simd: S, row: &[f64], out: &mut Vec<f64>) {
-        let len = self.values.len() / self.dims;
+    pub(super) fn distances<S: Simd>(
+        &self,
+        simd: S,
+        row: &[f64],
+        count: usize,
+        out: &mut Vec<f64>,
+    ) {
         out.clear();
-        while out.len() < len {
-            out.extend(self.sweep(simd, out.len(), row));
+        while out.len() < count {
+            out.extend(self.sweep(simd, out.len(), [row])[0]);
         }
-        out.truncate(len);
+        out.truncate(count);
     }
 }

@@ -116,14 +116,20 @@ impl Strips {
     }
 
     #[inline(always)]
-    pub(super) fn distances<S: Simd>(&self, simd: S, row: &[f64], out: &mut Vec<f64>) {
+    pub(super) fn distances<S: Simd>(
+        &self,
+        simd: S,
+        row: &[f64],
+        count: usize,
+        out: &mut Vec<f64>,
+    ) {
         out.clear();
-        for strip in 0..self.len.div_ceil(STRIP) {
+        for strip in 0..count.div_ceil(STRIP) {
             for totals in self.sweep(simd, strip, row) {
                 out.extend_from_slice(totals.as_slice());
             }
         }
-        out.truncate(self.len);
+        out.truncate(count);
     }
 }
 

@@ -118,7 +118,7 @@ impl Conditionals {
                     (-vector_at(simd, fill, j)).mul_add(present[j][row], columns[j][row]);
                 sums = each!(sums, a => deviation.mul_add(vector_at(simd, slopes[a], j), sums[a]));
             }
-            for (a, sum) in sums.into_iter().enumerate() {
+            for (a, &sum) in sums.iter().enumerate() {
                 store_at::<S>(sum, out, a);
             }
         }

@@ -24,6 +24,8 @@ pub(crate) struct Gaps {
     n_complete: usize,
     /// The missing columns of each row in turn, ascending.
     cells: Vec<u32>,
+    /// The row of each of those cells.
+    places: Vec<u8>,
     /// The number of those cells.
     pub(super) count: usize,
     /// For [`Conditionals`](super::Conditionals), for each of its blocks a vector for each cell.
@@ -59,16 +61,18 @@ impl Gaps {
         #[inline(always)]
         fn kernel<S: Simd>(simd: S, column: &mut Line, present: &mut Line) -> [u64; 2] {
             let (zero, one) = (S::f64s::splat(simd, 0.0), S::f64s::splat(simd, 1.0));
-            let mut observed = [0, 0];
-            for vector in 0..STRIP / S::f64s::LEN {
-                let at = vector * S::f64s::LEN;
-                let [values] = load_group::<S, 1>(simd, column, at);
-                let is_number = values.simd_eq(values);
-                observed[at / 64] |= is_number.to_bitmask() << (at % 64);
-                store_group::<S, 1>([is_number.select(values, zero)], column, at);
-                store_group::<S, 1>([is_number.select(one, zero)], present, at);
-            }
-            [!observed[0], !observed[1]]
+            each!([0; 2], half => {
+                let mut observed = 0;
+                for vector in 0..64 / S::f64s::LEN {
+                    let at = 64 * half + vector * S::f64s::LEN;
+                    let [values] = load_group::<S, 1>(simd, column, at);
+                    let is_number = values.simd_eq(values);
+                    observed |= is_number.to_bitmask() << (vector * S::f64s::LEN);
+                    store_group::<S, 1>([is_number.select(values, zero)], column, at);
+                    store_group::<S, 1>([is_number.select(one, zero)], present, at);
+                }
+                !observed
+            })
         }
         self.present.resize_with(columns.len(), Line::default);
         self.lacking.resize(columns.len(), [0; 2]);
@@ -107,9 +111,10 @@ impl Gaps {
         }
         self.count = first;
         self.cells.resize(first, 0);
+        self.places.resize(first, 0);
         for column in 0..d {
             self.rows_lacking(column).for_each(|row| {
-                self.cells[ends[row]] = column as u32;
+                (self.cells[ends[row]], self.places[ends[row]]) = (column as u32, row as u8);
                 ends[row] += 1;
             });
         }
@@ -137,6 +142,14 @@ impl Gaps {
         &self.cells[row.first..][..row.count as usize]
     }
 
+    /// Writes each column's value into its gaps, once they are listed.
+    pub(crate) fn fill(&self, columns: &mut [Line], values: &[f64]) {
+        let values = &values[..columns.len()];
+        for (&column, &row) in self.cells.iter().zip(&self.places) {
+            columns[column as usize][usize::from(row) % STRIP] = values[column as usize];
+        }
+    }
+
     /// Lends the slopes out to be written while the rest is read.
     pub(super) fn with_slopes<T>(&mut self, job: impl FnOnce(&Self, &mut [f64]) -> T) -> T {
         let mut slopes = std::mem::take(&mut self.slopes);
@@ -150,21 +163,6 @@ impl Gaps {
 #[inline(always)]
 fn deviation<S: Simd>(values: S::f64s, present: S::f64s, point: f64) -> S::f64s {
     present.mul_add(-point, values)
-}
-
-/// Writes the rows less `mean`, with zeros in the gaps.
-pub(crate) fn observed_deviations(strip: Columns, gaps: &Gaps, mean: &[f64], out: &mut [Line]) {
-    #[inline(always)]
-    fn kernel<S: Simd>(simd: S, column: &Line, present: &Line, mean: f64, out: &mut Line) {
-        for vector in 0..STRIP / S::f64s::LEN {
-            let at = vector * S::f64s::LEN;
-            let (values, present) = (load(simd, &column[at..]), load(simd, &present[at..]));
-            store_group::<S, 1>([deviation::<S>(values, present, mean)], out, at);
-        }
-    }
-    dispatch!(simd => for (j, out) in out.iter_mut().enumerate() {
-        kernel(simd, &strip.lines[j], &gaps.present[j], mean[j], out);
-    });
 }
 
 /// Scores of the observed cells under diagonal covariances or, with one precision for each

@@ -8,15 +8,17 @@ mod listed_moments;
 mod moments;
 mod posterior;
 mod scores;
+mod screened;
 mod system;
 #[cfg(test)]
 mod tests;
 
 pub(super) use conditional::{Conditional, Conditionals, Uncertainty};
 pub(super) use factor::{cholesky_row, dot, inverse_row};
-pub(super) use gaps::{Gaps, ObservedSums, observed_deviations, observed_scores};
+pub(super) use gaps::{Gaps, ObservedSums, observed_scores};
 pub(super) use moments::MomentSums;
 pub(super) use posterior::{lowest, posterior};
 pub(super) use scores::{
     Peaks, diagonal_scores, full_scores, pack_factor, spherical_scores, whiten,
 };
+pub(super) use screened::{SCREENED_FROM, screened_scores};

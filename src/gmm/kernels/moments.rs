@@ -8,6 +8,7 @@ use fearless_simd::prelude::*;
 use super::dense_moments::{FEW_COLUMNS, Sums, add_dense};
 use super::listed_moments::Gathered;
 use crate::gmm::inverse::check_if_long;
+use crate::kernel::exp::each;
 use crate::kernel::strip::{Line, ListedRow, STRIP, append_rows, padded};
 use crate::kernel::tile::load;
 use crate::kernel::{Aligned, dispatch};
@@ -161,11 +162,13 @@ impl<'a> MomentSums<'a> {
 /// The rows whose weight is positive.
 #[inline(always)]
 pub(super) fn positive<S: Simd>(simd: S, line: &Line, len: usize) -> u128 {
-    let mut halves = [0, 0];
-    for vector in 0..STRIP / S::f64s::LEN {
-        let at = vector * S::f64s::LEN;
-        halves[at / 64] |=
-            load::<S, S::f64s>(simd, &line[at..]).simd_gt(0.0).to_bitmask() << (at % 64);
-    }
+    let halves = each!([0; 2], half => {
+        let mut mask = 0;
+        for vector in 0..64 / S::f64s::LEN {
+            let at = vector * S::f64s::LEN;
+            mask |= load::<S, S::f64s>(simd, &line[64 * half + at..]).simd_gt(0.0).to_bitmask() << at;
+        }
+        mask
+    });
     (u128::from(halves[1]) << 64 | u128::from(halves[0])) & u128::MAX >> (STRIP - padded(len))
 }

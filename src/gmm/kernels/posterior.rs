@@ -23,36 +23,48 @@ pub(crate) fn posterior(
         len: usize,
         weights: &Line,
         floor: f64,
-        densities: &mut Line,
+        best: &mut Line,
     ) -> f64 {
+        let groups = || (0..padded(len)).step_by(N * S::f64s::LEN);
         let zeros = [S::f64s::splat(simd, 0.0); N];
-        let mut likelihood = zeros[0];
-        for at in (0..padded(len)).step_by(N * S::f64s::LEN) {
-            let mut best = load_group::<S, N>(simd, &scores[0], at);
+        for at in groups() {
+            let mut highest = load_group::<S, N>(simd, &scores[0], at);
             for line in &scores[1..] {
                 let score = load_group::<S, N>(simd, line, at);
-                best = each!(best, v => best[v].max(score[v]));
+                highest = each!(highest, v => highest[v].max(score[v]));
             }
-            let mut totals = zeros;
-            for line in scores.iter_mut() {
-                let score = load_group::<S, N>(simd, line, at);
+            store_group::<S, N>(highest, best, at);
+        }
+        let mut totals = Line::default();
+        for line in scores.iter_mut() {
+            for at in groups() {
+                let (score, best) =
+                    (load_group::<S, N>(simd, line, at), load_group::<S, N>(simd, best, at));
                 let gaps = each!(best, v => score[v] - best[v]);
                 let mut closest = gaps[0];
                 for &gap in &gaps[1..] {
                     closest = closest.max(gap);
                 }
-                let matters = closest.simd_ge(floor).any_true();
-                let odds = if matters { exp(simd, gaps, floor) } else { zeros };
-                totals = each!(totals, v => totals[v] + odds[v]);
+                if !closest.simd_ge(floor).any_true() {
+                    store_group::<S, N>(zeros, line, at);
+                    continue;
+                }
+                let (odds, total) = (exp(simd, gaps, floor), load_group::<S, N>(simd, &totals, at));
                 store_group::<S, N>(odds, line, at);
+                store_group::<S, N>(each!(total, v => total[v] + odds[v]), &mut totals, at);
             }
-            let (weight, logs) = (load_group::<S, N>(simd, weights, at), ln(simd, totals));
-            let density = each!(best, v => best[v] + logs[v]);
-            store_group::<S, N>(density, densities, at);
+        }
+        let mut likelihood = zeros[0];
+        for at in groups() {
+            let (total, weight) =
+                (load_group::<S, N>(simd, &totals, at), load_group::<S, N>(simd, weights, at));
+            let (highest, logs) = (load_group::<S, N>(simd, best, at), ln(simd, total));
+            let density = each!(logs, v => highest[v] + logs[v]);
+            store_group::<S, N>(density, best, at);
             for v in 0..N {
                 likelihood = density[v].mul_add(weight[v], likelihood);
             }
-            let scale = each!(totals, v => weight[v] / totals[v]);
+            let scale = each!(total, v => weight[v] / total[v]);
             for line in scores.iter_mut() {
                 let odds = load_group::<S, N>(simd, line, at);
                 store_group::<S, N>(each!(odds, v => odds[v] * scale[v]), line, at);
@@ -60,8 +72,13 @@ pub(crate) fn posterior(
         }
         likelihood.reduce_sum()
     }
-    // The exponential is one long chain, which only four vectors at once can hide.
-    dispatch!(simd => kernel::<_, 4>(simd, scores, len, weights, floor, densities))
+    // The exponential is one long chain, which only four vectors at once can hide. But among many
+    // components, two are far more often all negligible.
+    dispatch!(simd => if scores.len() < 32 {
+        kernel::<_, 4>(simd, scores, len, weights, floor, densities)
+    } else {
+        kernel::<_, 2>(simd, scores, len, weights, floor, densities)
+    })
 }
 
 /// The lowest value of a line.

@@ -9,7 +9,7 @@ use crate::kernel::strip::{Columns, Line, by_groups, load_group, padded, store_g
 use crate::soft::kernels::squared_distances;
 
 /// Rows of a triangular factor that share each load of the data.
-const TILE: usize = 4;
+pub(super) const TILE: usize = 4;
 /// Squared distances stop here, so that differences and weighted sums of scores are finite.
 pub(super) const FARTHEST: f64 = 1e240;
 
@@ -46,7 +46,7 @@ fn store_scores<S: Simd, const N: usize>(
 
 /// Multiplies a group of rows, less the mean, by a packed factor, and hands over each coordinate.
 #[inline(always)]
-fn multiply<S: Simd, const N: usize>(
+pub(super) fn multiply<S: Simd, const N: usize>(
     simd: S,
     (columns, at): (&[Line], usize),
     mean: &[f64],
@@ -61,8 +61,27 @@ fn multiply<S: Simd, const N: usize>(
         3 => band::<S, N, 3>(simd, rows, mean, 0, factor, sink),
         _ => first = 0,
     }
-    while first < columns.len() {
-        band::<S, N, TILE>(simd, rows, mean, first, factor, sink);
+    multiply_from::<S, N>(
+        simd,
+        rows,
+        mean,
+        (first, factor),
+        #[inline(always)]
+        |i, white| sink(i, white),
+    );
+}
+
+/// [`multiply`] for the whole bands from coordinate `first` on, given that part of the factor.
+#[inline(always)]
+pub(super) fn multiply_from<S: Simd, const N: usize>(
+    simd: S,
+    rows: (&[Line], usize),
+    mean: &[f64],
+    (mut first, mut factor): (usize, &[f64]),
+    mut sink: impl FnMut(usize, [S::f64s; N]),
+) {
+    while first < rows.0.len() {
+        band::<S, N, TILE>(simd, rows, mean, first, &mut factor, &mut sink);
         first += TILE;
     }
 }

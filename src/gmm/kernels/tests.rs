@@ -33,6 +33,76 @@ fn scores_match_scalar_loops() {
 }
 
 #[test]
+fn screening_keeps_the_bits_of_the_scores_that_matter() {
+    each_case(|case| {
+        let (n, d, k) = case.shape;
+        let (heights, mut factor, mut packed) = (case.draw(k), case.draw(d * d), Vec::new());
+        (0..d).for_each(|i| factor[i * d..][i + 1..d].fill(0.0));
+        (0..k).for_each(|_| pack_factor(&factor, d, &mut packed));
+        let (peaks, mut all) = (Peaks { means: &case.centers, heights: &heights }, lines(k));
+        full_scores(strip(&case.columns, n), peaks, &packed, &mut all);
+        for floor in [-0.1, f64::NEG_INFINITY] {
+            screened_scores(
+                strip(&case.columns, n),
+                peaks,
+                (&packed, floor),
+                &mut lines(d),
+                &mut case.out,
+            );
+            for row in 0..n {
+                let best = all.iter().map(|line| line[row]).fold(f64::NEG_INFINITY, f64::max);
+                for (found, exact) in case.out.iter().zip(&all) {
+                    assert!(found[row] == exact[row] || found[row].max(exact[row]) - best < floor);
+                }
+            }
+        }
+    });
+}
+
+/// Marginalising is checked by the chain rule: a Markov chain's observed cells are one too.
+#[test]
+fn gaps_leave_the_density_of_the_observed_cells() {
+    use crate::{Covariance, GmmModel};
+    use ndarray::{Array2, Array3};
+    at_every_level(|| {
+        let (n, d, k, mean) = (150, 11, 9, |c: usize| c as f64 / 4.0);
+        let link = |rho: f64, i: usize, j: usize| rho.powi(i.abs_diff(j) as i32);
+        let is_gap = |i: usize, j: usize| (i * i + 3 * j * i + j * j) % 13 < i % 9;
+        let x = Array2::from_shape_fn((n, d), |(i, j)| {
+            if is_gap(i, j) { f64::NAN } else { ((i * d + j) as f64).sin() }
+        });
+        let matrices = |rho| Array3::from_shape_fn((k, d, d), |(_, i, j)| link(rho, i, j));
+        for (form, rho, covariances) in [
+            (Covariance::Full, 0.6, matrices(0.6).into_dyn()),
+            (Covariance::Tied, 0.6, matrices(0.6).index_axis_move(ndarray::Axis(0), 0).into_dyn()),
+            (Covariance::Diag, 0.0, ndarray::ArrayD::ones(vec![k, d])),
+            (Covariance::Spherical, 0.0, ndarray::ArrayD::ones(vec![k])),
+        ] {
+            let (weights, means) =
+                (vec![1.0 / k as f64; k], Array2::from_shape_fn((k, d), |(c, _)| mean(c)));
+            let model = GmmModel::new(form, &weights, means.view(), covariances.view()).unwrap();
+            let scores = model.allow_missing().unwrap().score_samples(&x).unwrap();
+            for (i, score) in scores.into_iter().enumerate() {
+                let density = |c: usize| {
+                    let mut before = None;
+                    let factor = |j: usize| {
+                        let (tie, earlier) = before
+                            .replace(j)
+                            .map_or((0.0, 0.0), |b| (link(rho, b, j), x[[i, b]] - mean(c)));
+                        let (offset, variance) =
+                            (x[[i, j]] - mean(c) - tie * earlier, 1.0 - tie * tie);
+                        (-offset * offset / variance / 2.0).exp()
+                            / (std::f64::consts::TAU * variance).sqrt()
+                    };
+                    weights[c] * (0..d).filter(|&j| !is_gap(i, j)).map(factor).product::<f64>()
+                };
+                assert!((score - sum(k, density).ln()).abs() < 1e-11);
+            }
+        }
+    });
+}
+
+#[test]
 fn posteriors_match_scalar_loops() {
     each_case(|case| {
         let ((n, _, k), squares, weights) = (case.shape, case.measure(), case.weights.clone());

@@ -59,6 +59,8 @@ CASES = {
     "dbscan-sparse": (WORDS, lambda X: fc.dbscan(X, 0.1, 2, metric="cosine")),
     "kmeans-vectors": (VECTORS, lambda X: fc.kmeans(X, 3)),
     "gmm-rounded": (NUMBERS.round(-1), lambda X: fc.gmm(X, 1)),
+    "gmm-gaps": (MIXED[["width", "height"]], lambda X: fc.gmm(X, 2, allow_missing=True)),
+    "gmm-bayesian": (NUMBERS, lambda X: fc.gmm(X, 4, prior="dirichlet_process")),
     "knn_graph": (NUMBERS, lambda X: fc.knn_graph(X, 3)),
     "leaders": (NUMBERS, lambda X: fc.leaders(X, 0.5, standardize=True)),
     "optics": (NUMBERS, lambda X: fc.optics(X, 4, standardize=True)),
