@@ -28,6 +28,9 @@ pub struct SparseRows<'a> {
     pub(crate) was_single: bool,
 }
 
+/// The starts, the columns and the values.
+type Parts<'a> = (Cow<'a, [usize]>, Cow<'a, [u32]>, Cow<'a, [f64]>);
+
 impl<'a> SparseRows<'a> {
     /// Row `i` holds the `columns` and `values` from `starts[i]` up to `starts[i + 1]`.
     pub fn new(
@@ -123,8 +126,7 @@ impl<'a> SparseRows<'a> {
         Ok(SparseRows::trusted(starts, columns, values, n_columns))
     }
 
-    /// The starts, the columns and the values.
-    pub(crate) fn into_parts(self) -> (Cow<'a, [usize]>, Cow<'a, [u32]>, Cow<'a, [f64]>) {
+    pub(crate) fn into_parts(self) -> Parts<'a> {
         (self.starts, self.columns, self.values)
     }
 
