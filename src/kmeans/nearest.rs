@@ -5,6 +5,7 @@
 
 use super::blocks::{QuantizedBlock, Window};
 use super::data::Data;
+use crate::data::dense::is_allowed;
 use crate::kernel::centers::{
     BlockAssignment, BlockQuantizer, Lanes, Pairs, QuantizedCenters, Span, squared_distance,
 };
@@ -193,8 +194,10 @@ pub(super) fn label_rows(
         <(Assigner, Window)>::default,
         |(assigner, window), (labels, part)| {
             for (labels, first) in labels.chunks_mut(BLOCK).zip(part.clone().step_by(BLOCK)) {
-                check(first..first + labels.len())?;
                 let block = window.load(data, quantizer, first..first + labels.len());
+                if !is_allowed(2.0 * quantizer.bound(block.scale)) {
+                    check(first..first + labels.len())?;
+                }
                 let ahead = data.block_ahead(first + BLOCK);
                 let pairs = Pairs { ahead, ..quantized.against(block) };
                 let found = assigner.nearest((data, block.rows), centers, pairs, None);

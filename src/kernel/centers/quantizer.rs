@@ -12,7 +12,7 @@ use fearless_simd::prelude::*;
 use super::{Lanes, prefetch, squared_distance, transposed};
 use crate::Float;
 use crate::kernel::tile::load;
-use crate::kernel::{BLOCK, PADDING, dispatch};
+use crate::kernel::{BLOCK, PADDING, dispatch, largest_magnitude};
 use crate::quantize::{LENGTH_STEPS, Quantizer, SHIFT, SHORT_DIMS, VALUE_STEPS};
 
 /// Rows longer than this, in scaled units, are left to the exact distance.
@@ -34,6 +34,8 @@ pub(crate) struct BlockQuantizer {
     pub(crate) is_short: bool,
     /// The origin, readable a vector past its end.
     origin: Vec<f64>,
+    /// The largest magnitude in the origin.
+    farthest: f64,
 }
 
 /// How a block of rows was quantised, in scaled units.
@@ -60,7 +62,7 @@ impl BlockQuantizer {
     pub(crate) fn new(base: Quantizer) -> Self {
         let is_short = SHORT_DIMS.contains(&base.origin.len());
         let origin = [&base.origin[..], &[0.0; PADDING]].concat();
-        Self { base, is_short, origin }
+        Self { farthest: largest_magnitude(&origin), base, is_short, origin }
     }
 
     pub(crate) fn dims(&self) -> usize {
@@ -74,6 +76,11 @@ impl BlockQuantizer {
     /// The words in a quantised vector.
     pub(crate) fn width(&self) -> usize {
         if self.is_short { self.dims().div_ceil(2) } else { self.dims() }
+    }
+
+    /// Bounds the magnitudes of a quantised block's values. It is not finite if one of them is not.
+    pub(crate) fn bound(&self, scale: BlockScale) -> f64 {
+        self.farthest + f64::from(scale.radius + scale.error_bound) / self.base.scale
     }
 
     /// A distance in scaled units, rounded up.
@@ -161,7 +168,7 @@ impl BlockQuantizer {
         dispatch!(simd => {
             let (largest, squared) = measure(simd, if self.is_short { floats } else { words });
             let radius = squared.sqrt() * growth;
-            if radius > LARGEST_RADIUS {
+            if radius > LARGEST_RADIUS || radius.is_nan() {
                 words.fill(Default::default());
                 return BlockScale { step: 0.0, radius: 0.0, error_bound: f32::INFINITY };
             }
@@ -243,7 +250,7 @@ fn step_for(largest: f32, length: f32) -> f32 {
     (largest / VALUE_STEPS).max(length / LENGTH_STEPS).max(LEAST_STEP)
 }
 
-/// The largest magnitude and the largest squared length in float columns.
+/// The largest magnitude and the largest squared length in float columns. A NaN makes that NaN.
 #[inline(always)]
 fn measure<S: Simd>(simd: S, columns: &[Lanes<i32>]) -> (f32, f32) {
     let (len, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
@@ -255,7 +262,12 @@ fn measure<S: Simd>(simd: S, columns: &[Lanes<i32>]) -> (f32, f32) {
             squares[part] = value.mul_add(value, squares[part]);
         }
     }
-    (greatest::<S>(&largest), greatest::<S>(&squares))
+    let mut total = zero;
+    for &part in &squares[..BLOCK / len] {
+        total += part;
+    }
+    let squared = if total.reduce_sum().is_nan() { f32::NAN } else { greatest::<S>(&squares) };
+    (greatest::<S>(&largest), squared)
 }
 
 #[inline(always)]

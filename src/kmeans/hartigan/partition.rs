@@ -10,6 +10,8 @@ use crate::run::{Groups, Run, split_by_lengths, starts};
 pub(super) const LEAST_REMAINDER: f32 = 1e-3;
 /// Stands for the cluster of a row that is in none.
 pub(super) const NONE: u32 = u32::MAX;
+/// The rows in a task that does little with each.
+pub(super) const LIGHT_ROWS: usize = 2048;
 
 pub(super) struct Partition<'r, M> {
     pub(super) means: M,
@@ -24,6 +26,7 @@ pub(super) struct Partition<'r, M> {
     pub(super) threshold: f32,
     pub(super) rng: &'r mut Rng,
     pub(super) run: &'r Run,
+    spare: Vec<Member>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +64,7 @@ impl<'r, M: Means> Partition<'r, M> {
             threshold: 0.0,
             rng,
             run,
+            spare: Vec::new(),
         };
         partition.transfer(&transfers)?;
         partition.sweep(1.0)?;
@@ -90,44 +94,83 @@ impl<'r, M: Means> Partition<'r, M> {
         self.members.iter().map(Member::cost).sum()
     }
 
-    pub(super) fn sum_by_cluster(&self, term: impl Fn(&Member) -> f64) -> Vec<f64> {
-        let parts = starts(&self.sizes).into_iter().zip(&self.sizes);
-        parts.map(|(start, &size)| self.members[start..][..size].iter().map(&term).sum()).collect()
+    /// Something of each cluster's members, which must be sorted.
+    #[track_caller]
+    pub(super) fn each_cluster<T: Send>(
+        &mut self,
+        of: impl Fn(usize, &mut [Member]) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let step = (LIGHT_ROWS * self.sizes.len() / self.members.len()).max(1);
+        let mut clusters =
+            Vec::from_iter(split_by_lengths(&mut self.members, &self.sizes).enumerate());
+        let of_part = |part: &mut [(usize, &mut [Member])]| {
+            Vec::from_iter(part.iter_mut().map(|(cluster, members)| of(*cluster, members)))
+        };
+        self.run.reduce(clusters.chunks_mut(step), Vec::new(), of_part, Extend::extend)
+    }
+
+    #[track_caller]
+    pub(super) fn sum_by_cluster(
+        &mut self,
+        term: impl Fn(&Member) -> f64 + Sync,
+    ) -> Result<Vec<f64>> {
+        self.each_cluster(|_, members| members.iter().map(&term).sum())
     }
 
     /// Makes the weights and the means follow.
     pub(super) fn transfer(&mut self, transfers: &[Transfer]) -> Result<()> {
-        let sides = || {
-            let sides = transfers.iter().flat_map(|&Transfer { change, from, to }| {
-                [(to, change), (from, Change { weight: -change.weight, ..change })]
-            });
-            sides.filter(|&(cluster, _)| cluster != NONE)
-        };
-        let (mut counts, mut gross) = (vec![0; self.k()], self.weights.clone());
-        sides().for_each(|(cluster, change)| {
-            counts[cluster as usize] += 1;
-            self.weights[cluster as usize] += f64::from(change.weight);
-            gross[cluster as usize] += f64::from(change.weight.abs());
-        });
-        // Rounding must not leave a cluster without weight.
-        self.weights.iter_mut().zip(gross).for_each(|(own, gross)| *own = own.max(1e-14 * gross));
+        // The last list takes the sides that are in no cluster.
+        let (k, mut counts) = (self.k(), vec![0; self.k() + 1]);
+        let list = |cluster: u32| (cluster as usize).min(k);
+        for transfer in transfers {
+            counts[list(transfer.to)] += 1;
+            counts[list(transfer.from)] += 1;
+        }
         let (mut changes, mut next) =
-            (vec![Change::default(); counts.iter().sum()], starts(&counts));
-        sides().for_each(|(cluster, change)| {
-            changes[next[cluster as usize]] = change;
-            next[cluster as usize] += 1;
-        });
-        let changes: Vec<_> = split_by_lengths(&mut changes, &counts).map(|part| &*part).collect();
+            (vec![Change::default(); 2 * transfers.len()], starts(&counts));
+        for &Transfer { change, from, to } in transfers {
+            for (cluster, weight) in [(to, change.weight), (from, -change.weight)] {
+                changes[next[list(cluster)]] = Change { weight, ..change };
+                next[list(cluster)] += 1;
+            }
+        }
+        let changes: Vec<_> =
+            split_by_lengths(&mut changes, &counts[..k]).map(|part| &*part).collect();
+        for (weight, changes) in self.weights.iter_mut().zip(&changes) {
+            let terms = changes.iter().map(|change| f64::from(change.weight));
+            let (net, gross) =
+                terms.fold((*weight, *weight), |sums, x| (sums.0 + x, sums.1 + x.abs()));
+            // Rounding must not leave a cluster without weight.
+            *weight = net.max(1e-14 * gross);
+        }
         self.means.update(&changes, &self.weights, self.run)
     }
 
     pub(super) fn sort_members(&mut self) -> Result<()> {
-        let members = std::mem::take(&mut self.members);
-        let pair = |at: usize| std::iter::once((members[at].cluster, members[at]));
+        let members = &self.members;
+        let pair = |at: usize| std::iter::once((members[at].cluster, at as u32));
         let Groups { starts, values } =
             self.run.group((self.k(), members.len()), pair, "kmeans")?;
         self.sizes = starts.windows(2).map(|ends| ends[1] - ends[0]).collect();
-        self.members = values;
+        gather(members, &values, &mut self.spare, self.run)?;
+        std::mem::swap(&mut self.members, &mut self.spare);
         Ok(())
     }
+}
+
+/// Replaces `out` with the members at some positions.
+#[track_caller]
+pub(super) fn gather(
+    members: &[Member],
+    positions: &[u32],
+    out: &mut Vec<Member>,
+    run: &Run,
+) -> Result<()> {
+    out.resize(positions.len(), Member::default());
+    run.for_each(
+        out.chunks_mut(LIGHT_ROWS).zip(positions.chunks(LIGHT_ROWS)),
+        |(out, positions)| {
+            out.iter_mut().zip(positions).for_each(|(out, &at)| *out = members[at as usize]);
+        },
+    )
 }

@@ -1,5 +1,7 @@
 //! Adding and merging clusters, and keeping track of which are neighbours.
 
+use std::ops::Range;
+
 use super::means::{Blend, Means, Member};
 use super::partition::{NONE, Partition};
 use crate::Result;
@@ -19,37 +21,46 @@ impl<M: Means> Partition<'_, M> {
     /// Makes clusters of about `count` single rows, and at most `most`. They are drawn in
     /// proportion to their cost, from the `n_donors` loosest clusters. Returns how many it made.
     pub(super) fn seed(&mut self, count: usize, most: usize, n_donors: usize) -> Result<usize> {
-        let mut may_leave = self.loosest(n_donors);
-        let is_free = |row: &&Member| f64::from(row.weight) < may_leave[row.cluster as usize];
-        let spacing =
-            self.members.iter().filter(is_free).map(Member::cost).sum::<f64>() / count as f64;
+        let may_leave = self.loosest(n_donors)?;
+        let is_free = |row: &Member| f64::from(row.weight) < may_leave[row.cluster as usize];
+        let costs = self.sum_by_cluster(|row| if is_free(row) { row.cost() } else { 0.0 })?;
+        let spacing = costs.iter().sum::<f64>() / count as f64;
         let (mut due, n_candidates) = (spacing * self.rng.uniform(), self.means.n_candidates());
         // A cluster's seeds take the numbers after it, which keeps neighbours close in memory.
         let (mut parents, mut families, mut transfers) = (Vec::new(), Vec::new(), Vec::new());
+        // Each seed's place among its parent's members.
+        let mut seeds = Vec::new();
         for (cluster, members) in split_by_lengths(&mut self.members, &self.sizes).enumerate() {
             let first = parents.len();
             parents.push(cluster as u32);
-            for member in &mut *members {
-                member.cluster = first as u32;
-                if f64::from(member.weight) >= may_leave[cluster] {
+            let mut free = may_leave[cluster];
+            for (at, member) in members.iter().enumerate().take_while(|_| costs[cluster] > 0.0) {
+                if f64::from(member.weight) >= free {
                     continue;
                 }
                 due -= member.cost();
-                if due < 0.0 && parents.len() - first < n_candidates && transfers.len() < most {
-                    may_leave[cluster] -= f64::from(member.weight);
-                    (member.cluster, member.distance) = (parents.len() as u32, 0.0);
-                    transfers.push(member.transfer(first as u32, member.cluster));
-                    parents.push(cluster as u32);
-                }
                 if due < 0.0 {
+                    if parents.len() - first < n_candidates && transfers.len() < most {
+                        free -= f64::from(member.weight);
+                        transfers.push(member.transfer(first as u32, parents.len() as u32));
+                        seeds.push(at);
+                        parents.push(cluster as u32);
+                    }
                     due = spacing * (0.5 + self.rng.uniform());
                 }
             }
-            if parents.len() > first + 1 {
-                members.iter_mut().for_each(|member| member.slack = 0.0);
-            }
             families.push(first as u32..parents.len() as u32);
         }
+        self.each_cluster(|cluster, members| {
+            let Range { start, end } = families[cluster];
+            for member in &mut *members {
+                member.cluster = start;
+                member.slack = if end > start + 1 { 0.0 } else { member.slack };
+            }
+            for (own, &at) in (start + 1..end).zip(&seeds[start as usize - cluster..]) {
+                (members[at].cluster, members[at].distance) = (own, 0.0);
+            }
+        })?;
         let copy = |&base: &u32| Blend { base, other: base, share: 0.0 };
         self.means.blend(&parents.iter().map(copy).collect::<Vec<_>>(), self.run)?;
         let mut weights = vec![0.0; parents.len()];
@@ -73,16 +84,16 @@ impl<M: Means> Partition<'_, M> {
 
     /// The weight that each cluster can give to seeds, which is 0 but for the `count` that are most
     /// likely to hold two groups: those with the greatest cost times mean squared distance.
-    fn loosest(&self, count: usize) -> Vec<f64> {
+    fn loosest(&mut self, count: usize) -> Result<Vec<f64>> {
         let mut may_leave = self.may_leave();
         if count < self.k() {
-            let costs = self.sum_by_cluster(Member::cost);
+            let costs = self.sum_by_cluster(Member::cost)?;
             let looseness = |&id: &usize| costs[id] / self.weights[id].sqrt();
             let mut order: Vec<usize> = (0..self.k()).collect();
             order.sort_by(|a, b| looseness(b).total_cmp(&looseness(a)));
             order[count..].iter().for_each(|&id| may_leave[id] = 0.0);
         }
-        may_leave
+        Ok(may_leave)
     }
 
     /// Keeps the nearest of each cluster's neighbours and of some of theirs, as in NN-descent
@@ -148,7 +159,7 @@ impl<M: Means> Partition<'_, M> {
         let mut numbers: Vec<u32> = (0..self.k() as u32).collect();
         let mut is_merged = vec![false; self.k()];
         let mut utilities =
-            self.sum_by_cluster(|row| f64::from(row.weight) * f64::from(row.margin));
+            self.sum_by_cluster(|row| f64::from(row.weight) * f64::from(row.margin))?;
         while self.k() > k {
             let partners = self.choose_partners(self.k() - k, &utilities)?;
             let (blends, renumbered) = self.unite(&partners)?;
@@ -166,12 +177,12 @@ impl<M: Means> Partition<'_, M> {
                 *number = renumbered[*number as usize];
             }
         }
-        for member in &mut self.members {
-            if is_merged[member.cluster as usize] {
-                member.slack = 0.0;
+        self.each_cluster(|cluster, members| {
+            for member in members {
+                member.slack = if is_merged[cluster] { 0.0 } else { member.slack };
+                member.cluster = numbers[cluster];
             }
-            member.cluster = numbers[member.cluster as usize];
-        }
+        })?;
         self.sort_members()?;
         Ok(())
     }
@@ -216,10 +227,10 @@ impl<M: Means> Partition<'_, M> {
     fn choose_partners(&self, most: usize, utilities: &[f64]) -> Result<Vec<u32>> {
         let mut offers = vec![(0.0, 0, 0); self.k()];
         self.run.try_for_each(
-            offers.chunks_mut(4 * TASK_CLUSTERS).enumerate(),
+            offers.chunks_mut(2 * TASK_CLUSTERS).enumerate(),
             || (self.means.scratch(), [0.0; PARTNERS]),
             |(scratch, distances), (task, offers)| {
-                for (own, offer) in (4 * TASK_CLUSTERS * task..).zip(offers) {
+                for (own, offer) in (2 * TASK_CLUSTERS * task..).zip(offers) {
                     let others = &self.neighbors[own][1..];
                     let others = &others[..others.len().min(PARTNERS)];
                     self.means.separations(own, others, scratch, distances);

@@ -6,7 +6,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::means::{Means, Member};
-use super::partition::{LEAST_REMAINDER, NONE, Partition, Transfer};
+use super::partition::{LEAST_REMAINDER, LIGHT_ROWS, NONE, Partition, Transfer, gather};
 use crate::Result;
 use crate::kernel::centers::transfers::{Candidates, added_cost};
 use crate::kernel::dispatch;
@@ -16,8 +16,6 @@ use crate::run::split_by_lengths;
 const GROUP_ROWS: usize = 256;
 /// Groups of fewer values are handed to a thread together.
 const TASK_VALUES: f64 = 8192.0;
-/// The rows in a task that only copies them, or decides their moves.
-const LIGHT_ROWS: usize = 1024;
 /// Among fewer groups, a large one that starts last keeps the other threads waiting.
 const FEW_GROUPS: usize = 256;
 /// More batches let the means follow sooner, and leave fewer groups to share among threads.
@@ -214,11 +212,8 @@ impl<M: Means> Partition<'_, M> {
 
     /// The `positions` ascend, and their members have not moved since they were sorted.
     fn visit_far(&mut self, positions: &[u32]) -> Result<f64> {
-        let mut batch = vec![Member::default(); positions.len()];
-        let parts = batch.chunks_mut(4 * LIGHT_ROWS).zip(positions.chunks(4 * LIGHT_ROWS));
-        self.run.for_each(parts, |(out, positions)| {
-            out.iter_mut().zip(positions).for_each(|(out, &at)| *out = self.members[at as usize]);
-        })?;
+        let mut batch = Vec::new();
+        gather(&self.members, positions, &mut batch, self.run)?;
         let (inverse_masses, curvature) = (self.inverse_masses(), self.means.curvature());
         let rivals = self.means.rivals(&batch, &inverse_masses, self.run)?;
         let may_leave = self.may_leave();
@@ -226,7 +221,7 @@ impl<M: Means> Partition<'_, M> {
         let (mut tasks, mut rest) = (Vec::new(), &mut self.members[..]);
         let (mut start, mut first) = (0, 0);
         while start < batch.len() {
-            let last = batch[(start + LIGHT_ROWS).min(batch.len()) - 1].cluster;
+            let last = batch[(start + LIGHT_ROWS / 4).min(batch.len()) - 1].cluster;
             let end = start + batch[start..].partition_point(|member| member.cluster <= last);
             let next = positions[end - 1] as usize + 1;
             let members = rest.split_off_mut(..next - first).expect("the positions ascend");

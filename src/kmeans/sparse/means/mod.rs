@@ -230,7 +230,7 @@ impl Means for SparseMeans<'_> {
         let (factors, norms, curvature) = (&self.factors[..], &self.norms[..], self.curvature());
         let clusters = Clusters { factors, norms, inverse_masses: &padded, curvature };
         let mut rivals = vec![Rival::default(); members.len()];
-        let step = ((1 << 22) / (self.pair_cost() as usize * (k + 64))).max(1);
+        let step = ((1 << 20) / (self.pair_cost() as usize * (k + 64))).max(1);
         run.for_each(rivals.chunks_mut(step).zip(members.chunks(step)), |(rivals, members)| {
             let mut buffer = Aligned::new(2 * stride);
             let (distances, costs) = buffer.split_at_mut(stride);
