@@ -1,5 +1,6 @@
 """The Dask fits against those in memory, on local threads and on worker processes."""
 
+import inspect
 import os
 import pickle
 import re
@@ -486,6 +487,9 @@ def at_row_2000(values, value):
     [
         (lambda: fcd.kmeans(uneven(X), 4001), "at most the number of rows, 4000"),
         (lambda: fcd.kmeans(uneven(X)[:0], 1), "no rows"),
+        (lambda: fcd.kmeans(uneven(X), 2, allow_missing=True), "allow_missing is not available"),
+        (lambda: fcd.kmeans(uneven(X), 2, max_size=3000), "max_size is not available"),
+        (lambda: fcd.gmm(uneven(X), 2, allow_missing=True), "allow_missing is not available"),
         (lambda: fcd.kmeans(uneven(X * 1e-200), 1), "rescale"),
         (lambda: fcd.kmeans(da.ones((2, 2, 2)), 1), "rows by"),
         (lambda: fcd.kmeans(uneven(X), 2, sample_weight=0 * WEIGHTS), "all zero"),
@@ -506,6 +510,14 @@ def at_row_2000(values, value):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["kmeans", "gmm"])
+def test_it_knows_every_keyword_and_imputes_lazily(name):
+    ours, in_memory = (inspect.signature(getattr(side, name)).parameters for side in (fcd, fc))
+    assert list(ours) == list(in_memory)
+    fit, gappy = getattr(fcd, name)(uneven(X), 2), np.where(X > 1, np.nan, X)
+    assert_close(fit.impute(uneven(gappy)).compute(), fit.model.impute(gappy))
 
 
 def test_each_side_refuses_the_input_of_the_other():

@@ -103,6 +103,16 @@ class Source:
         return _fast_cluster.merge_replies(blocks.advance(graph, replies, hold=steps))
 
 
+def _refuse_in_memory_options(method: str, allow_missing: bool, **limits: int | None) -> None:
+    given = ["allow_missing"] if _arguments.flag("allow_missing", allow_missing) else []
+    given += [name for name, size in limits.items() if size is not None]
+    if given:
+        raise ValueError(
+            f"{given[0]} is not available under Dask: call fast_cluster.{method} on rows in "
+            "memory, such as a sample"
+        )
+
+
 def kmeans(
     X: Data,
     k: int,
@@ -115,6 +125,9 @@ def kmeans(
     metric: str | None = "euclidean",
     sample_weight: Data = None,
     standardize: bool = False,
+    allow_missing: bool = False,
+    min_size: int | None = None,
+    max_size: int | None = None,
     seed: int = 0,
     n_threads: int | None = None,
     progress: bool | None = None,
@@ -122,7 +135,8 @@ def kmeans(
     """:func:`fast_cluster.kmeans` on a Dask array or frame.
 
     Seeding and refinement run on a weighted sample, which takes two passes to draw. Each of Lloyd's
-    steps is then one pass, in which a block returns O(k d) numbers.
+    steps is then one pass, in which a block returns O(k d) numbers. ``allow_missing``,
+    ``min_size`` and ``max_size`` are refused.
 
     Examples
     --------
@@ -131,6 +145,7 @@ def kmeans(
     >>> fit.centers.ravel(), fit.labels.compute()
     (array([ 1., 11.]), array([0, 0, 1, 1], dtype=int32))
     """
+    _refuse_in_memory_options("kmeans", allow_missing, min_size=min_size, max_size=max_size)
     with Runner("kmeans", n_threads, progress) as runner, Blocks(X, runner) as blocks:
         options = kmeans_options(
             blocks.schema, k, init, n_init, refine, max_iter, tol, metric, standardize, seed
@@ -183,6 +198,7 @@ def gmm(
     *,
     covariance: str = "full",
     prior: str | None = None,
+    allow_missing: bool = False,
     init: str | Data = "kmeans",
     n_init: int = 1,
     reg: float = GMM_REG,
@@ -197,7 +213,7 @@ def gmm(
     """:func:`fast_cluster.gmm` on a Dask array or frame. Labels in ``init`` may be a Dask array.
 
     Each step is one pass, in which a block returns O(k d²) numbers, or O(k d) for diagonal and
-    spherical covariances.
+    spherical covariances. ``allow_missing`` is refused.
 
     Examples
     --------
@@ -205,6 +221,7 @@ def gmm(
     >>> gmm(da.from_array([0, 1, 2, 10, 11, 12], chunks=4), 2).weights
     array([0.5, 0.5])
     """
+    _refuse_in_memory_options("gmm", allow_missing)
     if isinstance(init, DaskResult) and isinstance(init._state.get("model"), GmmResult):
         init = init.model
     elif isinstance(init, Clustering) and not isinstance(init, GmmResult):

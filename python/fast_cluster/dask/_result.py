@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .._results.summary import Summary
 
 #: The methods of models that give something for each row.
-_PER_ROW_METHODS = ("predict", "predict_proba", "score_samples", "transform")
+_PER_ROW_METHODS = ("predict", "predict_proba", "score_samples", "transform", "impute")
 
 
 def new_blocks(
