@@ -142,6 +142,25 @@ def test_a_fit_brings_its_metric_and_scaling():
     assert expected.calinski_harabasz == pytest.approx(pseudo_f)
 
 
+@pytest.mark.parametrize("n_columns", [2, 3])
+def test_other_columns_are_not_capped_as_those_of_kprototypes(n_columns):
+    X, _ = labelled(120, 3, 3)
+    typo = pd.DataFrame({"a": [*X[1:, 0], 1e6], "b": [*X[1:, 1], 1e6]})
+    fit, others = fc.kprototypes(typo, 3), pd.DataFrame(X[:, :n_columns] + 500).add_prefix("other")
+    assert_same(fc.evaluate(others, fit), fc.evaluate(others, fit.labels, metric="gower"))
+
+
+@pytest.mark.parametrize("method", [fc.kmeans, fc.gmm])
+def test_gaps_count_as_means_in_another_metric_or_other_columns(method):
+    table = pd.DataFrame(labelled(120, 3, 3)[0], columns=list("abc"))
+    table.iloc[::7, 0] = np.nan
+    fit, filled = method(table, 3, allow_missing=True), table.fillna(table.mean())
+    expected = fc.silhouette(filled, fit.labels, metric="manhattan")
+    assert fc.silhouette(table, fit, metric="manhattan") == pytest.approx(expected)
+    expected = fc.silhouette(filled[["a", "b"]], fit.labels)
+    assert fc.silhouette(table[["a", "b"]], fit) == pytest.approx(expected)
+
+
 def test_far_from_the_origin_and_at_any_thread_count():
     X, labels = labelled(30_000, 3, 40)
     X = (X * 64).round() / 64

@@ -35,7 +35,7 @@ def read_as_fitted(
         # A fit on distances can also be scored on the features behind them.
         if metric is None and (fitted != "precomputed" or _has_shape_of_distances(X, n_rows)):
             metric = fitted
-        matrix, _, spec = read_any(X, metric)
+        matrix, _, spec = read_any(X, metric, allow_missing=schema.allow_missing)
     is_scalable = not isinstance(spec, tuple) and (spec or "").partition(":")[0] not in _UNSCALABLE
     return matrix, spec, bool(standardize) or (is_scaled and is_scalable)
 

@@ -161,11 +161,12 @@ def read_scored(X: Data, labels: Data, metric: _input.Metric, standardize: bool 
     matrix, spec, standardize = read_as_fitted(
         X, fit._state, fit._schema, len(fit), metric, standardize
     )
-    if fit._schema.allow_missing and isinstance(spec, str) and isinstance(matrix, np.ndarray):
+    state, schema = fit._state, fit._schema
+    is_plain = not isinstance(spec, tuple) and spec != "precomputed"
+    if schema.allow_missing and is_plain and isinstance(matrix, np.ndarray):
         matrix = with_mean_gaps(matrix)
-    state = fit._state
-    is_as_fitted = metric is None and isinstance(spec, tuple) and "limits" in state
-    if is_as_fitted and isinstance(matrix, np.ndarray):
+    has_limits = metric is None and isinstance(spec, tuple) and "limits" in state
+    if has_limits and isinstance(matrix, np.ndarray) and schema.is_found_in(X):
         # k-prototypes caps typos, which would stretch Gower's ranges, and ignores identifiers.
         matrix = matrix.clip(*state["limits"].T)
         spec = list(state["types"]), state["column_weights"].tolist()
