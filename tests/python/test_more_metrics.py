@@ -180,6 +180,8 @@ def test_a_function_fits_predicts_and_scores(tmp_path):
         with pytest.raises(TypeError, match="pickle"):
             fit.save(tmp_path / "fit.fc")
     assert_allclose(fit.transform(new), named.transform(new))
+    with pytest.raises(TypeError, match="pickle"):
+        fc.choose_k(X, [3], method="kmedoids", metric=cityblock).save(tmp_path / "fit.fc")
     for method in (fc.leiden, fc.spectral):
         fits = [method(X, 3, metric=metric) for metric in (cityblock, "manhattan")]
         assert_array_equal(fits[0].predict(new), fits[1].predict(new))

@@ -97,12 +97,12 @@ class Result:
         """Write one file for :func:`load`. An existing file is replaced whole or not at all.
 
         The file holds every field, the column names and the training rows that ``predict`` needs:
-        the core rows for ``dbscan``, all rows for ``hdbscan``, the medoids for ``kmedoids``, and
-        otherwise none. docs/saving.md has the details.
+        all rows for ``hdbscan``, ``optics``, ``leiden`` and ``spectral``, the core rows for
+        ``dbscan``, the medoids or leaders, and otherwise none. docs/saving.md has the details.
         """
         from .. import _storage
 
-        if self._schema.callback and isinstance(self, Model):
+        if self._schema.callback and isinstance(self._state.get("best", self), Model):
             raise TypeError(
                 "this model needs its callable metric to predict, and a saved file holds no code: "
                 'pickle the model, or fit on fc.distances(X, metric=f) with metric="precomputed"'
