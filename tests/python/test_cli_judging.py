@@ -74,6 +74,13 @@ def test_stability(run, line, call):
     assert_allclose(table_of(run(f"stability in.csv --n-resamples 4 {line}")), call().to_pandas())
 
 
+def test_stability_reads_the_columns_that_its_method_reads(run):
+    flags = pd.DataFrame({"is_ant": np.where(KINDS == "ant", "yes", "no"), "far": X[:, 0] > 0})
+    flags.astype({"far": int}).to_csv("flags.csv", index=False)
+    found = table_of(run("stability flags.csv --method monothetic --n-resamples 2"))
+    assert found["size"].tolist() == fc.monothetic(flags).sizes.tolist()
+
+
 def test_choose_k_cuts_a_tree(run):
     done = run("choose-k in.csv --method linkage --linkage average --criterion davies-bouldin")
     choice = fc.choose_k(X, method="linkage", linkage="average", criterion="davies_bouldin")
@@ -113,6 +120,7 @@ def test_probabilities_and_anomaly_scores(run):
     ("line", "message"),
     [
         ("compare out.csv", "a second file"),
+        ("compare labels.npy -b kind", "a second file"),
         ("compare out.csv labels.npy -o out.csv", "the same file"),
         ("evaluate in.csv", "no column 'cluster'"),
         ("evaluate in.csv --labels-from out.csv -o out.csv", "the same file"),

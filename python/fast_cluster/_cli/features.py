@@ -36,9 +36,10 @@ def for_fit(sheet: Sheet, options: Namespace, labels: str | None = None) -> Feat
     if sheet.matrix is not None:
         return _sparse(sheet, options)
     columns = Columns(sheet, options, allow_missing=getattr(options, "allow_missing", False))
-    is_gower = getattr(options, "metric", None) == "gower"
-    is_gower |= "kprototypes" in (options.command, getattr(options, "method", None))
-    mixed = is_gower or options.command == "monothetic"
+    # choose-k and stability read the columns as their method would.
+    methods = options.command, getattr(options, "method", None)
+    is_gower = getattr(options, "metric", None) == "gower" or "kprototypes" in methods
+    mixed = is_gower or "monothetic" in methods
     weight = options.weights and columns.find(options.weights)
     roles = {weight: "weights"} if weight else {}
     roles |= {columns.find(labels): "labels"} if labels else {}

@@ -21,7 +21,7 @@ def compare_labels(sheet: Sheet, options: Namespace) -> Table:
     other = sheet
     if options.other is not None:
         other = read_sheet(Namespace(**vars(options) | {"input": options.other}))
-    elif options.a == options.b:
+    elif options.a == options.b or sheet.cells.width == 1:
         raise ValueError("compare needs a second file, or two columns named by -a and -b")
     a, b = _labels(sheet, options, options.a), _labels(other, options, options.b)
     found = compare(a, b, **keywords_of(options))
