@@ -80,6 +80,7 @@ def test_pickles_of_the_first_release_open():
     for model, labels in estimators:
         found = model.predict(X.to_numpy()) if hasattr(model, "predict") else model.labels_
         assert found.tolist() == labels
+        assert model.get_params().keys() == type(model)().get_params().keys()
 
 
 def test_every_kind_has_a_fixture():

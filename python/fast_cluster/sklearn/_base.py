@@ -146,7 +146,7 @@ class Estimator(BaseEstimator):
 def count_rows(rows: Data) -> int:
     if hasattr(rows, "shape"):
         return int(rows.shape[0])
-    return len(next(iter(rows.values())) if isinstance(rows, Mapping) else rows)
+    return len(next(iter(rows.values()), ()) if isinstance(rows, Mapping) else rows)
 
 
 def take_rows(rows: Data, indices: Data) -> Data:

@@ -116,6 +116,9 @@ class KMeans(BaseKMeans):
     """
 
     _rules = BaseKMeans._rules | {"copy_x": FLAG, "algorithm": one_of("lloyd", "elkan")}
+    #: The defaults serve pickles from 0.1.0, which lack these parameters.
+    min_size: int | None = None
+    max_size: int | None = None
 
     def __init__(
         self,
@@ -238,6 +241,9 @@ class KMedoids(Transformer, WeightedClusterMixin, Estimator):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {"n_clusters": whole(1), "metric": METRIC}
+    #: The defaults serve pickles from 0.1.0, which lack these parameters.
+    sample: int | None = None
+    n_init: int = 1
 
     def __init__(
         self,

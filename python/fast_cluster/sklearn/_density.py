@@ -113,8 +113,7 @@ class DBSCAN(WeightedClusterMixin, Estimator):
 class HDBSCAN(ClusterMixin, Estimator):
     """scikit-learn's ``HDBSCAN`` on :func:`fast_cluster.hdbscan`.
 
-    An ``alpha`` other than 1 is refused;
-    ``algorithm``, ``leaf_size`` and ``copy`` change nothing.
+    An ``alpha`` other than 1 is refused; ``algorithm``, ``leaf_size`` and ``copy`` change nothing.
     """
 
     _rules: ClassVar[dict[str, Rule]] = SEARCH_RULES | {
