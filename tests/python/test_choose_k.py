@@ -127,6 +127,14 @@ def test_bic_starts_at_one_and_only_a_mixture_has_it():
         fc.choose_k(X, criterion="elbow")
 
 
+def test_a_graph_needs_no_method_and_distances_take_their_dimension():
+    rows = X[::3]
+    assert fc.choose_k(fc.knn_graph(rows, 10), [4]).method == "spectral"
+    options = {"ks": [3, 4, 5], "method": "linkage", "criterion": "dbcv"}
+    given = fc.choose_k(pdist(rows), metric="precomputed", n_features=3, **options)
+    assert_allclose(given.table.dbcv, fc.choose_k(rows, **options).table.dbcv)
+
+
 def test_the_default_range_ends_with_the_rows():
     assert fc.choose_k([0, 1, 10, 11]).table.k.tolist() == [2, 3]
     assert fc.choose_k([0, 5, 9] * 20).k == 3

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from .. import _arguments, _fast_cluster
 
+#: The metrics that see only differences, so that a column may be counted from any origin.
+OF_DIFFERENCES = ("euclidean", "manhattan", "chebyshev", "sqeuclidean", "minkowski")
+
 
 @dataclass(frozen=True)
 class Minkowski:

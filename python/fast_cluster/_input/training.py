@@ -16,7 +16,7 @@ from .columns import LARGEST_EXACT
 from .frames import Frame, as_frame
 from .geography import find_longitude
 from .gower import Gower, GowerSpec
-from .metrics import Dtw, Minkowski, name_of
+from .metrics import OF_DIFFERENCES, Dtw, Minkowski, name_of
 from .row_order import RowOrder
 from .schema import Schema, read_columns
 
@@ -25,8 +25,6 @@ Metric: TypeAlias = str | Gower | Minkowski | Dtw | Function | None
 #: A metric as the native module takes it.
 MetricSpec: TypeAlias = str | GowerSpec | None
 
-#: The metrics that see only differences, so that a column may be counted from any origin.
-_OF_DIFFERENCES = ("euclidean", "manhattan", "chebyshev", "sqeuclidean", "minkowski")
 #: The usual metrics that take an array of floats as it is.
 _OF_PLAIN_FLOATS = frozenset(["euclidean", "manhattan", "chebyshev", "cosine", "correlation"])
 #: Enough rows to show that most columns have a value.
@@ -110,7 +108,7 @@ def _refuse_blank_columns(matrix: Matrix, schema: Schema) -> None:
 
 def _with_origins(X: Data, schema: Schema) -> Schema:
     columns = schema.read_columns(X)
-    if (schema.metric or "").partition(":")[0] not in _OF_DIFFERENCES:
+    if (schema.metric or "").partition(":")[0] not in OF_DIFFERENCES:
         large_integers.check(columns, None, "most gaps")
         return schema
     origins = tuple(map(large_integers.choose_origin, columns))

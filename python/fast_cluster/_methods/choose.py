@@ -114,13 +114,14 @@ def choose_k(
     ----------
     X : array or table of shape (n, d)
     ks : the numbers of clusters to try. None means 2 to 10, or 1 to 10 for ``"bic"``.
-    method : the name of the function to fit with. None means ``"kmeans"``, or ``"gmm"`` for
-        ``"bic"``. ``"linkage"`` builds one tree, by the rule in ``linkage=``, and cuts it.
+    method : the name of the function to fit with. None means ``"kmeans"``, but ``"gmm"`` for
+        ``"bic"`` and ``"spectral"`` for a graph. ``"linkage"`` builds one tree, by the rule in
+        ``linkage=``, and cuts it.
     criterion : a score of :func:`evaluate`; ``"bic"``, for ``gmm``; or ``"stability"``, which takes
         the largest ``k`` whose weakest cluster is about as stable as that of any other ``k``. None
         means ``"bic"`` for ``gmm``, ``"stability"`` for a graph, and otherwise ``"silhouette"``.
     **options : the method's keywords. The scores follow ``metric``, ``standardize`` and
-        ``sample_weight``.
+        ``sample_weight``. For ``"dbcv"`` on distances, also give ``n_features``.
 
     Examples
     --------
@@ -128,7 +129,9 @@ def choose_k(
     >>> choice.k, choice.best.sizes.tolist()
     (3, [2, 2, 2])
     """
-    search = _Search(X, method or ("gmm" if criterion == "bic" else "kmeans"), criterion, options)
+    if method is None:
+        method = "gmm" if criterion == "bic" else "spectral" if _is_graph(X, options) else "kmeans"
+    search = _Search(X, method, criterion, options)
     given = None if ks is None else _read_ks(ks)
     trials, winner = [], None
     for k in given or range(1 if search.criterion == "bic" else 2, _LARGEST_DEFAULT + 1):
@@ -160,6 +163,12 @@ def choose_k(
     return Choice(
         {"k": best.n_clusters, "best": best, "method": search.method, **state}, best._schema
     )
+
+
+def _is_graph(X: Data, options: dict[str, Any]) -> bool:
+    metric = options.get("metric")
+    is_sparse_distances = is_sparse(X) and metric == "precomputed"
+    return hasattr(X, "to_scipy") or metric == "affinity" or is_sparse_distances
 
 
 class _Trial(NamedTuple):
@@ -199,10 +208,10 @@ class _Search:
             options["method"] = options.pop("linkage")
         known = inspect.signature(self._function).parameters.keys() - {"k"}
         # The seed also decides the samples that are scored.
-        if foreign := options.keys() - known - {"seed"}:
+        of_scores = {"seed", "n_features"} if criterion == "dbcv" else {"seed"}
+        if foreign := options.keys() - known - of_scores:
             raise TypeError(f"the method {method} has no option {min(foreign)!r}")
-        self._is_graph = hasattr(X, "to_scipy") or options.get("metric") == "affinity"
-        self._is_graph |= is_sparse(X) and options.get("metric") == "precomputed"
+        self._is_graph = _is_graph(X, options)
         if criterion is None:
             criterion = "stability" if self._is_graph else _default_criterion(method)
         if _arguments.text("criterion", criterion) not in _CRITERIA:

@@ -104,6 +104,7 @@ def evaluate(
     >>> scores.davies_bouldin, scores.calinski_harabasz, round(scores.dbcv, 3)
     (0.2, 50.0, 0.6)
     """
+    # Refuses a wrong n_threads or progress now, and not when a score is read.
     Runner("evaluate", n_threads, progress)
     if n_features is not None:
         n_features = _arguments.count("n_features", n_features, least=1, most=2**31)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _fast_cluster, _input
+from .. import _arguments, _fast_cluster, _input
 from .._input.sparse import Sparse, as_sparse
 from .._input.sparse_columns import as_csr
 from .._input.subset import submatrix
@@ -28,7 +28,11 @@ class SampledScores:
     def __init__(self, X: Data, fit: Clustering, options: dict[str, Any]) -> None:
         self._whole, self._options = read_scored(X, fit, None, None), options
         self._weights = _input.read_weights(options.get("sample_weight"))
-        self._order = np.random.default_rng(options.get("seed", 0)).permutation(len(fit))
+        self._n_features = options.get("n_features")
+        if self._n_features is not None:
+            self._n_features = _arguments.count("n_features", self._n_features, least=1, most=2**31)
+        seed = _arguments.seed(options.get("seed", 0))
+        self._order = np.random.default_rng(seed).permutation(len(fit))
         matrix, metric = self._whole.matrix, self._whole.metric
         self._rows = as_csr(matrix) if isinstance(matrix, Sparse) else matrix
         self._ends = None
@@ -50,7 +54,7 @@ class SampledScores:
             return math.nan
         with self.runner(name) as runner:
             if name != "silhouette":
-                return _fast_cluster.evaluate(*scored, None, name, runner)
+                return _fast_cluster.evaluate(*scored, self._n_features, name, runner)
             scores = _fast_cluster.silhouette_samples(*scored, runner)[is_scored]
         # Small clusters are sampled more densely, so each mean counts by its cluster's weight.
         means = np.bincount(labels, scores) / np.maximum(np.bincount(labels), 1)

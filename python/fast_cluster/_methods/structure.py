@@ -9,6 +9,7 @@ if their clusters lie apart by density, as rings do.
 import numpy as np
 
 from .. import _fast_cluster
+from .._input.metrics import OF_DIFFERENCES
 from .._input.sparse import Sparse
 from .._input.subset import submatrix
 from .._results.base import Clustering
@@ -26,7 +27,6 @@ _LEAST_ROWS = 30
 _MOST_PLACED = 400
 _MOST_AXES = 64
 _MOST_CATEGORIES = 16
-_OF_DIFFERENCES = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski")
 #: Evenly spread numbers stay below this silhouette, even in one column.
 _STRONG = 0.7
 _REFERENCES = 6
@@ -72,7 +72,7 @@ def _coordinates(sample: Scored, rng: np.random.Generator) -> tuple[Floats, list
     matrix, _, metric, standardize = sample
     if isinstance(metric, tuple) and not isinstance(matrix, Sparse):
         return _of_mixed(matrix, *metric)
-    if isinstance(matrix, Sparse) or not str(metric or "euclidean").startswith(_OF_DIFFERENCES):
+    if isinstance(matrix, Sparse) or not str(metric or "euclidean").startswith(OF_DIFFERENCES):
         return _from_distances(sample, rng), []
     numbers = matrix.astype(np.float64)
     return (_scaled(numbers) if standardize else numbers).astype(np.float64), []
