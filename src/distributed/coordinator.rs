@@ -187,7 +187,7 @@ impl MixtureSource for Remote<'_, '_> {
             Responsibilities::Labels => OwnedResponsibilities::Labels,
             Responsibilities::Nearest(centers) => OwnedResponsibilities::Nearest(centers.to_vec()),
             Responsibilities::Posterior(density) => {
-                OwnedResponsibilities::Posterior(density.clone())
+                OwnedResponsibilities::Posterior(Box::new(density.clone()))
             }
         };
         let (anchors, full) = (request.anchors.to_vec(), request.full);

@@ -61,7 +61,7 @@ pub(super) enum Question {
 pub(super) enum OwnedResponsibilities {
     Labels,
     Nearest(Vec<f64>),
-    Posterior(Density),
+    Posterior(Box<Density>),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -26,7 +26,7 @@ pub struct Merge {
 }
 
 impl Merge {
-    fn to_row(&self) -> [f64; 4] {
+    fn to_row(self) -> [f64; 4] {
         [self.left.into(), self.right.into(), self.height, self.size.into()]
     }
 }
@@ -136,7 +136,7 @@ impl Dendrogram {
 
     /// SciPy's linkage matrix: a row of left, right, height and size for each merge.
     pub fn to_matrix(&self) -> Array2<f64> {
-        self.merges.iter().map(Merge::to_row).collect::<Vec<[f64; 4]>>().into()
+        self.merges.iter().copied().map(Merge::to_row).collect::<Vec<[f64; 4]>>().into()
     }
 
     /// [`Self::to_matrix`] on the threads of the current call.

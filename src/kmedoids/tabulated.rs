@@ -44,7 +44,8 @@ impl TableScreen {
         let mut table = Table::new(&problem.weights);
         let first_row = |strip: usize| if is_symmetric { strip * BLOCK } else { 0 };
         run.phase("distances", table.n_strips());
-        let mut fill = |part: &(dyn Fn(Range<usize>, usize, &mut [Line]) -> Result<()> + Sync)| {
+        type Filler<'a> = dyn Fn(Range<usize>, usize, &mut [Line]) -> Result<()> + Sync + 'a;
+        let mut fill = |part: &Filler| {
             let strips = table.strips_mut().zip(blocks(len, BLOCK)).enumerate();
             run.try_for_each(
                 strips,

@@ -60,8 +60,8 @@ pub(super) fn find(
     let index = &Index::among(space, Workload::Nearest(k), run)?;
     // One neighbour more than the quorum shows that nothing else ties with the core distance.
     let found = index.neighborhoods(quorum, k, |found, _, rest| (Box::from(&*found), rest), run)?;
-    let (cores, (mut nearest, horizons)): (Vec<f64>, (Vec<Box<[Neighbor]>>, Vec<f64>)) =
-        found.into_iter().unzip();
+    type Lists = (Vec<Box<[Neighbor]>>, Vec<f64>);
+    let (cores, (mut nearest, horizons)): (Vec<f64>, Lists) = found.into_iter().unzip();
     let cores = index.cores(cores, run)?;
     let tree = dendrogram_from_lists(index, &cores, |at| (&nearest[at], horizons[at]), run)?;
     let mut loose = run.map(blocks(len, STEP), |part| {

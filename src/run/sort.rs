@@ -37,7 +37,7 @@ impl Run {
                 bucket | usize::from(order(&splitters[bucket | 1 << bit], value).is_le()) << bit
             })
         };
-        memory::require((len * size_of::<T>()) as f64, "sorting")?;
+        memory::require(size_of_val(values) as f64, "sorting")?;
         let dealt = self.map(blocks(len, len.div_ceil(BUCKETS)), |block| {
             let values = &values[block];
             let buckets: Vec<u32> = values.iter().map(|value| bucket_of(value) as u32).collect();

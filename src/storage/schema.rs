@@ -92,8 +92,8 @@ impl Schema {
         let encode = |(): &mut (), (out, rows): (&mut [f64], std::ops::Range<usize>)| {
             x.read(rows.clone(), out);
             for (out, row) in out.chunks_exact_mut(width).zip(rows) {
-                for feature in 0..width {
-                    out[feature] = self.number(&Cell::Number(out[feature]), row, feature)?;
+                for (feature, value) in out.iter_mut().enumerate() {
+                    *value = self.number(&Cell::Number(*value), row, feature)?;
                 }
                 self.put_latitude_first(out);
             }

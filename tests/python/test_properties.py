@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose, assert_array_equal
@@ -27,6 +27,7 @@ FAMILIES = {
     "kmeans": (fc.kmeans, {"k": 4}),
     "fuzzy_cmeans": (fc.fuzzy_cmeans, {"k": 4}),
     "gmm": (fc.gmm, {"k": 4}),
+    "bayesian": (fc.gmm, {"k": 4, "prior": "dirichlet_process"}),
     "kmedoids": (fc.kmedoids, {"k": 4}),
     "kprototypes": (fc.kprototypes, {"k": 4}),
     "leiden": (fc.leiden, {}),
@@ -185,6 +186,8 @@ def test_any_array_gives_a_result_or_a_clear_error(name, X, data):
 def test_any_argument_gives_a_result_or_a_clear_error(name, value, data):
     function, arguments = FAMILIES[name]
     key = data.draw(st.sampled_from(sorted({*arguments, *function.__kwdefaults__} - {"progress"})))
+    # So many starts are a valid request, which would never end.
+    assume((key, value) != ("n_init", 2**40))
     assert_result_or_clear_error(lambda: fit(name, rows(40, 2, 0), **{key: value}))
 
 

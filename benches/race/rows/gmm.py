@@ -225,7 +225,7 @@ def gaps(covariance: str) -> Row:
         name,
         make_job,
         our_steps_with_gaps,
-        target=1 / 5 if covariance == "tied" else 1 / 3,
+        target=1 / 3,
         baseline=complete,
     )
 

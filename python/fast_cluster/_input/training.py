@@ -99,7 +99,7 @@ def read(
 
 def _refuse_blank_columns(matrix: Matrix, schema: Schema) -> None:
     """Rust would find one too, but knows only its number."""
-    for at in np.flatnonzero(np.isnan(matrix[:_FIRST_ROWS]).all(axis=0)):
+    for at in np.flatnonzero(np.isnan(matrix[:_FIRST_ROWS]).all(axis=0)).tolist():
         if schema.features and np.isnan(matrix[:, at]).all():
             raise ValueError(
                 f"column {schema.features[at]!r} of X is missing in every row: leave it out"

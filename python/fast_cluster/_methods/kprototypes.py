@@ -64,7 +64,7 @@ def _decoded(values: Floats, encoding: Encoding, origin: int) -> NDArray[Any]:
     if encoding.unit in _TIME_TYPES:
         with np.errstate(all="ignore"):
             times = np.round(values * 1e6).astype("m8[us]") + np.timedelta64(origin, "s")
-        return times.view(_TIME_TYPES[encoding.unit])
+        return np.asarray(times).view(_TIME_TYPES[encoding.unit])
     if encoding.unit is not None:
         return values + float(origin)
     cells = np.full(len(values), None, object)

@@ -54,7 +54,7 @@ def dendrogram(Z: Floats, order: Counts, names: Names, cut: Colors, ax: Axes | N
 def name_ticks(axis: Axis, names: Sequence[Any], order: Iterable[int]) -> None:
     """Writes some names at 0, 1 and so on, as plain text."""
     texts = [str(names[at]) for at in order]
-    is_crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > MOST_NAMES
+    is_crowded = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > MOST_NAMES
     axis.set_ticks(
         range(len(texts)),
         texts,

@@ -61,6 +61,7 @@ pub(super) fn multiply<S: Simd, const N: usize>(
         3 => band::<S, N, 3>(simd, rows, mean, 0, factor, sink),
         _ => first = 0,
     }
+    #[expect(clippy::redundant_closure, reason = "a call through the reference is not inlined")]
     multiply_from::<S, N>(
         simd,
         rows,

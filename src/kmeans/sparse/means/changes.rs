@@ -63,37 +63,36 @@ impl SparseMeans<'_> {
             (std::mem::replace(&mut self.sums, Aligned::new(0)), std::mem::take(&mut self.lists));
         let parts =
             split_by_lengths(&mut sums, &n_sums).zip(split_by_lengths(&mut lists, &n_listed));
-        let of_part =
-            |(): &mut (), (part, (sums, lists)): (usize, (&mut [f32], &mut [(u32, f32)]))| {
-                let (first, offset) =
-                    (self.parts[part].start, self.listed(&self.parts[part]).start);
-                let mut growths = vec![0.0; k];
-                // A listed value is in one cluster at a time, so all rows leave before any joins.
-                let sides = [2 * part, 2 * part + 1].into_iter();
-                for deltas in sides.flat_map(|side| dealt.iter().map(move |dealt| dealt.of(side))) {
-                    run.confirm()?;
-                    for (at, &Delta { term, cluster, joins }) in deltas.iter().enumerate() {
-                        let place = |delta: &Delta| {
-                            (delta.term.rank as usize - first) * stride + delta.cluster as usize
-                        };
-                        if let Some(later) = deltas.get(at + LEAD) {
-                            match self.list(later.term.rank) {
-                                Some(list) => prefetch(&lists[list.start - offset..][..1]),
-                                None => prefetch(&sums[place(later)..][..1]),
-                            }
+        type Part<'a> = (&'a mut [f32], &'a mut [(u32, f32)]);
+        let of_part = |(): &mut (), (part, (sums, lists)): (usize, Part)| {
+            let (first, offset) = (self.parts[part].start, self.listed(&self.parts[part]).start);
+            let mut growths = vec![0.0; k];
+            // A listed value is in one cluster at a time, so all rows leave before any joins.
+            let sides = [2 * part, 2 * part + 1].into_iter();
+            for deltas in sides.flat_map(|side| dealt.iter().map(move |dealt| dealt.of(side))) {
+                run.confirm()?;
+                for (at, &Delta { term, cluster, joins }) in deltas.iter().enumerate() {
+                    let place = |delta: &Delta| {
+                        (delta.term.rank as usize - first) * stride + delta.cluster as usize
+                    };
+                    if let Some(later) = deltas.get(at + LEAD) {
+                        match self.list(later.term.rank) {
+                            Some(list) => prefetch(&lists[list.start - offset..][..1]),
+                            None => prefetch(&sums[place(later)..][..1]),
                         }
-                        let (old, new) = if let Some(list) = self.list(term.rank) {
-                            let list = &mut lists[list.start - offset..list.end - offset];
-                            relist(list, term, (cluster, joins), stride as u32 - 1)
-                        } else {
-                            let sum = &mut sums[place(&deltas[at])];
-                            (f64::from(std::mem::replace(sum, *sum + term.value)), f64::from(*sum))
-                        };
-                        growths[cluster as usize] += (new - old) * (new + old);
                     }
+                    let (old, new) = if let Some(list) = self.list(term.rank) {
+                        let list = &mut lists[list.start - offset..list.end - offset];
+                        relist(list, term, (cluster, joins), stride as u32 - 1)
+                    } else {
+                        let sum = &mut sums[place(&deltas[at])];
+                        (f64::from(std::mem::replace(sum, *sum + term.value)), f64::from(*sum))
+                    };
+                    growths[cluster as usize] += (new - old) * (new + old);
                 }
-                Ok(growths)
-            };
+            }
+            Ok(growths)
+        };
         let growths = run.try_reduce(parts.enumerate(), vec![0.0; k], || (), of_part, add)?;
         (self.sums, self.lists) = (sums, lists);
         self.totals.iter_mut().zip(growths).for_each(|(total, growth)| total.squares += growth);
