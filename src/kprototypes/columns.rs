@@ -19,11 +19,13 @@ const SAMPLE: usize = 256;
 /// Keeps the cost finite.
 const MAX_WEIGHT: f64 = 1e50;
 
-/// The model of checked rows, without its centres. Its scales are the standard deviations.
+/// The model of checked rows, without its centres. Its scales are the standard deviations. Wild
+/// numbers are capped if it `may_cap`, unless they are all that tells the rows apart.
 pub(super) fn measure(
     x: &Input,
     gower: &Gower,
     row_weights: Option<&[f64]>,
+    may_cap: bool,
     run: &Run,
 ) -> Result<KPrototypesModel> {
     let (n_rows, dims) = (x.n_rows(), x.n_columns());
@@ -39,7 +41,11 @@ pub(super) fn measure(
     let mut limits = Array2::from_shape_fn((dims, 2), |(_, side)| [f64::MIN, f64::MAX][side]);
     let mut scales = vec![1.0; dims];
     if !numbers.is_empty() {
-        let found = limits_of(x, &numbers, row_weights, run)?;
+        let found = if may_cap {
+            limits_of(x, &numbers, row_weights, run)?
+        } else {
+            vec![[f64::MIN, f64::MAX]; numbers.len()]
+        };
         let read = &|rows: std::ops::Range<usize>, out: &mut [f64]| {
             let mut values = vec![0.0; rows.len() * dims];
             x.read(rows, &mut values);
@@ -67,6 +73,9 @@ pub(super) fn measure(
         }
     }
     if weights.iter().all(|&weight| weight == 0.0) {
+        if may_cap && limits.iter().any(|limit| limit.abs() < f64::MAX) {
+            return measure(x, gower, row_weights, false, run);
+        }
         ensure!(
             identifiers.is_empty(),
             "X has nothing to cluster: column {} has another category in every row, and no other \

@@ -110,7 +110,7 @@ fn fit(x: Input, k: usize, options: &KPrototypesOptions) -> Result<KPrototypes> 
     check_rows(&x, &gower, run)?;
     check_weights(sample_weight, n_rows)?;
     check_k(k, n_rows)?;
-    let mut model = columns::measure(&x, &gower, sample_weight, run)?;
+    let mut model = columns::measure(&x, &gower, sample_weight, true, run)?;
     let balance = balance::choose(&x, &model, sample_weight, run)?;
     model.scales.iter_mut().for_each(|scale| *scale *= balance.sqrt());
     let layout = model.layout();

@@ -137,6 +137,12 @@ def test_long_tails_and_small_distant_groups_are_not_capped():
     assert_allclose(fit.prototypes.spend, [spend[:3000].mean(), spend[3000:].mean()])
 
 
+def test_rare_numbers_are_not_capped_if_nothing_else_tells_rows_apart():
+    fit = fc.kprototypes({"claims": [0] * 96 + [1] * 4, "paid": [5] * 96 + [9] * 4}, 2)
+    assert fit.sizes.tolist() == [96, 4]
+    assert_allclose(fit.prototypes.paid, [5, 9])
+
+
 def test_a_heavy_row_is_no_typo():
     weights = np.r_[np.ones(100), 50]
     fit = fc.kprototypes(np.r_[np.arange(100), 1e6], 2, sample_weight=weights)

@@ -41,7 +41,7 @@ pub(crate) struct Fit {
 }
 
 /// [`solve`] and the labels. Unless centres are given, clusters are numbered by falling weight, so
-/// that a row with nothing to go by joins the largest.
+/// that a row with nothing to go by joins the largest. Rows that tie can upset that order again.
 pub(crate) fn fit(
     rows: MixedRows,
     k: usize,
