@@ -176,7 +176,7 @@ pub struct Gmm {
     pub history: Vec<f64>,
     /// With a prior, the last step's lower bound on the logarithm of the evidence.
     pub lower_bound: Option<f64>,
-    /// With a prior, the rest of the posterior. A loaded fit lacks it.
+    /// With a prior, the rest of the posterior. A fit that Python saved lacks it.
     pub posterior: Option<GmmPosterior>,
     /// What scoring and sampling need.
     pub model: GmmModel,
