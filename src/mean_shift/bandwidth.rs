@@ -39,8 +39,13 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// From different rows with positive weights.
-    pub(super) fn new(rows: &Coordinates, weights: &[f64], run: &Run) -> Result<Self> {
+    /// From different rows with positive weights, which stand for `n_rows` rows of the input.
+    pub(super) fn new(
+        rows: &Coordinates,
+        weights: &[f64],
+        n_rows: usize,
+        run: &Run,
+    ) -> Result<Self> {
         let total: f64 = weights.iter().sum();
         let (mut chosen, mut counts) = (all(rows.len()), weights.to_vec());
         if rows.len() > SAMPLE {
@@ -60,7 +65,7 @@ impl Sample {
                 counts[chosen.len() - 1] += 1.0;
             }
         } else if weights.iter().any(|weight| weight.fract() != 0.0) {
-            counts.iter_mut().for_each(|count| *count = *count / total * rows.len() as f64);
+            counts.iter_mut().for_each(|count| *count = *count / total * n_rows as f64);
         }
         let rows = Points::new(rows.gather(&chosen), chosen.len(), rows.dims());
         Ok(Self { rows: Geometry::new(rows.into(), &Metric::Euclidean, run)?, counts })
@@ -83,8 +88,10 @@ impl Sample {
         }
         let mut radii = kth_distances(&self.rows, LEAST_ROWS, run)?;
         let narrowest = *radii.select_nth_unstable_by(len / 2, f64::total_cmp).1;
-        // Large counts come from weights, and would make any dip significant.
-        let scale = (SAMPLE as f64 / self.counts.iter().sum::<f64>()).min(1.0);
+        // Large counts come from weights, and would make any dip significant. Copies that every row
+        // has are no evidence at all.
+        let least = self.counts.iter().copied().fold(f64::INFINITY, f64::min).max(1.0);
+        let scale = (SAMPLE as f64 / self.counts.iter().sum::<f64>()).min(1.0 / least);
         let counts: Vec<f64> = self.counts.iter().map(|count| count * scale).collect();
         let balls = Balls::new(&self.rows.rows, &counts, run)?;
         let seeds: Vec<u32> = Rng::new(0).spread(len, SEEDS).map(|at| balls.tree.ids[at]).collect();

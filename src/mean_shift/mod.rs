@@ -165,13 +165,13 @@ fn fit(x: Rows, bandwidth: Option<f64>, options: &MeanShiftOptions) -> Result<Me
     check_weights(weights, x.n_rows())?;
     memory::require(64.0 * x.n_rows() as f64, "mean shift")?;
     let (x, scaling) = Scaling::fit_if(options.standardize, x, weights, run)?;
+    let n_weighted = (0..x.n_rows()).filter(|&row| weight_of(weights, row) > 0.0).count();
     let (rows, weights) = distinct_rows(&x, weights, run)?;
+    let sample = || bandwidth::Sample::new(&rows, &weights, n_weighted, run);
     let bandwidth = match (bandwidth, options.quantile) {
         (Some(bandwidth), _) => bandwidth,
-        (None, Some(share)) => {
-            bandwidth::Sample::new(&rows, &weights, run)?.at_quantile(share, 1.0, run)?
-        }
-        (None, None) => bandwidth::Sample::new(&rows, &weights, run)?.choose(run)?,
+        (None, Some(share)) => sample()?.at_quantile(share, 1.0, run)?,
+        (None, None) => sample()?.choose(run)?,
     };
     run.phase("building a tree", 0);
     let balls = Balls::new(&rows, &weights, run)?;

@@ -92,6 +92,17 @@ def test_weights_equal_repeated_rows(n, d):
     assert_array_equal(fit.labels.repeat(weights), repeated.labels)
 
 
+@pytest.mark.parametrize("weight", [1, 0.37, 1000])
+def test_the_unit_of_the_weights_does_not_change_the_clusters(weight):
+    X = np.arange(0, 80, 10).repeat(100) + np.random.default_rng(0).normal(size=800)
+    assert fc.mean_shift(X, sample_weight=np.full(800, weight)).n_clusters == 8
+
+
+def test_equal_rows_with_fractional_weights_count_as_many():
+    X = np.repeat([0.0, 1.0], 400)
+    assert fc.mean_shift(X, sample_weight=np.full(800, 1 / 801)).n_clusters == 2
+
+
 def test_no_row_is_left_without_a_seed_in_many_columns():
     X = np.r_[blobs(5000, 9, 1), np.full((2, 9), 50.0)]
     assert fc.mean_shift(X, 7).sizes.tolist() == [5000, 2]
