@@ -8,9 +8,9 @@ use crate::run::Run;
 use crate::{Result, memory};
 
 impl Index<'_> {
-    /// For each position, its core key and what `keep` makes of its nearest other rows, of that key
-    /// and of one that no other row is below. Those rows make its quorum, and number at least `least` if there
-    /// are that many. The quorum is in the order of the rows, of which there must be two.
+    /// For each position, its core key and `keep(nearest rows, core key, rest)`, where no other row
+    /// has a key below `rest`. The nearest rows make its quorum, and number at least `least` if
+    /// there are that many. `quorum` is in the order of the rows, of which there must be two.
     pub(crate) fn neighborhoods<T: Clone + Default + Send>(
         &self,
         quorum: &Quorum,
