@@ -5,7 +5,7 @@ use crate::data::weights::{Quorum, weight_of};
 use crate::error::ensure;
 use crate::graph::{CsrGraph, Distances};
 use crate::kernel::first_least;
-use crate::metric::{Dataset, Space, Subset, all, measure};
+use crate::metric::{Dataset, Formula, Space, Subset, Transform, all, measure};
 use crate::neighbors::{Index, Pass, Query, Ties, Workload};
 use crate::run::Run;
 use crate::{Result, memory};
@@ -39,9 +39,8 @@ impl<'a> Sample<'a> {
             true => (all(whole.len()), Vec::new()),
             false => (0..whole.len() as u32).partition(counts),
         };
-        let weights = weights
-            .map(|weights| rows.iter().map(|&row| weights[row as usize]).collect::<Vec<_>>())
-            .filter(|weights| weights.iter().any(|&weight| weight != 1.0));
+        let weights = weights.map(|weights| weights_of(whole, &rows, weights, run)).transpose()?;
+        let weights = weights.filter(|weights| weights.iter().any(|&weight| weight != 1.0));
         let part = if absent.is_empty() {
             Part::Whole
         } else if whole.input.is_distances() {
@@ -181,4 +180,23 @@ impl<'a> Sample<'a> {
         self.absent.iter().zip(others).for_each(|(&row, value)| values[row as usize] = value);
         values
     }
+}
+
+/// The weights of some rows. A row without a direction is far even from its own copies, so it
+/// weighs at most 1.
+fn weights_of(whole: &Dataset, rows: &[u32], weights: &[f64], run: &Run) -> Result<Vec<f64>> {
+    let mut weights: Vec<f64> = rows.iter().map(|&row| weights[row as usize]).collect();
+    let Ok(Formula::Geometric(transform, ..)) = whole.metric.formula() else { return Ok(weights) };
+    if !matches!(transform, Transform::Identity | Transform::Globe) {
+        let copies =
+            measure(whole.input.borrowed(), Some(whole.input.borrowed()), &whole.metric, run)?;
+        run.for_each(weights.chunks_mut(1 << 10).zip(rows.chunks(1 << 10)), |(weights, rows)| {
+            for (weight, &row) in weights.iter_mut().zip(rows).filter(|own| *own.0 > 1.0) {
+                if copies.distance(row as usize, row as usize) > 0.5 {
+                    *weight = 1.0;
+                }
+            }
+        })?;
+    }
+    Ok(weights)
 }

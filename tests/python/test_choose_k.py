@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -199,3 +200,9 @@ def test_gaps_count_as_their_columns_means():
     choice = fc.choose_k(numbers, range(2, 6), allow_missing=True)
     expected = silhouette_score(numbers.fillna(numbers.mean()), choice.best.labels)
     assert (choice.k, choice.table.silhouette[1]) == (3, pytest.approx(expected))
+
+
+def test_the_default_range_ends_where_a_size_limit_does():
+    X = np.repeat([[0.0], [9.0], [20.0]], 10, axis=0) + np.linspace(0, 1, 30)[:, None]
+    with warnings.catch_warnings(action="ignore"):
+        assert fc.choose_k(X, min_size=10).k == 3

@@ -39,7 +39,7 @@ def test_whole_weights_equal_repeated_rows(n, d, most, literal):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "gower", "hamming"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "gower", "hamming"])
 def test_counted_cells_of_rounded_data(metric, form):
     cells, counts = np.unique((2 * blobs(1500, 2, 3, spread=7)).round(), axis=0, return_counts=True)
     assert_equals_repeats(form(cells), counts, 15, metric=metric)

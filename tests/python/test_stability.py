@@ -97,3 +97,9 @@ def test_all_noise_has_no_clusters():
 def test_refusals(args, options, error, message):
     with pytest.raises(error, match=message):
         fc.stability(X, *args, **options)
+
+
+def test_a_start_that_names_rows_is_refused():
+    X = np.random.default_rng(0).random((40, 2))
+    with pytest.raises(ValueError, match="init refers to rows"):
+        fc.stability(X, fc.kmedoids, 2, init=[0, 1])

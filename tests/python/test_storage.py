@@ -137,7 +137,8 @@ def test_the_documented_layout_reads_without_the_library(fit, path):
 def test_only_what_the_first_release_reads_is_version_1(name, path):
     made(name)[0].save(path)
     was_released = (FIXTURES["FOLDER"] / "v1" / f"{name}.fc").exists()
-    assert path.read_bytes()[8] == (1 if was_released else 2)
+    # Leaf names change no answer, so the first release may ignore them.
+    assert path.read_bytes()[8] == (1 if was_released or name == "linkage-names" else 2)
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ def choose_k(
         is_exhausted = fit.n_clusters < k or k >= len(fit) - 1
         if given is None and is_exhausted and search.criterion != "bic":
             break
-        if given is None and k >= len(fit):
+        if given is None and (k + 1) * (options.get("min_size") or 1) > len(fit):
             break
     tried = [trial.k for trial in trials]
     if winner is None:

@@ -7,9 +7,12 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from .. import _arguments, _fast_cluster, _input
 from .._input.frames import rereadable
 from .._input.subset import row_taker
+from .._results.base import Result
 from .._results.dendrogram import Dendrogram
 from .._results.table import Table
 from .._runner import Runner
@@ -101,6 +104,8 @@ class Refits:
             is_dense = _OF_DENSITY & self._parameters.keys()
             fraction = _FRACTION_FOR_DENSITY if is_dense else _USUAL_FRACTION
         fraction, options = _arguments.real("fraction", fraction), dict(self._options)
+        if np.ndim(init := options.get("init")) == 1 and not isinstance(init, Result):
+            raise ValueError("init refers to rows that a subsample may lack: leave it out")
         if hasattr(self._X, "to_scipy"):
             options["metric"] = "precomputed"
         if "progress" in self._parameters:
