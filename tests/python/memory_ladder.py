@@ -53,7 +53,7 @@ CALLS = {
     "monothetic": lambda X: fc.monothetic(X > 0.5),
     "distances": fc.distances,
     "silhouette": lambda X: fc.silhouette(X, halves(X)),
-    "compare": lambda X: fc.compare(np.arange(len(X)), halves(X)),
+    "compare": lambda X: fc.compare(np.arange(X.size), halves(X.ravel())),
     "davies_bouldin": lambda X: fc.evaluate(X, halves(X)).davies_bouldin,
     "dbcv": lambda X: fc.evaluate(X, halves(X)).dbcv,
     **{

@@ -255,6 +255,6 @@ def test_cells_pass_through_as_typed(read, texts, delimiter, quoting):
     typed, written = io.StringIO(), io.BytesIO()
     csv.writer(typed, delimiter=delimiter, quoting=quoting).writerows(rows)
     sheet, features = read(typed.getvalue(), "--columns=x,y", "--footer=0", "--quote=double")
-    write_rows(sheet, features, np.zeros(len(texts), np.int32), written, None, "keep")
+    write_rows(sheet, features, {"cluster": np.zeros(len(texts), np.int32)}, written, None, "keep")
     back = csv.reader(io.StringIO(written.getvalue().decode()), delimiter=delimiter)
     assert [row[:-1] for row in back] == rows

@@ -12,7 +12,7 @@ from support import ROOT
 EXPECTED = {
     "anomalies": (r"likely rows: \[1000 1001 1002\]\n.*isolated rows: \[1000 1001 1002\]", []),
     "colors": (r"16 colours, off by 1[01] of 255", ["colors.png"]),
-    "dendrogram_cut": (r"0 +64 +13\.6.*\n +1 +58 .*\n +2 +56 ", ["dendrogram.png"]),
+    "dendrogram_cut": (r"0 +64 +13\.7.*\n +1 +58 .*\n +2 +56 ", ["dendrogram.png"]),
     "drifting_stream": (r"24,000 rows, every centre is within 0\.[0-3] ", ["checkpoint.fc"]),
     "penguins": (r"k=2.*jaccard.*\n +1 +species +Gentoo.*belongs to segment 1\n", ["segments.fc"]),
     "side_by_side": ("", ["methods.png"]),

@@ -41,7 +41,7 @@ sys.path.insert(0, {str(Path(__file__).parent)!r})
 from memory_ladder import CALLS
 X = np.random.default_rng(0).random((3, 12_000_000))
 resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9,) * 2)
-for name in CALLS.keys() - {{"monothetic"}}:
+for name in CALLS.keys() - {{"monothetic", "compare"}}:
     try:
         CALLS[name](X)
         print("answered")

@@ -256,7 +256,7 @@ def test_extras_load_only_when_used_and_say_how_to_install():
 
 def test_merges_at_infinity_are_drawn_above_the_rest(ax):
     Z = np.array([[0, 1, 2, 2], [2, 3, np.inf, 3]])
-    _plot.dendrogram(Z, np.array([2, 0, 1]), np.arange(3), None, ax)
+    _plot.dendrogram(Z, np.array([2, 0, 1]), lambda: range(3), None, ax)
     top = np.concatenate(ax.collections[0].get_segments())[:, 1].max()
     assert 2 < top == ax.get_yticks()[-1] < ax.get_ylim()[1]
     assert ax.get_yticklabels()[-1].get_text() == "∞"

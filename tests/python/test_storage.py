@@ -36,7 +36,10 @@ def fit():
 def assert_same(a, b):
     assert type(a) is type(b) or {type(a), type(b)} == {list, tuple}
     if isinstance(a, Result):
-        assert_same((a._state, a._schema), (b._state, b._schema))
+        # A tree takes its names from the table's index until it is saved.
+        assert getattr(a, "names", None) == getattr(b, "names", None)
+        states = [{**each._state, "names": None} for each in (a, b)]
+        assert_same((states[0], a._schema), (states[1], b._schema))
     elif isinstance(a, Stream):
         assert_same(a._snapshot(), b._snapshot())
     elif isinstance(a, dict):
