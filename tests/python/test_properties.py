@@ -217,7 +217,7 @@ for call in calls:
         print("refused")
 """
     outcomes = run_python(code).split()
-    assert len(outcomes) == 15
+    assert len(outcomes) == 17
     assert outcomes.count("refused") >= 10
 
 

@@ -67,7 +67,7 @@ def _separation(rows: Floats, k: int) -> float:
     return silhouette(rows, fit.labels, metric="euclidean", n_threads=1) if is_split else 0.0
 
 
-def _coordinates(sample: Scored, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
+def _coordinates(sample: Scored, rng: "np.random.Generator") -> tuple[Floats, list[Floats]]:
     """The numbers, and for each categorical column its indicators."""
     matrix, _, metric, standardize = sample
     if isinstance(metric, tuple) and not isinstance(matrix, Sparse):
@@ -99,7 +99,7 @@ def _of_mixed(
     return np.column_stack(numbers), categories
 
 
-def _from_distances(sample: Scored, rng: np.random.Generator) -> Floats:
+def _from_distances(sample: Scored, rng: "np.random.Generator") -> Floats:
     """Classical multidimensional scaling."""
     matrix, labels, metric, standardize = sample
     if metric != "precomputed":
