@@ -12,8 +12,8 @@ from race.row import OURS, Call, Contender, Row, contender
 def our_call(job: Job, rows: str = "X") -> Call:
     import fast_cluster as fc
 
-    X = getattr(job, rows)
-    return Call(lambda: fc.mean_shift(X, job.bandwidth), lambda fit: fit.centers)
+    X, bandwidth = getattr(job, rows), getattr(job, "bandwidth", None)
+    return Call(lambda: fc.mean_shift(X, bandwidth), lambda fit: fit.centers)
 
 
 ours = Contender(OURS, our_call)
@@ -40,7 +40,7 @@ def farthest_mode(job: Job, centers: Array) -> float:
 
 def growth_job(source: Source) -> Job:
     X = source.blobs(1_000_000, 2)
-    return Job(X=X, smaller=X[: len(X) // 10].copy(), bandwidth=None)
+    return Job(X=X, smaller=X[: len(X) // 10].copy())
 
 
 ROWS = [
