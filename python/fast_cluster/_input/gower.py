@@ -6,6 +6,7 @@ from numbers import Number
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _arguments
 from .._types import Data, Floats, Matrix
@@ -89,14 +90,15 @@ class Encoding(NamedTuple):
     unit: str | None
     categories: tuple[Hashable, ...] = ()
 
-    def encode(self, column: Column) -> Floats:
+    def encode(self, column: Column) -> NDArray[Any]:
+        """Floats, or the column's own codes if they need no change."""
         return self._codes(column) if self.unit is None else self._amounts(column)
 
-    def _codes(self, column: Column) -> Floats:
+    def _codes(self, column: Column) -> NDArray[Any]:
         codes, values = column.coded()
         values = _all_plain(values)
         if values == self.categories:
-            return np.where(codes < 0, np.nan, codes)
+            return np.where(codes < 0, np.nan, codes) if codes.min(initial=0) < 0 else codes
         self._check_kinds(column.name, values)
         known = {value: code for code, value in enumerate(self.categories)}
         # A new category differs from all known ones. A new level has no place in their order.
@@ -176,7 +178,7 @@ def encode(X: Data, columns: Sequence[Column], encodings: Sequence[Encoding]) ->
     is_narrow = are_numbers and float_type(*(c.data.dtype for c in columns)) is np.float32
     dtype = np.float32 if is_narrow else np.float64
     pairs = zip(encodings, columns, strict=True)
-    arrays = [encoding.encode(column).astype(dtype, copy=False) for encoding, column in pairs]
+    arrays = [encoding.encode(column) for encoding, column in pairs]
     return side_by_side(arrays, len(arrays[0]) if arrays else 1, dtype)
 
 
