@@ -104,7 +104,7 @@ class Refits:
             is_dense = _OF_DENSITY & self._parameters.keys()
             fraction = _FRACTION_FOR_DENSITY if is_dense else _USUAL_FRACTION
         fraction, options = _arguments.real("fraction", fraction), dict(self._options)
-        if np.ndim(init := options.get("init")) == 1 and not isinstance(init, Result):
+        if np.ndim(init := options.get("init", "")) == 1 and not isinstance(init, Result):
             raise ValueError("init refers to rows that a subsample may lack: leave it out")
         if hasattr(self._X, "to_scipy"):
             options["metric"] = "precomputed"
