@@ -6,7 +6,6 @@ import numpy as np
 
 from race.data import Source
 from race.job import Array, Job
-from race.machine import allowed_threads
 from race.quality import same, total
 from race.row import OURS, Call, Contender, Row, contender
 
@@ -30,9 +29,10 @@ ours_on_a_tenth = Contender("ours, 100k rows", partial(our_call, rows="smaller")
 
 @contender("scikit-learn")
 def sklearn_optics(job: Job) -> Call:
+    """On one thread: it queries a row at a time, and would start its workers for each."""
     from sklearn.cluster import OPTICS
 
-    model = OPTICS(min_samples=job.min_pts, n_jobs=allowed_threads())
+    model = OPTICS(min_samples=job.min_pts)
     return Call(lambda: model.fit(job.X), lambda fit: finite(fit.reachability_))
 
 
