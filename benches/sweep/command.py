@@ -11,7 +11,8 @@ import pandas as pd
 from {module} import {name}
 
 table = pd.read_csv(sys.argv[1])
-table["cluster"] = {name}({arguments}).fit_predict(table.select_dtypes("number"))
+rows = table.select_dtypes("number").to_numpy().copy()
+table["cluster"] = {name}({arguments}).fit_predict(rows)
 table.to_csv(sys.argv[2], index=False)
 """
 SKLEARN = "sklearn.cluster"
