@@ -71,6 +71,8 @@ pub(super) fn edges(space: &dyn Space, cores: &[f64], run: &Run) -> Result<Vec<E
         keep_outside(&mut sources, &outer_cores);
         outer_cores.retain(|core| core.is_finite());
     }
+    // A row whose core distance is not finite has left without an edge.
+    ensure_unchanged(edges.len() + 1 >= n_rows)?;
     Ok(edges)
 }
 

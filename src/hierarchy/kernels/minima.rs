@@ -63,7 +63,7 @@ pub(crate) fn lowest_few(values: &[f64], masks: &[f64], count: usize) -> Vec<usi
     kept.iter().take(count).map(|&(_, at)| at).collect()
 }
 
-/// The lane of the least score, if that is at most `limit`.
+/// The lane of the least score, if that is finite and at most `limit`.
 #[inline(always)]
 pub(crate) fn lowest_within<S: Simd, const N: usize>(
     simd: S,
@@ -82,5 +82,6 @@ pub(crate) fn lowest_within<S: Simd, const N: usize>(
         lanes |=
             S::f64s::from_slice(simd, scores).simd_eq(low).to_bitmask() << (vector * S::f64s::LEN);
     }
-    (lanes != 0).then_some(lanes.trailing_zeros() as usize)
+    // A NaN from changed input can hide the least, and callers mark spent lanes with infinity.
+    (lanes != 0 && low <= limit.min(f64::MAX)).then_some(lanes.trailing_zeros() as usize)
 }

@@ -61,6 +61,20 @@ fn leaf_scores_match_the_formula_and_boxes_bound_them() {
 }
 
 #[test]
+fn taking_the_lowest_score_ends_even_among_nans() {
+    at_every_level(|| {
+        for (lane, limit) in (0..LEAF).zip([f64::MAX, f64::INFINITY].into_iter().cycle()) {
+            let mut scores = [f64::INFINITY; LEAF];
+            (scores[lane], scores[LEAF - 1 - lane], scores[(lane + 4) % LEAF]) =
+                (1.0, f64::NAN, f64::NAN);
+            let found = dispatch!(simd => lowest_within(simd, &scores, limit));
+            assert!(found.is_none_or(|lane| scores[lane] == 1.0));
+            assert_eq!(dispatch!(simd => lowest_within(simd, &[f64::INFINITY; LEAF], limit)), None);
+        }
+    });
+}
+
+#[test]
 fn split_keys_add_the_corrections() {
     at_every_level(|| {
         for dims in [1, 8, 21] {
