@@ -212,7 +212,8 @@ def test_a_collapsed_estimator_warns():
 def test_the_estimator_keeps_reg_covar_on_collinear_columns(form, d):
     X = np.random.default_rng(0).normal(0, 1e4, (1000, d))
     X = np.column_stack([X, X[:, 0] + X[:, 1]])
-    expected = sklearn.mixture.GaussianMixture(covariance_type=form).fit(X).score(X)
+    variances = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2 / len(X)
+    expected = -np.sum(np.log(2 * np.pi * (variances + 1e-6)) + variances / (variances + 1e-6)) / 2
     # A ridge of 1e-6 is only some thirty units in the last place of these variances.
     assert GaussianMixture(covariance_type=form).fit(X).score(X) == pytest.approx(expected, abs=0.1)
 
