@@ -76,7 +76,7 @@ impl ColumnStats {
         let n_held = parts.len().min(run.n_threads()) + 1;
         memory::require(64.0 * n_held as f64 * width as f64, "the statistics of X's columns")?;
         let empty = Self { weight: 0.0, columns: vec![Column::default(); width] };
-        let of_part = |rows| with_points!(x, x => Self::of_block(x, weights, rows));
+        let of_part = |rows| with_points!(x, x => Self::of_block::<_, false>(x, weights, rows).0);
         run.reduce(parts, empty, of_part, |total, part| total.merge(&part))
     }
 
@@ -114,70 +114,89 @@ impl ColumnStats {
         let n_held = (parts.len().min(run.n_threads()) + 1) as f64;
         let bytes = n_held * (64 + 8 * LEAST_BLOCK.min(n_rows)) as f64 * width as f64;
         memory::require(bytes, "the statistics of X's columns")?;
-        let of_part = |[values, cells, shares]: &mut [Vec<f64>; 3], rows: Range<usize>| {
-            values.resize(rows.len() * width, 0.0);
-            cells.resize(rows.len(), 0.0);
-            shares.resize(rows.len(), 0.0);
-            read(rows.clone(), values);
-            let of_column = |column: usize| {
-                let mut count = 0;
-                for (row, values) in rows.clone().zip(values.chunks_exact(width)) {
-                    (cells[count], shares[count]) = (values[column], weight_of(weights, row));
-                    count += usize::from(!values[column].is_nan());
-                }
-                let cells = Points::new(&cells[..count], count, 1);
-                let own = Self::of_block(&cells, weights.map(|_| &shares[..]), 0..count);
-                (own.columns.first().copied().unwrap_or_default(), own.weight)
-            };
-            Ok((0..width).map(of_column).collect::<Vec<_>>())
+        let of_part = |values: &mut Vec<f64>, rows: Range<usize>| {
+            // Short rows go several abreast to fill the vectors, and gaps make up the last line.
+            let abreast = if weights.is_some() { 1 } else { 64_usize.div_ceil(width) };
+            values.resize(rows.len().next_multiple_of(abreast) * width, 0.0);
+            read(rows.clone(), &mut values[..rows.len() * width]);
+            values[rows.len() * width..].fill(f64::NAN);
+            let x = Points::new(&values[..], rows.len().div_ceil(abreast), abreast * width);
+            let weights = weights.map(|all| &all[rows]);
+            let (stats, shares) = Self::of_block::<_, true>(&x, weights, 0..x.n_rows());
+            let weights = shares.into_iter().map(|share| share * stats.weight);
+            Ok(Vec::from_iter(stats.columns.into_iter().zip(weights)))
         };
         let empty = vec![(Column::default(), 0.0); width];
         run.try_reduce(parts, empty, Default::default, of_part, |total, part| {
-            for ((own, weight), (other, other_weight)) in total.iter_mut().zip(part) {
+            for (at, (other, other_weight)) in part.into_iter().enumerate() {
+                let (own, weight) = &mut total[at % width];
                 own.merge(*weight, &other, other_weight);
                 *weight += other_weight;
             }
         })
     }
 
-    fn of_block<T: Float>(x: &Points<T>, weights: Option<&[f64]>, rows: Range<usize>) -> Self {
+    /// With `GAPS` it leaves out NaNs, and also gives each column's share of the weight.
+    fn of_block<T: Float, const GAPS: bool>(
+        x: &Points<T>,
+        weights: Option<&[f64]>,
+        rows: Range<usize>,
+    ) -> (Self, Vec<f64>) {
         let present = || rows.clone().filter(|&row| weight_of(weights, row) > 0.0);
-        let Some(first) = present().next() else { return Self { weight: 0.0, columns: vec![] } };
+        let Some(first) = present().next() else {
+            return (Self { weight: 0.0, columns: vec![] }, vec![]);
+        };
         let weight: f64 = present().map(|row| weight_of(weights, row)).sum();
         let share_of = |row: usize| weight_of(weights, row) / weight;
         // Measured from one of its values, a constant column has exactly no variance.
-        let mut origins: Vec<f64> = x.row(first).iter().map(|value| value.to_f64()).collect();
-        let width = origins.len();
-        let mut sums = [(); 3].map(|()| vec![0.0; width]);
-        let [offsets, scales, squares] = sums.each_mut().map(|sums| &mut sums[..width]);
+        let first_of = |k: usize| {
+            let mut values = present().map(|row| x.row(row)[k].to_f64());
+            if GAPS {
+                values.find(|value| !value.is_nan()).unwrap_or(0.0)
+            } else {
+                x.row(first)[k].to_f64()
+            }
+        };
+        let (width, or_zero) =
+            (x.n_columns(), |gap: f64| if GAPS && gap.is_nan() { 0.0 } else { gap });
+        let mut sums = [(); 5].map(|()| vec![0.0; width]);
+        let [origins, offsets, scales, squares, shares] =
+            sums.each_mut().map(|sums| &mut sums[..width]);
+        origins.iter_mut().enumerate().for_each(|(k, origin)| *origin = first_of(k));
+        let mean = |sum: f64, share: f64| if GAPS && share > 0.0 { sum / share } else { sum };
         dispatch!(_ => {
             for row in present() {
                 let (share, values) = (share_of(row), &x.row(row)[..width]);
                 for k in 0..width {
                     let gap = values[k].to_f64() - origins[k];
-                    offsets[k] += share * gap;
-                    scales[k] += gap.abs();
+                    offsets[k] += share * or_zero(gap);
+                    scales[k] += or_zero(gap).abs();
+                    if GAPS {
+                        shares[k] += if gap.is_nan() { 0.0 } else { share };
+                    }
                 }
             }
             for k in 0..width {
-                origins[k] += std::mem::take(&mut offsets[k]);
+                origins[k] += mean(std::mem::take(&mut offsets[k]), shares[k]);
                 scales[k] = scale_for(scales[k]);
             }
             for row in present() {
                 let (share, values) = (share_of(row), &x.row(row)[..width]);
                 for k in 0..width {
-                    let gap = (values[k].to_f64() - origins[k]) * scales[k];
+                    let gap = or_zero((values[k].to_f64() - origins[k]) * scales[k]);
                     offsets[k] += share * gap;
                     squares[k] += share * gap * gap;
                 }
             }
         });
-        let column = |k: usize| Column {
-            origin: origins[k],
-            offset: offsets[k] / scales[k],
-            deviation: (squares[k] - offsets[k] * offsets[k]).max(0.0).sqrt() / scales[k],
+        let column = |k: usize| {
+            let (offset, square) = (mean(offsets[k], shares[k]), mean(squares[k], shares[k]));
+            let deviation = (square - offset * offset).max(0.0).sqrt() / scales[k];
+            Column { origin: origins[k], offset: offset / scales[k], deviation }
         };
-        Self { weight, columns: (0..width).map(column).collect() }
+        let stats = Self { weight, columns: (0..width).map(column).collect() };
+        let [.., shares] = sums;
+        (stats, shares)
     }
 
     /// Adds the statistics of other rows with the same columns.

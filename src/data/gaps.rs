@@ -29,15 +29,19 @@ impl Input<'_> {
         self.claim_headroom(run)?;
         let width = self.n_columns();
         let check = |values: &mut Vec<f64>, rows: Range<usize>| {
-            values.resize(rows.len() * width, 0.0);
+            let values = match self {
+                Self::Dense(Rows::F64(x)) => x.rows(rows.clone()),
+                _ => {
+                    values.resize(rows.len() * width, 0.0);
+                    self.read(rows.clone(), values);
+                    values
+                }
+            };
             let (mut has_gaps, mut has_faults) = (false, false);
             let is_fault = |value: f64| !value.is_nan() & !is_allowed(value);
-            dispatch!(_ => {
-                self.read(rows.clone(), values);
-                for &value in &*values {
-                    has_gaps |= value.is_nan();
-                    has_faults |= is_fault(value);
-                }
+            dispatch!(_ => for &value in values {
+                has_gaps |= value.is_nan();
+                has_faults |= is_fault(value);
             });
             match has_faults.then(|| values.iter().position(|&value| is_fault(value))).flatten() {
                 Some(at) => {

@@ -75,7 +75,8 @@ impl<'a> Coordinator<'a> {
         let (mut source, scaling) = self.source(options.sample_weight, options.standardize, run)?;
         let plan = Plan::new(k, shape, options, scaling.as_ref(), run)?;
         Gmm::new(fit_mixture(&mut source, &plan, run)?, scaling.as_ref(), false, run, |model| {
-            let [total] = source.sums(Question::Likelihood { density: model.density.clone() })?;
+            let [total] =
+                source.sums(Question::Likelihood { density: model.density.clone().into() })?;
             Ok((Vec::new(), total))
         })
     }

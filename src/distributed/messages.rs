@@ -52,7 +52,7 @@ pub(super) enum Question {
     },
     /// Of the rows in their original units.
     Likelihood {
-        density: Density,
+        density: Box<Density>,
     },
 }
 

@@ -9,7 +9,7 @@ use super::kernels::{
     Gaps, Peaks, SCREENED_FROM, diagonal_scores, dot, full_scores, pack_factor, posterior,
     screened_scores, spherical_scores, whiten,
 };
-use super::marginal::Marginals;
+use super::marginal::{Dependence, Marginals};
 use super::mixture::{Covariance, Mixture};
 use super::rounding::penalty;
 use crate::kernel::exp::LEAST_EXPONENT;
@@ -113,6 +113,11 @@ impl Density {
         let marginals =
             allows_gaps.then(|| Marginals::new(mixture, &inverses, is_near, run)).transpose()?;
         Ok(Ok(Self { heights, means, precision, marginals }))
+    }
+
+    /// Whether a pass over rows with gaps gives the products of all rows in place of each component's.
+    pub(super) fn pools_products(&self) -> bool {
+        self.marginals.as_ref().is_some_and(|own| matches!(own.dependence, Dependence::Tied(_)))
     }
 
     /// About how many multiplications one component takes for a row.

@@ -128,6 +128,20 @@ impl Estimate {
         Ok(pooled)
     }
 
+    /// [`Self::within`] as a matrix, from the [pooled](Moments::pooled) products.
+    pub(super) fn within_from_pooled(&self, mut products: Vec<f64>) -> Vec<f64> {
+        let total: f64 = self.masses.iter().sum();
+        for (c, mass) in self.masses.iter().enumerate() {
+            let offset: Vec<f64> =
+                self.gap(0, c).zip(&self.shifts).map(|(gap, shift)| gap + shift).collect();
+            add_outer(&mut products, -mass, &offset);
+        }
+        products.iter_mut().for_each(|product| *product /= total);
+        let diagonal = products.iter_mut().step_by(self.d + 1);
+        diagonal.zip(self.within_variances()).for_each(|(entry, variance)| *entry = variance);
+        products
+    }
+
     /// The diagonal of [`Self::within`].
     pub(super) fn within_variances(&self) -> Vec<f64> {
         let mut pooled = vec![0.0; self.d];

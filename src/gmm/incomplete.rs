@@ -5,14 +5,18 @@
 //! no mixture to expect anything from, so it uses each group's observed mean and variance.
 
 use super::density::Outputs;
-use super::kernels::{Conditional, Conditionals, Gaps, MomentSums, ObservedSums, Uncertainty};
+use super::kernels::{
+    Conditionals, Corrections, Gaps, MomentSums, ObservedSums, TiedConditionals, Uncertainty,
+};
+use super::marginal::Dependence;
 use super::source::{Adder, MixtureSource, MomentRequest, Moments, Responsibilities, Survey};
 use crate::data::weights::weight_of;
 use crate::kernel::dispatch;
-use crate::kernel::strip::Columns;
+use crate::kernel::strip::{Columns, STRIP};
 use crate::kernel::sums::add;
 use crate::kmeans::fit_checked;
 use crate::run::{Run, blocks, rows_per_block};
+use crate::soft::kernels::highest;
 use crate::soft::{InMemory, StartSource, Strip};
 use crate::{KMeansOptions, Points, Result, Rows, memory};
 
@@ -89,9 +93,10 @@ impl MixtureSource for Incomplete<'_> {
             return self.first_moments(request);
         };
         let marginals = density.marginals.as_ref().expect("the survey told of gaps");
-        let mut moments = match &marginals.conditionals {
-            Some(conditionals) => self.completed(request, conditionals)?,
-            None => {
+        let mut moments = match &marginals.dependence {
+            Dependence::Own(conditionals) => self.completed(request, conditionals)?,
+            Dependence::Tied(tied) => self.pooled(request, tied)?,
+            Dependence::None => {
                 let mut moments = self.observed(request)?;
                 let shifts = marginals.means.iter().zip(request.anchors).map(|(a, b)| a - b);
                 fill_gaps(&mut moments, shifts.zip(marginals.variances.iter().copied()));
@@ -130,6 +135,18 @@ impl Incomplete<'_> {
         self.rows.pass(&MomentRequest { full: true, ..*request }, true, new)
     }
 
+    fn pooled(&self, request: &MomentRequest, tied: &TiedConditionals) -> Result<Moments> {
+        let (InMemory { x, run, .. }, anchors) = (&self.rows, request.anchors);
+        let new = || Pooled {
+            tied,
+            anchors,
+            sums: MomentSums::new(x, anchors, false, run),
+            corrections: tied.no_corrections(),
+            run,
+        };
+        self.rows.pass(&MomentRequest { full: false, ..*request }, true, new)
+    }
+
     fn first_moments(&self, request: &MomentRequest) -> Result<Moments> {
         let (anchors, d) = (request.anchors, self.n_columns());
         let mut moments = self.observed(request)?;
@@ -138,15 +155,16 @@ impl Incomplete<'_> {
             fill_gaps(&mut moments, spreads.into_iter());
             return Ok(moments);
         }
-        let independent = |c: usize| {
-            let (own, zeros) = (spreads[c * d..][..d].iter(), || vec![0.0; d]);
-            let fill = own.clone().zip(&anchors[c * d..]).map(|(own, at)| at + own.0).collect();
-            let deviations = own.map(|(_, variance)| variance.sqrt()).collect();
-            let slopes = vec![0.0; d * d];
-            Ok(Conditional { fill, deviations, refunds: zeros(), shifts: zeros(), slopes })
-        };
-        let shape = (moments.masses.len(), d);
-        self.completed(request, &Conditionals::new(shape, false, independent, self.rows.run)?)
+        let InMemory { ref x, run, .. } = self.rows;
+        let means =
+            &Vec::from_iter(anchors.iter().zip(&spreads).map(|(anchor, own)| anchor + own.0));
+        let new = || Filled { means, sums: MomentSums::new(x, anchors, true, run) };
+        let mut filled = self.rows.pass(request, true, new)?;
+        for (at, (weight, (_, variance))) in moments.unobserved.iter().zip(spreads).enumerate() {
+            let (c, j) = (at / d, at % d);
+            filled.products[c * d * (d + 1) / 2 + j * (j + 3) / 2] += weight * variance;
+        }
+        Ok(Moments { unobserved: moments.unobserved, ..filled })
     }
 }
 
@@ -188,7 +206,7 @@ struct Observed<'a> {
 }
 
 impl Adder for Observed<'_> {
-    fn add(&mut self, strip: &Strip, gaps: &mut Gaps, _: usize) -> Result<()> {
+    fn add(&mut self, strip: &mut Strip, gaps: &mut Gaps, _: usize) -> Result<()> {
         let columns = Columns { lines: &strip.columns, len: strip.len, ahead: strip.ahead };
         self.sums.add(columns, gaps, &strip.scores, self.anchors);
         Ok(())
@@ -214,7 +232,7 @@ struct Completed<'a> {
 }
 
 impl Adder for Completed<'_> {
-    fn add(&mut self, strip: &Strip, gaps: &mut Gaps, first: usize) -> Result<()> {
+    fn add(&mut self, strip: &mut Strip, gaps: &mut Gaps, first: usize) -> Result<()> {
         self.conditionals.prepare(gaps)?;
         let totals = (&mut self.sums, &mut self.uncertainty);
         self.conditionals.complete(gaps, (first, strip.len), &strip.scores, totals, self.run)
@@ -224,5 +242,52 @@ impl Adder for Completed<'_> {
         let [masses, sums, mut products] = self.sums.take()?;
         let unobserved = self.conditionals.take(&mut self.uncertainty, &mut products);
         Ok(Moments { masses, sums, products, unobserved, ..Moments::default() })
+    }
+}
+
+struct Pooled<'a> {
+    tied: &'a TiedConditionals,
+    anchors: &'a [f64],
+    sums: MomentSums<'a>,
+    corrections: Corrections,
+    run: &'a Run,
+}
+
+impl Adder for Pooled<'_> {
+    fn add(&mut self, strip: &mut Strip, gaps: &mut Gaps, _: usize) -> Result<()> {
+        if gaps.any {
+            self.tied.complete(strip, gaps, &mut self.corrections, self.run)?;
+        }
+        self.tied.pool(strip, self.anchors, &mut self.corrections);
+        self.sums.add_changed(&strip.columns, strip.len, &strip.scores)
+    }
+
+    fn take(&mut self) -> Result<Moments> {
+        let mut moments = Adder::take(&mut self.sums)?;
+        let own = (self.anchors, &mut moments.sums[..], &mut moments.products[..]);
+        (moments.unobserved, moments.pooled) = self.tied.take(&mut self.corrections, own);
+        Ok(moments)
+    }
+}
+
+/// Takes each row, which belongs to one component, with that one's `means` in its gaps.
+struct Filled<'a> {
+    means: &'a [f64],
+    sums: MomentSums<'a>,
+}
+
+impl Adder for Filled<'_> {
+    fn add(&mut self, strip: &mut Strip, gaps: &mut Gaps, _: usize) -> Result<()> {
+        let (d, mut labels) = (strip.columns.len(), [0; STRIP]);
+        highest(&strip.scores, 1.0, &mut labels[..strip.len]);
+        for (j, column) in strip.columns.iter_mut().enumerate() {
+            gaps.rows_lacking(j)
+                .for_each(|row| column[row] = self.means[labels[row] as usize * d + j]);
+        }
+        self.sums.add_changed(&strip.columns, strip.len, &strip.scores)
+    }
+
+    fn take(&mut self) -> Result<Moments> {
+        Adder::take(&mut self.sums)
     }
 }

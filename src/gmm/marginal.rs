@@ -4,11 +4,13 @@ use std::f64::consts::TAU;
 
 use super::density::{Density, Precision};
 use super::inverse::{Inverse, check_if_long};
-use super::kernels::{Conditional, Conditionals, Gaps, Peaks, dot, full_scores, observed_scores};
+use super::kernels::{
+    Conditional, Conditionals, Gaps, Peaks, TiedConditionals, full_scores, observed_scores,
+};
 use super::mixture::Mixture;
 use super::rounding::penalty;
 use crate::Result;
-use crate::kernel::strip::Columns;
+use crate::kernel::strip::{Columns, write_rows};
 use crate::run::Run;
 use crate::soft::Strip;
 
@@ -22,8 +24,15 @@ pub(crate) struct Marginals {
     refunds: Vec<f64>,
     /// For each column, what a typical value adds to a row's log density.
     pub(super) typical: Vec<f64>,
-    /// Absent if a component's columns are independent.
-    pub(super) conditionals: Option<Conditionals>,
+    pub(super) dependence: Dependence,
+}
+
+/// How a component's missing cells depend on its observed ones.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Dependence {
+    None,
+    Own(Conditionals),
+    Tied(TiedConditionals),
 }
 
 impl Marginals {
@@ -48,24 +57,25 @@ impl Marginals {
         let deviations =
             |c: usize| variances[c * d..][..d].iter().map(|v| v.sqrt()).collect::<Vec<_>>();
         let own_slopes = |c: usize| slopes(&inverses[c].values, &deviations(c), run);
-        let mut conditionals = None;
-        if mixture.covariance.has_matrices() {
+        let dependence = if !mixture.covariance.has_matrices() {
+            Dependence::None
+        } else if is_shared {
+            let (tied, own) =
+                ((&means[..], &inverses[0].values[..]), (&refunds[..d], &own_slopes(0)?[..]));
+            Dependence::Tied(TiedConditionals::new(tied, deviations(0), own)?)
+        } else {
             let tied = (inverses.len() < k).then(|| own_slopes(0)).transpose()?;
             let component = |c: usize| {
                 let slopes = tied.clone().map_or_else(|| own_slopes(c), Ok)?;
-                let fill = means[if is_shared { 0 } else { c * d }..][..d].to_vec();
-                let offset: Vec<f64> =
-                    means[c * d..].iter().zip(&fill).map(|(a, b)| a - b).collect();
-                let shifts = slopes.chunks(d).map(|row| dot(row, &offset)).collect();
-                let refunds = refunds[c * d..][..d].to_vec();
-                Ok(Conditional { fill, deviations: deviations(c), refunds, shifts, slopes })
+                let [fill, refunds] = [&means, &refunds].map(|all| all[c * d..][..d].to_vec());
+                Ok(Conditional { fill, deviations: deviations(c), refunds, slopes })
             };
-            conditionals = Some(Conditionals::new((k, d), is_shared, component, run)?);
-        }
-        Ok(Self { typical: (0..d).map(typical).collect(), means, variances, refunds, conditionals })
+            Dependence::Own(Conditionals::new((k, d), component, run)?)
+        };
+        Ok(Self { typical: (0..d).map(typical).collect(), means, variances, refunds, dependence })
     }
 
-    /// Fills the scores of a strip with gaps. It may write to the gaps if there are `conditionals`.
+    /// Fills the scores of a strip with gaps. It may write to the gaps if columns are dependent.
     pub(super) fn score(
         &self,
         density: &Density,
@@ -85,19 +95,23 @@ impl Marginals {
                 return Ok(());
             }
         };
-        let conditionals = self.conditionals.as_ref().expect("the covariances are matrices");
-        conditionals.find_slopes(&strip.columns, gaps, run)?;
-        if conditionals.is_shared {
-            gaps.fill(&mut strip.columns, &self.means);
-            density.score_complete(strip, f64::NEG_INFINITY);
-        } else {
-            for (c, (mean, factor)) in self.means.chunks(d).zip(factors.cycle()).enumerate() {
-                gaps.fill(&mut strip.columns, mean);
-                let (columns, scores) = strip.columns_and_scores();
-                let ahead = if c == 0 { columns.ahead } else { Default::default() };
-                let peak = Peaks { means: mean, heights: &heights[c..=c] };
-                full_scores(Columns { ahead, ..columns }, peak, factor, &mut scores[c..=c]);
+        let conditionals = match &self.dependence {
+            Dependence::None => unreachable!("the covariances are matrices"),
+            Dependence::Own(conditionals) => conditionals,
+            Dependence::Tied(tied) => {
+                gaps.list();
+                gaps.fill(&mut strip.columns, &tied.origin);
+                density.score_complete(strip, f64::NEG_INFINITY);
+                return tied.marginalize(strip, gaps, run);
             }
+        };
+        conditionals.find_slopes(&strip.columns, gaps, run)?;
+        for (c, (mean, factor)) in self.means.chunks(d).zip(factors.cycle()).enumerate() {
+            gaps.fill(&mut strip.columns, mean);
+            let (columns, scores) = strip.columns_and_scores();
+            let ahead = if c == 0 { columns.ahead } else { Default::default() };
+            let peak = Peaks { means: mean, heights: &heights[c..=c] };
+            full_scores(Columns { ahead, ..columns }, peak, factor, &mut scores[c..=c]);
         }
         conditionals.marginalize(gaps, &mut strip.scores, run)
     }
@@ -105,18 +119,23 @@ impl Marginals {
     /// Adds the expected values to the gaps of row-major `out`, given probabilities as the scores.
     pub(super) fn add_expected(
         &self,
-        (strip, gaps): (&Strip, &mut Gaps),
+        (strip, gaps): (&mut Strip, &mut Gaps),
         out: &mut [f64],
         run: &Run,
     ) -> Result<()> {
-        if let Some(conditionals) = &self.conditionals {
-            return conditionals.add_expected(gaps, &strip.scores, out, run);
-        }
         let d = strip.columns.len();
-        for j in 0..d {
-            for row in gaps.rows_lacking(j) {
-                let means = self.means[j..].iter().step_by(d);
-                out[row * d + j] = means.zip(&strip.scores).map(|(mean, p)| mean * p[row]).sum();
+        match &self.dependence {
+            Dependence::Own(own) => own.add_expected(gaps, &strip.scores, out, run)?,
+            Dependence::Tied(tied) => {
+                tied.complete(strip, gaps, &mut tied.no_corrections(), run)?;
+                write_rows(&strip.columns, out);
+            }
+            Dependence::None => {
+                for (j, row) in (0..d).flat_map(|j| gaps.rows_lacking(j).map(move |row| (j, row))) {
+                    let means = self.means[j..].iter().step_by(d);
+                    out[row * d + j] =
+                        means.zip(&strip.scores).map(|(mean, p)| mean * p[row]).sum();
+                }
             }
         }
         Ok(())

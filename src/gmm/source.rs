@@ -86,6 +86,10 @@ pub(crate) struct Moments {
     pub(crate) products: Vec<f64>,
     /// For each column, of 1 where it is missing. Empty if there are no gaps.
     pub(crate) unobserved: Vec<f64>,
+    /// If the density [pools products](Density::pools_products), those of different columns in all
+    /// components together, about the first anchor, as a square matrix.
+    #[serde(skip)]
+    pub(super) pooled: Vec<f64>,
 }
 
 impl Moments {
@@ -102,6 +106,7 @@ impl Moments {
         add(&mut self.sums, &other.sums);
         add(&mut self.products, &other.products);
         add(&mut self.unobserved, &other.unobserved);
+        add(&mut self.pooled, &other.pooled);
     }
 }
 
@@ -140,14 +145,14 @@ impl MixtureSource for InMemory<'_> {
 /// One thread's sums over strips whose scores are responsibilities.
 pub(super) trait Adder {
     /// The strip starts at row `first`.
-    fn add(&mut self, strip: &Strip, gaps: &mut Gaps, first: usize) -> Result<()>;
+    fn add(&mut self, strip: &mut Strip, gaps: &mut Gaps, first: usize) -> Result<()>;
 
     /// Hands over the sums, and starts again from zero.
     fn take(&mut self) -> Result<Moments>;
 }
 
 impl Adder for MomentSums<'_> {
-    fn add(&mut self, strip: &Strip, _: &mut Gaps, first: usize) -> Result<()> {
+    fn add(&mut self, strip: &mut Strip, _: &mut Gaps, first: usize) -> Result<()> {
         self.add(&strip.columns, (first, strip.len), &strip.scores)
     }
 
@@ -175,7 +180,10 @@ impl InMemory<'_> {
         let tasks = Tasks::new(x, k, work, self.run)?;
         // Each thread has its sums twice over and a padded square, and some finished sums wait.
         let size = k as f64 * d as f64 * if request.full { (d + 8) as f64 } else { 2.0 };
-        let size = if has_gaps { 2.0 * size + 16.0 * (k * d) as f64 } else { size };
+        let size =
+            if has_gaps { 2.0 * size + (16 * k + tasks.size) as f64 * d as f64 } else { size };
+        let pools = matches!(request.responsibilities, Responsibilities::Posterior(own) if own.pools_products());
+        let size = size + if pools { d as f64 * (4 * d) as f64 } else { 0.0 };
         memory::require(8.0 * size * (1 + 3 * tasks.n_busy) as f64, "a mixture of this size")?;
         let total = self.run.try_reduce(
             blocks(x.n_rows(), tasks.size),
@@ -202,9 +210,8 @@ impl InMemory<'_> {
                                 NEGLIGIBLE,
                                 densities,
                             );
-                            let typical = density.marginals.iter().flat_map(|own| &own.typical);
-                            for (j, typical) in typical.enumerate() {
-                                gaps.rows_lacking(j).for_each(|row| densities[row] += typical);
+                            if let Some(marginals) = &density.marginals {
+                                gaps.add_to_lacking(&marginals.typical, densities);
                             }
                             keep_least(&mut least, densities, &strip.weights, rows.start);
                         }

@@ -33,15 +33,20 @@ impl Em<'_> {
             && self.source.n_columns() > 3
             && !fit.needs_products
             && !self.survey.has_gaps();
-        let (mut estimate, Moments { log_likelihood, least_likely, unobserved, .. }) =
-            self.estimate(responsibilities, anchors, covariance.has_matrices() && !subtracts)?;
+        let pools =
+            matches!(responsibilities, Responsibilities::Posterior(own) if own.pools_products());
+        let full = covariance.has_matrices() && !subtracts && !pools;
+        let (mut estimate, Moments { log_likelihood, least_likely, unobserved, pooled, .. }) =
+            self.estimate(responsibilities, anchors, full)?;
         estimate.deduct(&unobserved, &fit.added);
         let mut tied = if subtracts { self.tied_by_subtraction(&estimate)? } else { None };
         if subtracts && tied.is_none() {
             fit.needs_products = true;
             estimate = self.estimate(responsibilities, estimate.means(), true)?.0;
         }
-        if is_tied && tied.is_none() {
+        if pools {
+            tied = Some(estimate.within_from_pooled(pooled));
+        } else if is_tied && tied.is_none() {
             tied = Some(estimate.within(run)?);
         }
         if matches!(responsibilities, Responsibilities::Posterior(_)) {
@@ -66,7 +71,15 @@ impl Em<'_> {
         fit.mixture = estimate.mixture(covariance, &tied.unwrap_or_default(), run)?;
         fit.estimate = Some(estimate);
         self.regularize(fit)?;
-        self.prior.iter().for_each(|prior| prior.update(&mut fit.mixture));
+        if let Some(prior) = &self.prior {
+            // The blend shrinks what the ridge has added, and gaps can inherit no more than is left.
+            let rates = prior.update(&mut fit.mixture);
+            for (added, rate) in
+                fit.added.chunks_mut(self.source.n_columns()).zip(rates.iter().cycle())
+            {
+                added.iter_mut().for_each(|added| *added *= rate);
+            }
+        }
         Ok(())
     }
 

@@ -131,13 +131,15 @@ impl Prior {
         (1.0, self.counts(mixture).iter().map(|count| self.degrees_of_freedom + count).collect())
     }
 
-    /// Turns each component's own estimate into its posterior.
-    pub(super) fn update(&self, mixture: &mut Mixture) {
+    /// Turns each component's own estimate into its posterior. Returns the share that each
+    /// covariance keeps of itself.
+    pub(super) fn update(&self, mixture: &mut Mixture) -> Vec<f64> {
         let (counts, (copies, freedoms)) = (self.counts(mixture), self.wisharts(mixture));
         let (Mixture { means: center, covariances: scale, .. }, d) =
             (&self.component, self.component.means.len());
-        for (covariance, freedom) in mixture.covariances.chunks_mut(scale.len()).zip(&freedoms) {
-            let rate = 1.0 - self.degrees_of_freedom / freedom;
+        let rates = Vec::from_iter(freedoms.iter().map(|own| 1.0 - self.degrees_of_freedom / own));
+        let covariances = mixture.covariances.chunks_mut(scale.len());
+        for ((covariance, freedom), rate) in covariances.zip(&freedoms).zip(&rates) {
             covariance
                 .iter_mut()
                 .zip(scale)
@@ -152,6 +154,7 @@ impl Prior {
             add_outer(covariance, count * pull / (copies * freedoms[at]), &offset);
             mean.iter_mut().zip(offset).for_each(|(own, offset)| *own -= pull * offset);
         }
+        rates
     }
 
     /// For each component, the parameters of the Beta distribution of its weight or its share.

@@ -84,6 +84,23 @@ macro_rules! by_groups {
 }
 pub(crate) use by_groups;
 
+/// Calls `kernel::<_, L>(simd, arguments)`, with `L` the float64 lanes of a vector.
+macro_rules! by_lanes {
+    ($kernel:ident $(::<$($types:tt),*>)? ($simd:ident, $($argument:expr),*)) => {
+        match $crate::kernel::strip::lanes_of($simd) {
+            8 => $kernel::<_, $($($types,)*)? 8>($simd, $($argument),*),
+            4 => $kernel::<_, $($($types,)*)? 4>($simd, $($argument),*),
+            _ => $kernel::<_, $($($types,)*)? 2>($simd, $($argument),*),
+        }
+    };
+}
+pub(crate) use by_lanes;
+
+#[inline(always)]
+pub(crate) fn lanes_of<S: Simd>(_: S) -> usize {
+    S::f64s::LEN
+}
+
 #[inline(always)]
 pub(crate) fn load_group<S: Simd, const N: usize>(simd: S, line: &Line, at: usize) -> [S::f64s; N] {
     let values = &line[at..][..N * S::f64s::LEN];
@@ -172,7 +189,7 @@ pub(crate) fn read_rows(x: &Rows, rows: Range<usize>, columns: &mut [Line]) -> A
             1 => read_narrow::<_, 1>(values, columns),
             2 => read_narrow::<_, 2>(values, columns),
             3 => read_narrow::<_, 3>(values, columns),
-            _ => read_wide(simd, values, columns),
+            _ => by_lanes!(read_squares::<_>(simd, values, columns)),
         });
         let has_more = values.len() == STRIP * columns.len();
         let cache_lines = if has_more { size_of_val(values) / 64 } else { 0 };
@@ -190,35 +207,79 @@ fn read_narrow<T: Float, const D: usize>(values: &[T], columns: &mut [Line]) {
     }
 }
 
-#[inline(always)]
-fn read_wide<S: Simd, T: Float>(simd: S, values: &[T], columns: &mut [Line]) {
-    match S::f64s::LEN {
-        8 => read_squares::<S, T, 8>(simd, values, columns),
-        4 => read_squares::<S, T, 4>(simd, values, columns),
-        _ => read_squares::<S, T, 2>(simd, values, columns),
-    }
-}
-
 /// Transposes squares of side `L`, the number of lanes.
 #[inline(always)]
 fn read_squares<S: Simd, T: Float, const L: usize>(simd: S, values: &[T], columns: &mut [Line]) {
     let width = columns.len();
     for at in (0..STRIP.min(values.len() / width)).step_by(L) {
         for (part, columns) in columns.chunks_mut(L).enumerate() {
-            let mut square = widened::<S, T, L>(simd, values, at * width + part * L, width);
-            for _ in 0..L.ilog2() {
-                let before = square;
-                for i in 0..L / 2 {
-                    (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + L / 2]);
-                }
-            }
-            for (i, vector) in square.iter().enumerate() {
+            let square = widened::<S, T, L>(simd, values, at * width + part * L, width);
+            for (i, vector) in transposed::<S, L>(square).iter().enumerate() {
                 if let Some(column) = columns.get_mut(i) {
                     vector.store_slice(&mut column[at..][..L]);
                 }
             }
         }
     }
+}
+
+#[inline(always)]
+pub(super) fn transposed<S: Simd, const L: usize>(mut square: [S::f64s; L]) -> [S::f64s; L] {
+    for _ in 0..L.ilog2() {
+        let before = square;
+        for i in 0..L / 2 {
+            (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + L / 2]);
+        }
+    }
+    square
+}
+
+/// Writes a strip of `len` rows, `stride` apart and padded with zeros. It writes whole vectors for
+/// whole squares of rows, so `out` needs room for those.
+pub(crate) fn write_squares(lines: &[Line], len: usize, stride: usize, out: &mut [f64]) {
+    #[inline(always)]
+    fn kernel<S: Simd, const L: usize>(
+        simd: S,
+        (lines, len): (&[Line], usize),
+        (out, stride): (&mut [f64], usize),
+    ) {
+        let zeros = [S::f64s::splat(simd, 0.0); L];
+        for at in (0..len.min(STRIP)).step_by(L) {
+            // What the last part writes into the next row, the first part then overwrites.
+            for (part, lines) in lines.chunks(L).enumerate().rev() {
+                let square = each!(zeros, i => if i < lines.len() { load(simd, &lines[i][at..]) } else { zeros[0] });
+                for (i, vector) in transposed::<S, L>(square).iter().enumerate() {
+                    vector.store_slice(&mut out[(at + i) * stride + part * L..][..L]);
+                }
+            }
+        }
+    }
+    dispatch!(simd => by_lanes!(kernel(simd, (lines, len), (out, stride))))
+}
+
+/// Adds a strip of `len` rows to lines. The rows are `stride` apart, which is whole vectors.
+pub(crate) fn add_squares(rows: &[f64], (len, stride): (usize, usize), lines: &mut [Line]) {
+    #[inline(always)]
+    fn kernel<S: Simd, const L: usize>(
+        simd: S,
+        (rows, len, stride): (&[f64], usize, usize),
+        lines: &mut [Line],
+    ) {
+        for at in (0..len.min(STRIP)).step_by(L) {
+            for (part, lines) in lines.chunks_mut(L).enumerate() {
+                let rows = &rows[at * stride + part * L..];
+                let square =
+                    each!([S::f64s::splat(simd, 0.0); L], i => load(simd, &rows[i * stride..]));
+                for (i, &vector) in transposed::<S, L>(square).iter().enumerate() {
+                    if let Some(line) = lines.get_mut(i) {
+                        (vector + load::<S, S::f64s>(simd, &line[at..]))
+                            .store_slice(&mut line[at..][..L]);
+                    }
+                }
+            }
+        }
+    }
+    dispatch!(simd => by_lanes!(kernel(simd, (rows, len, stride), lines)))
 }
 
 /// Writes the strip row after row, until `out` is full.

@@ -162,6 +162,18 @@ def test_gaps_weights_units_and_threads(form):
 
 
 @unconverged
+@pytest.mark.parametrize("form", ["full", "tied"])
+def test_a_small_table_that_is_mostly_gaps_stays_regular(form):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(24, 5))
+        X[:, 1] = 3.0
+        X[2:, 1:][rng.random((22, 4)) < 0.75] = np.nan
+        fit = fc.gmm(X, 4, covariance=form, prior=PROCESS, allow_missing=True)
+        assert np.linalg.eigvalsh(fit.covariances).min() > 0
+
+
+@unconverged
 def test_weights_count_as_rows():
     X, counts, labels = blobs(90, 2, 3), np.arange(90) % 3 + 1, np.arange(90) % 4
     options = {"prior": PROCESS, "reg": 0, "tol": 0, "max_iter": 5}

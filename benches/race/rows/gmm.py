@@ -215,10 +215,7 @@ def em(
 
 
 def gaps(covariance: str) -> Row:
-    """A tenth of the cells missing may take three times as long as the complete table.
-
-    A tied fit of complete rows needs no products within components, a shortcut that gaps take away.
-    """
+    """A tenth of the cells missing may take three times as long as the complete table."""
     make_job = em("", (200_000, 16), k=16, steps=10, target=1, covariance=covariance).make_job
     name, complete = f"gmm/check-gaps-{covariance}", replace(our_steps, name="complete")
     return Row(

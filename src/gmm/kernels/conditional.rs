@@ -23,14 +23,12 @@ const MANY_GAPS: u32 = 48;
 
 /// One component's values for each column.
 pub(crate) struct Conditional {
-    /// What gaps are filled with: the mean, which loses no digits, unless the fill is shared.
+    /// What gaps are filled with: the mean, which loses no digits.
     pub(crate) fill: Vec<f64>,
     /// The standard deviation given all other columns.
     pub(crate) deviations: Vec<f64>,
     /// What a gap adds to the score if it is the only one and lies at its expected value.
     pub(crate) refunds: Vec<f64>,
-    /// `slopes` times the mean less the fill.
-    pub(crate) shifts: Vec<f64>,
     /// The rows of the precision matrix, each times its column's entry of `deviations`.
     pub(crate) slopes: Vec<f64>,
 }
@@ -41,8 +39,6 @@ pub(crate) struct Conditionals {
     d: usize,
     lanes: usize,
     n_blocks: usize,
-    /// Whether the components differ only in their `shifts`.
-    pub(crate) is_shared: bool,
     values: Aligned<f64>,
 }
 
@@ -54,38 +50,30 @@ impl Conditionals {
     /// Of `k` components in `d` columns.
     pub(crate) fn new(
         (k, d): (usize, usize),
-        is_shared: bool,
         component: impl Fn(usize) -> Result<Conditional> + Sync,
         run: &Run,
     ) -> Result<Self> {
-        #[inline(always)]
-        fn lanes_of<S: Simd>(_: S) -> usize {
-            S::f64s::LEN
-        }
-        let lanes = dispatch!(simd => lanes_of(simd));
-        let (n_blocks, size) = (k.div_ceil(lanes), d * (d + 4) * lanes);
+        let lanes = super::lanes();
+        let (n_blocks, size) = (k.div_ceil(lanes), d * (d + 3) * lanes);
         memory::require(8.0 * n_blocks as f64 * size as f64, "a mixture with gaps")?;
         let mut values = Aligned::new(n_blocks * size);
         let fill = |(): &mut (), (block, values): (usize, &mut [f64])| {
             for lane in 0..lanes.min(k - block * lanes) {
-                let Conditional { fill, deviations, refunds, shifts, slopes } =
+                let Conditional { fill, deviations, refunds, slopes } =
                     component(block * lanes + lane)?;
-                let own = [fill, deviations, refunds, shifts, slopes].into_iter().flatten();
+                let own = [fill, deviations, refunds, slopes].into_iter().flatten();
                 values[lane..].iter_mut().step_by(lanes).zip(own).for_each(|(to, from)| *to = from);
             }
             Ok(())
         };
         run.try_for_each(values.chunks_mut(size).enumerate(), || (), fill)?;
-        Ok(Self { d, lanes, n_blocks, is_shared, values })
+        Ok(Self { d, lanes, n_blocks, values })
     }
 
     #[inline(always)]
     fn block(&self, block: usize) -> Block<'_> {
-        let len = self.d * self.lanes;
-        let values = &self.values[block * (self.d + 4) * len..][..(self.d + 4) * len];
-        let row = |row: usize| &values[row * len..][..len];
-        let slopes = &values[4 * len..];
-        Block { fill: row(0), deviations: row(1), refunds: row(2), shifts: row(3), slopes }
+        let size = self.d * (self.d + 3) * self.lanes;
+        Block::of(&self.values[block * size..][..size], self.d)
     }
 
     /// Lists the gaps, and gives each a slope of zero for each component.
@@ -132,7 +120,7 @@ impl Conditionals {
             run: &Run,
         ) -> Result<()> {
             let (lanes, size) = (S::f64s::LEN, gaps.count * S::f64s::LEN);
-            for b in 0..if all.is_shared { 1 } else { all.n_blocks } {
+            for b in 0..all.n_blocks {
                 let (block, slopes) = (all.block(b), &mut slopes[b * size..]);
                 for &row in gaps.rows() {
                     check_if_many(row, run)?;
@@ -149,15 +137,6 @@ impl Conditionals {
                         3 => some::<S, 3>(simd, block, row, cells, out),
                         _ => some::<S, 4>(simd, block, row, cells, out),
                     }
-                }
-            }
-            // The first block goes last, since the others need its values as they are.
-            for b in (0..all.n_blocks).rev().filter(|_| all.is_shared) {
-                let shifts = all.block(b).shifts;
-                for (at, &cell) in gaps.all_cells().iter().enumerate() {
-                    let slope =
-                        vector_at(simd, slopes, at) - vector_at(simd, shifts, cell as usize);
-                    store_at::<S>(slope, slopes, b * gaps.count + at);
                 }
             }
             Ok(())
@@ -179,21 +158,18 @@ impl Conditionals {
             run: &Run,
         ) -> Result<()> {
             let (lanes, mut room) = (S::f64s::LEN, Vec::new());
-            let n_sharing = if all.is_shared { all.n_blocks } else { 1 };
-            for first in (0..all.n_blocks).step_by(n_sharing) {
-                let block = all.block(first);
+            for b in 0..all.n_blocks {
+                let block = all.block(b);
                 for &row in gaps.rows() {
                     check_if_many(row, run)?;
                     let cells = gaps.cells(row);
+                    let slopes = &gaps.slopes[(b * gaps.count + row.first()) * lanes..];
                     with_system!(simd, block, cells, room, system => {
-                        let height = system.height();
-                        for b in first..first + n_sharing {
-                            let slopes = &gaps.slopes[(b * gaps.count + row.first()) * lanes..];
-                            let gain = system.eliminate(slopes).mul_add(0.5, height);
-                            for lane in 0..lanes {
-                                if let Some(line) = scores.get_mut(b * lanes + lane) {
-                                    line[row.place()] += gain[lane];
-                                }
+                        let removed = system.eliminate(#[inline(always)] |a, _| vector_at(simd, slopes, a));
+                        let gain = removed.mul_add(0.5, system.height());
+                        for lane in 0..lanes {
+                            if let Some(line) = scores.get_mut(b * lanes + lane) {
+                                line[row.place()] += gain[lane];
                             }
                         }
                     });
@@ -325,6 +301,6 @@ impl Conditionals {
 }
 
 #[inline(always)]
-fn check_if_many(row: GappedRow, run: &Run) -> Result<()> {
+pub(super) fn check_if_many(row: GappedRow, run: &Run) -> Result<()> {
     if row.count > MANY_GAPS { run.check() } else { Ok(()) }
 }

@@ -3,11 +3,12 @@
 use fearless_simd::prelude::*;
 
 use super::scores::{FARTHEST, Peaks};
-use crate::bits::ones;
-use crate::kernel::dispatch;
+use super::tied::TiedScratch;
+use crate::bits::{self, ones};
 use crate::kernel::exp::each;
 use crate::kernel::strip::{Columns, Line, STRIP, load_group, padded, store_group};
 use crate::kernel::tile::load;
+use crate::kernel::{dispatch, equal_to};
 use crate::soft::kernels::sum_each;
 
 /// Where a strip has missing cells.
@@ -19,6 +20,8 @@ pub(crate) struct Gaps {
     pub(crate) present: Vec<Line>,
     /// For each column, the rows that lack it, in two halves.
     lacking: Vec<[u64; 2]>,
+    /// For each stretch of columns, a bit for each that a row lacks.
+    masks: Vec<Line>,
     /// Once they are listed, the rows, fewest gaps first, since equal loops in a row predict well.
     order: Vec<GappedRow>,
     n_complete: usize,
@@ -30,6 +33,7 @@ pub(crate) struct Gaps {
     pub(super) count: usize,
     /// For [`Conditionals`](super::Conditionals), for each of its blocks a vector for each cell.
     pub(super) slopes: Vec<f64>,
+    pub(super) tied: Option<TiedScratch>,
     is_listed: bool,
 }
 
@@ -91,34 +95,65 @@ impl Gaps {
         ones(low).chain(ones(high).map(|row| row + 64))
     }
 
+    /// Adds each column's amount to the rows that lack it.
+    pub(crate) fn add_to_lacking(&self, amounts: &[f64], out: &mut Line) {
+        dispatch!(_ => for (present, &amount) in self.present.iter().zip(amounts) {
+            add_where_lacking(present, amount, out);
+        });
+    }
+
     /// Lists each row's missing columns, unless that is done.
-    pub(super) fn list(&mut self) {
-        const CLASSES: usize = 8;
+    pub(crate) fn list(&mut self) {
+        /// Columns whose gaps fit the bits of a float's fraction.
+        const WORD: usize = 52;
+        const CLASSES: u32 = 8;
         if std::mem::replace(&mut self.is_listed, true) {
             return;
         }
-        let (d, mut counts, mut starts) = (self.present.len(), [0; STRIP], [0; CLASSES + 1]);
-        (0..d).for_each(|column| self.rows_lacking(column).for_each(|row| counts[row] += 1));
-        let counts = &counts[..self.order.len()];
-        counts.iter().for_each(|&count: &usize| starts[count.min(CLASSES - 1) + 1] += 1);
-        self.n_complete = starts[1];
-        (1..CLASSES).for_each(|class| starts[class] += starts[class - 1]);
-        let (mut ends, mut first) = ([0; STRIP], 0);
-        for (row, &count) in counts.iter().enumerate() {
-            let next = &mut starts[count.min(CLASSES - 1)];
-            self.order[*next] = GappedRow { place: row as u32, count: count as u32, first };
-            (ends[row], first, *next) = (first, first + count, *next + 1);
-        }
-        self.count = first;
-        self.cells.resize(first, 0);
-        self.places.resize(first, 0);
-        for column in 0..d {
-            self.rows_lacking(column).for_each(|row| {
-                (self.cells[ends[row]], self.places[ends[row]]) = (column as u32, row as u8);
-                ends[row] += 1;
-            });
+        let Self { present, masks, order, cells, places, .. } = self;
+        masks.resize_with(present.len().div_ceil(WORD), Line::default);
+        let bits = |mask: f64| mask.to_bits() & bits::lowest(WORD);
+        let mut counts = [0; STRIP];
+        dispatch!(_ => for (masks, present) in masks.iter_mut().zip(present.chunks(WORD)) {
+            // Adding 2^52 leaves a whole number in the low bits.
+            masks.fill((1u64 << WORD) as f64);
+            for (bit, present) in present.iter().enumerate() {
+                add_where_lacking(present, (1u64 << bit) as f64, masks);
+            }
+            counts.iter_mut().zip(masks.iter()).for_each(|(count, &mask)| *count += bits(mask).count_ones());
+        });
+        let (len, classes) = (order.len(), counts.map(|count| count.min(CLASSES - 1)));
+        self.count = counts[..len].iter().sum::<u32>() as usize;
+        cells.resize(self.count, 0);
+        places.resize(self.count, 0);
+        let (mut next, mut first) = (order.iter_mut(), 0);
+        let (cells, places) = (&mut cells[..self.count], &mut places[..self.count]);
+        for class in 0..CLASSES {
+            for (half, classes) in classes.as_chunks().0.iter().enumerate() {
+                let rows =
+                    equal_to(classes, class) & bits::lowest(len.saturating_sub(64 * half).min(64));
+                for (row, listed) in ones(rows).map(|row| (64 * half + row) % STRIP).zip(&mut next)
+                {
+                    *listed = GappedRow { place: row as u32, count: counts[row], first };
+                    for (word, masks) in masks.iter().enumerate() {
+                        for bit in ones(bits(masks[row])) {
+                            (cells[first], places[first]) = ((word * WORD + bit) as u32, row as u8);
+                            first += 1;
+                        }
+                    }
+                }
+            }
+            if class == 0 {
+                self.n_complete = len - next.len();
+            }
         }
         self.slopes.clear();
+    }
+
+    /// The rows that have no gaps.
+    #[inline(always)]
+    pub(super) fn complete_rows(&self) -> &[GappedRow] {
+        &self.order[..self.n_complete]
     }
 
     #[inline(always)]
@@ -130,11 +165,6 @@ impl Gaps {
     #[inline(always)]
     pub(super) fn rows(&self) -> &[GappedRow] {
         &self.order[self.n_complete..]
-    }
-
-    #[inline(always)]
-    pub(super) fn all_cells(&self) -> &[u32] {
-        &self.cells
     }
 
     #[inline(always)]
@@ -157,6 +187,11 @@ impl Gaps {
         self.slopes = slopes;
         outcome
     }
+}
+
+#[inline(always)]
+fn add_where_lacking(present: &Line, amount: f64, out: &mut Line) {
+    out.iter_mut().zip(present.iter()).for_each(|(out, own)| *out += (1.0 - own) * amount);
 }
 
 /// The values less a point, with zeros in the gaps, which must hold zeros.

@@ -12,6 +12,7 @@ mod screened;
 mod system;
 #[cfg(test)]
 mod tests;
+mod tied;
 
 pub(super) use conditional::{Conditional, Conditionals, Uncertainty};
 pub(super) use factor::{cholesky_row, dot, inverse_row};
@@ -22,3 +23,9 @@ pub(super) use scores::{
     Peaks, diagonal_scores, full_scores, pack_factor, spherical_scores, whiten,
 };
 pub(super) use screened::{SCREENED_FROM, screened_scores};
+pub(super) use tied::{Corrections, TiedConditionals};
+
+/// The float64 values in a vector.
+fn lanes() -> usize {
+    crate::kernel::dispatch!(simd => crate::kernel::strip::lanes_of(simd))
+}

@@ -9,7 +9,7 @@ use super::dense_moments::{FEW_COLUMNS, Sums, add_dense};
 use super::listed_moments::Gathered;
 use crate::gmm::inverse::check_if_long;
 use crate::kernel::exp::each;
-use crate::kernel::strip::{Line, ListedRow, STRIP, append_rows, padded};
+use crate::kernel::strip::{Line, ListedRow, STRIP, append_rows, padded, write_squares};
 use crate::kernel::tile::load;
 use crate::kernel::{Aligned, dispatch};
 use crate::run::Run;
@@ -34,8 +34,10 @@ pub(crate) struct MomentSums<'a> {
     /// The number of such rows in a strip from which taking all its rows is faster than listing.
     dense_from: usize,
     lists: Vec<Vec<ListedRow>>,
-    /// Empty while the lists point into `x`, and else room for a list of rows for each component.
+    /// Empty while the lists point into `x`, and else the rows that they point to.
     copies: Vec<f64>,
+    /// The rows that [`Self::add_changed`] has copied.
+    n_changed: usize,
     gathered: Gathered,
     /// The sums of the listed rows, padded to whole vectors.
     listed: Aligned<f64>,
@@ -65,6 +67,7 @@ impl<'a> MomentSums<'a> {
             dense_from,
             lists: vec![Vec::new(); k],
             copies: Vec::new(),
+            n_changed: 0,
             gathered,
             listed,
         }
@@ -97,6 +100,21 @@ impl<'a> MomentSums<'a> {
             }
         });
         if is_all_dense { Ok(()) } else { self.add_lists(ENOUGH) }
+    }
+
+    /// [`Self::add`] for columns that differ from `x`. The two are not to be mixed.
+    pub(crate) fn add_changed(
+        &mut self,
+        columns: &[Line],
+        len: usize,
+        weights: &[Line],
+    ) -> Result<()> {
+        let (d, first) = (columns.len(), self.n_changed);
+        self.copies.resize(self.copies.len().max((first + STRIP) * d + 8), 0.0);
+        write_squares(columns, len, d, &mut self.copies[first * d..]);
+        self.add(columns, (first, len), weights)?;
+        self.n_changed = if self.lists.iter().all(Vec::is_empty) { 0 } else { first + len };
+        Ok(())
     }
 
     /// Adds a copy of a row to component `c`, and returns it to be changed first. Not to be mixed
@@ -139,6 +157,7 @@ impl<'a> MomentSums<'a> {
     /// Hands over the masses, deviations and products, and starts again from zero.
     pub(crate) fn take(&mut self) -> Result<[Vec<f64>; 3]> {
         self.add_lists(1)?;
+        self.n_changed = 0;
         let (d, size) = (self.x.n_columns(), self.listed.len() / self.lists.len());
         let mut sums =
             self.sums.each_mut().map(|sums| std::mem::replace(sums, vec![0.0; sums.len()]));

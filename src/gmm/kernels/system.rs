@@ -11,15 +11,34 @@ use crate::kernel::tile::load;
 /// No product of this many pivots underflows.
 const PIVOTS_AT_ONCE: usize = 16;
 
-/// The vector at a place among vectors.
+/// The vector at a place among vectors. Taking it as a chunk needs one check of bounds, not two.
 #[inline(always)]
 pub(super) fn vector_at<S: Simd>(simd: S, vectors: &[f64], place: usize) -> S::f64s {
-    load(simd, &vectors[place * S::f64s::LEN..(place + 1) * S::f64s::LEN])
+    match S::f64s::LEN {
+        8 => load(simd, &vectors.as_chunks::<8>().0[place]),
+        4 => load(simd, &vectors.as_chunks::<4>().0[place]),
+        _ => load(simd, &vectors.as_chunks::<2>().0[place]),
+    }
 }
 
 #[inline(always)]
 pub(super) fn store_at<S: Simd>(value: S::f64s, vectors: &mut [f64], place: usize) {
-    value.store_slice(&mut vectors[place * S::f64s::LEN..(place + 1) * S::f64s::LEN]);
+    value.store_slice(match S::f64s::LEN {
+        8 => &mut vectors.as_chunks_mut::<8>().0[place],
+        4 => &mut vectors.as_chunks_mut::<4>().0[place],
+        _ => &mut vectors.as_chunks_mut::<2>().0[place],
+    });
+}
+
+#[inline(always)]
+pub(super) fn add_at<S: Simd>(
+    simd: S,
+    weight: S::f64s,
+    value: S::f64s,
+    totals: &mut [f64],
+    place: usize,
+) {
+    store_at::<S>(weight.mul_add(value, vector_at(simd, totals, place)), totals, place);
 }
 
 /// The fields of [`Conditional`](super::Conditional), with a vector of components for each value.
@@ -29,8 +48,20 @@ pub(super) struct Block<'a> {
     pub(super) fill: &'a [f64],
     pub(super) deviations: &'a [f64],
     pub(super) refunds: &'a [f64],
-    pub(super) shifts: &'a [f64],
     pub(super) slopes: &'a [f64],
+}
+
+/// The cells, the inverse of their system, and four spare vectors for each cell.
+type Inverted<'a, V> = (&'a [u32], &'a [V], [&'a mut [V]; 4]);
+
+impl<'a> Block<'a> {
+    /// From the fields for `d` columns, one after the other.
+    #[inline(always)]
+    pub(super) fn of(values: &'a [f64], d: usize) -> Self {
+        let len = values.len() / (d + 3);
+        let row = |row: usize| &values[row * len..][..len];
+        Self { fill: row(0), deviations: row(1), refunds: row(2), slopes: &values[3 * len..] }
+    }
 }
 
 /// Evaluates `$body` with `$system` as the factorised [`System`] in `$cells`. The usual sizes are
@@ -43,14 +74,16 @@ macro_rules! with_system {
             3 => with_system!(@ 3, $simd, $block, $cells, $system, $body),
             4 => with_system!(@ 4, $simd, $block, $cells, $system, $body),
             m => {
-                $room.resize($room.len().max(m * (m + 3)), S::f64s::splat($simd, 0.0));
+                $room.resize($room.len().max(m * (m + 4)), S::f64s::splat($simd, 0.0));
+                #[allow(unused_mut)]
                 let mut $system = System::new($simd, $block, $cells, &mut $room);
                 $body
             }
         }
     };
     (@ $m:literal, $simd:expr, $block:expr, $cells:expr, $system:ident, $body:block) => {{
-        let mut room = [S::f64s::splat($simd, 0.0); $m * ($m + 3)];
+        let mut room = [S::f64s::splat($simd, 0.0); $m * ($m + 4)];
+        #[allow(unused_mut)]
         let mut $system = System::new($simd, $block, &$cells[..$m], &mut room);
         $body
     }};
@@ -80,7 +113,7 @@ impl<'a, S: Simd> System<'a, S> {
         let (m, one) = (cells.len(), S::f64s::splat(simd, 1.0));
         let (factor, room) = room.split_at_mut(m * m);
         let (pivots, room) = room.split_at_mut(m);
-        let (values, spare) = room[..2 * m].split_at_mut(m);
+        let (values, spare) = room[..3 * m].split_at_mut(m);
         let d = block.fill.len() / S::f64s::LEN;
         factor[0] = one;
         for a in 1..m {
@@ -123,14 +156,14 @@ impl<'a, S: Simd> System<'a, S> {
         height
     }
 
-    /// Solves `L` for the row's slopes. Returns the part of the squared distance that moving the
-    /// gaps to their expected values removes.
+    /// Solves `L` for the row's slopes, which are asked for by gap and column. Returns the part of
+    /// the squared distance that moving the gaps to their expected values removes.
     #[inline(always)]
-    pub(super) fn eliminate(&mut self, slopes: &[f64]) -> S::f64s {
+    pub(super) fn eliminate(&mut self, slope: impl Fn(usize, usize) -> S::f64s) -> S::f64s {
         let (m, zero) = (self.cells.len(), S::f64s::splat(self.simd, 0.0));
-        let (slopes, mut removed) = (&slopes[..m * S::f64s::LEN], zero);
+        let mut removed = zero;
         for a in 0..m {
-            let mut slope = vector_at(self.simd, slopes, a);
+            let mut slope = slope(a, self.cells[a] as usize);
             for b in 0..a {
                 slope = (-self.factor[a * m + b]).mul_add(self.values[b], slope);
             }
@@ -144,8 +177,11 @@ impl<'a, S: Simd> System<'a, S> {
     /// Replaces each of the row's slopes by the expected value of its cell.
     #[inline(always)]
     pub(super) fn expect(&mut self, slopes: &mut [f64]) {
-        let m = self.cells.len();
-        self.eliminate(slopes);
+        let (simd, m) = (self.simd, self.cells.len());
+        self.eliminate(
+            #[inline(always)]
+            |a, _| vector_at(simd, slopes, a),
+        );
         for a in (0..m).rev() {
             let mut solution = self.values[a] * self.factor[a * m + a];
             for b in a + 1..m {
@@ -158,29 +194,41 @@ impl<'a, S: Simd> System<'a, S> {
         }
     }
 
-    /// For each missing cell, adds `weight` to the first of its `d + 1` totals, and that times its
-    /// covariances to the others. The inverse overwrites the factor from the last row up
-    /// (Takahashi's recurrence).
+    /// The inverse overwrites the factor from the last row up (Takahashi's recurrence).
     #[inline(always)]
-    pub(super) fn add_covariance(&mut self, weight: S::f64s, totals: &mut [f64]) {
-        let (simd, m, cells) = (self.simd, self.cells.len(), self.cells);
-        let (width, zero) = (self.block.fill.len() / S::f64s::LEN + 1, S::f64s::splat(simd, 0.0));
+    pub(super) fn into_inverse(self) -> Inverted<'a, S::f64s> {
+        let Self { simd, cells, factor, pivots, values, spare, .. } = self;
+        let (m, zero) = (cells.len(), S::f64s::splat(simd, 0.0));
         for a in (0..m).rev() {
             for b in a + 1..m {
-                self.spare[b] = -self.factor[b * m + a];
+                spare[b] = -factor[b * m + a];
             }
-            let (scale, place) =
-                (weight * self.of_cell(self.block.deviations, a), cells[a] as usize * width);
-            store_at::<S>(vector_at(simd, totals, place) + weight, totals, place);
             for b in (a..m).rev() {
-                let mut entry = if b == a { self.factor[a * m + a] } else { zero };
+                let mut entry = if b == a { factor[a * m + a] } else { zero };
                 for c in a + 1..m {
-                    entry = self.spare[c].mul_add(self.factor[b * m + c], entry);
+                    entry = spare[c].mul_add(factor[b * m + c], entry);
                 }
-                (self.factor[b * m + a], self.factor[a * m + b]) = (entry, entry);
-                let place = cells[b] as usize * width + 1 + cells[a] as usize;
-                let scale = scale * self.of_cell(self.block.deviations, b);
-                store_at::<S>(entry.mul_add(scale, vector_at(simd, totals, place)), totals, place);
+                (factor[b * m + a], factor[a * m + b]) = (entry, entry);
+            }
+        }
+        let (spare, more) = spare.split_at_mut(m);
+        (cells, factor, [pivots, values, spare, more])
+    }
+
+    /// For each missing cell, adds `weight` to the first of its `d + 1` totals, and that times its
+    /// covariances to the others.
+    #[inline(always)]
+    pub(super) fn add_covariance(self, weight: S::f64s, totals: &mut [f64]) {
+        let (simd, deviations) = (self.simd, self.block.deviations);
+        let (width, (cells, inverse, _)) =
+            (deviations.len() / S::f64s::LEN + 1, self.into_inverse());
+        for (a, &row) in cells.iter().enumerate() {
+            let (row, inverse) = (row as usize, &inverse[a * cells.len()..]);
+            let scale = weight * vector_at(simd, deviations, row);
+            store_at::<S>(vector_at(simd, totals, row * width) + weight, totals, row * width);
+            for (&column, &entry) in cells[..=a].iter().zip(inverse) {
+                let scale = scale * vector_at(simd, deviations, column as usize);
+                add_at(simd, scale, entry, totals, row * width + 1 + column as usize);
             }
         }
     }
