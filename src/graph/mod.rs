@@ -1,7 +1,6 @@
 //! Graphs over the rows, and the trees that come from them.
 
 mod boruvka;
-mod bounded;
 mod csr;
 mod dendrogram;
 mod distances;

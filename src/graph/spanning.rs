@@ -3,11 +3,11 @@
 //! Metrics with coordinates use Borůvka's algorithm on a nearest-neighbour search, and the others
 //! Prim's. Memory is linear either way, and the edges do not depend on the number of threads.
 
-use super::{Dendrogram, UnionFind, boruvka, bounded, kruskal, prim, sorted};
+use super::{Dendrogram, UnionFind, boruvka, kruskal, prim, sorted};
 use crate::Result;
 use crate::data::weights::Quorum;
 use crate::metric::{Geometry, Space, all};
-use crate::neighbors::plan::{bounds_all_pairs, inverts, is_small};
+use crate::neighbors::plan::{inverts, is_small};
 use crate::neighbors::{
     Cores, Distinct, Index, Neighbor, Workload, admit_zero_cores, core_distances, kth_keys,
 };
@@ -91,15 +91,10 @@ pub(crate) fn reachability_tree(
     let Some(geometry) = space.geometry() else {
         return by_prim(space, quorum, run).map(|(edges, cores)| (edges.into(), cores));
     };
-    let mut found = None;
-    if quorum.shares.is_none() && bounds_all_pairs(geometry) {
-        found = bounded::edges(geometry, quorum.usual_neighbors(), run)?;
+    if !is_small(geometry) {
+        return by_search(space, quorum, run);
     }
-    let (mut edges, mut cores) = match found {
-        Some(found) => found,
-        None if is_small(geometry) => by_prim(&geometry.in_keys(), quorum, run)?,
-        None => return by_search(space, quorum, run),
-    };
+    let (mut edges, mut cores) = by_prim(&geometry.in_keys(), quorum, run)?;
     edges.iter_mut().for_each(|edge| edge.length = geometry.key_to_distance(edge.length));
     geometry.keys_to_distances(&mut cores);
     Ok((edges.into(), cores))

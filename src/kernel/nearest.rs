@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use fearless_simd::{f64x4, f64x8, mask64x8, prelude::*, u32x16};
+use fearless_simd::{f64x8, mask64x8, prelude::*, u32x16};
 
 use super::exp::each;
 use super::tile::load;
@@ -190,29 +190,6 @@ impl Ranking {
     }
 }
 
-/// The [`Norm::Squared`](super::Norm) keys from a row to four row-major points. Each key is one long
-/// chain of additions, and four chains take the time of one.
-pub(crate) fn squared_keys(row: &[f64], points: &[f64]) -> [f64; 4] {
-    let points: [&[f64]; 4] = std::array::from_fn(|at| &points[at * row.len()..][..row.len()]);
-    let whole = row.len() / 4 * 4;
-    dispatch!(simd => {
-        let mut keys = f64x4::splat(simd, 0.0);
-        for k in (0..whole).step_by(4) {
-            let own: f64x4<_> = load(simd, &row[k..]);
-            let [a, b, c, d] = each!([own; 4], i => own - f64x4::from_slice(simd, &points[i][k..k + 4]));
-            let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
-            for (first, second) in [ac_low.interleave(bd_low), ac_high.interleave(bd_high)] {
-                keys = keys + first * first + second * second;
-            }
-        }
-        for k in whole..row.len() {
-            let differences = f64x4::from_slice(simd, &points.map(|point| row[k] - point[k]));
-            keys += differences * differences;
-        }
-        keys.into()
-    })
-}
-
 /// One step of Prim's algorithm: shortens each point's edge to `max(distance, both core distances)` from
 /// `source` where that is less. Sources are floats so that they fill the same lanes.
 pub(crate) fn relax(
@@ -306,20 +283,6 @@ mod tests {
             }
             let pairs = bits::ones(chosen).map(|lane| (lane, keys[lane]));
             assert_eq!(Some(least), pairs.min_by(|a, b| a.1.total_cmp(&b.1)));
-        });
-    }
-
-    #[test]
-    fn four_keys_at_once_have_the_bits_of_scalar_keys() {
-        at_every_level(|| {
-            let mut rng = Rng::new(5);
-            for dims in 1..20 {
-                let values: Vec<f64> = (0..5 * dims).map(|_| rng.uniform()).collect();
-                let (row, points) = values.split_at(dims);
-                let key =
-                    |point: &[f64]| Norm::Squared.of(row.iter().zip(point).map(|(a, b)| a - b));
-                assert!(points.chunks(dims).map(key).eq(squared_keys(row, points)));
-            }
         });
     }
 

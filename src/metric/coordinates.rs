@@ -70,6 +70,10 @@ impl<'a> Coordinates<'a> {
         self.normalizers.as_ref().map_or(1.0, |all| all[row].factor())
     }
 
+    pub(super) fn normalizers(&self) -> Option<&[Normalizer]> {
+        self.normalizers.as_deref()
+    }
+
     pub(crate) fn has_zero_rows(&self) -> bool {
         self.normalizers.iter().flatten().any(|normalizer| !normalizer.has_direction())
     }
@@ -284,29 +288,6 @@ impl<'a> Geometry<'a> {
                 Some((u, v)) => self.norm.of(pairs.map(|(a, b)| u.apply(a) - v.apply(b))),
             }
         }))
-    }
-
-    /// [`Self::key`] of some pairs of a row and a point, four at a time where they are squares.
-    pub(crate) fn keys_of_pairs(&self, pairs: &[(u32, u32)]) -> Vec<f64> {
-        if self.norm != Norm::Squared {
-            return pairs
-                .iter()
-                .map(|&(row, point)| self.key(row as usize, point as usize))
-                .collect();
-        }
-        let (dims, mut keys) = (self.rows.dims(), Vec::with_capacity(pairs.len()));
-        let mut values = vec![0.0; 6 * dims];
-        let (origin, values) = values.split_at_mut(dims);
-        let (other, differences) = values.split_at_mut(dims);
-        for pairs in pairs.chunks(4) {
-            dispatch!(_ => for (&(row, point), out) in pairs.iter().zip(differences.chunks_mut(dims)) {
-                self.rows.read_inline(row as usize..row as usize + 1, out);
-                self.points.read_inline(point as usize..point as usize + 1, other);
-                out.iter_mut().zip(&*other).for_each(|(own, other)| *own -= other);
-            });
-            keys.extend(&crate::kernel::nearest::squared_keys(origin, differences)[..pairs.len()]);
-        }
-        keys
     }
 
     #[inline]

@@ -25,6 +25,11 @@ impl Normalizer {
         (value - self.shift) * self.factor + self.offset
     }
 
+    /// The numbers of [`Self::apply`], in its order.
+    pub(super) fn terms(self) -> [f64; 3] {
+        [self.shift, self.factor, self.offset]
+    }
+
     pub(super) fn factor(self) -> f64 {
         self.factor
     }

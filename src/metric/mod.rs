@@ -17,6 +17,7 @@ mod pairwise;
 mod precomputed;
 mod products;
 mod ranks;
+mod row_keys;
 mod sparse;
 mod sparse_bounds;
 mod subset;
@@ -32,6 +33,7 @@ pub(crate) use formula::{
     EARTH_RADIUS_KM, Finish, Formula, Pairwise, SPHERE_RESOLUTION, Transform,
 };
 pub use gower::{ColumnType, Gower};
+pub(crate) use row_keys::RowKeys;
 pub(crate) use sparse::SparseSpace;
 pub(crate) use sparse_bounds::Threshold;
 pub(crate) use subset::Subset;

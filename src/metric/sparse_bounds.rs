@@ -76,13 +76,14 @@ impl SparseSpace<'_> {
     }
 
     #[inline(always)]
+    pub(crate) fn has_unit_rows(&self) -> bool {
+        matches!(self.sum, Sum::Squares(Finish::Halve))
+    }
+
+    #[inline(always)]
     pub(crate) fn size_of_point(&self, point: u32) -> f64 {
         // Unit vectors spare a read from memory.
-        if matches!(self.sum, Sum::Squares(Finish::Halve)) {
-            1.0
-        } else {
-            self.points.sizes[point as usize]
-        }
+        if self.has_unit_rows() { 1.0 } else { self.points.sizes[point as usize] }
     }
 
     /// What one stored value adds to its row's size.

@@ -3,6 +3,8 @@
 use ndarray::Array2;
 
 use super::{Packed, Space, all};
+use crate::kernel::BLOCK;
+use crate::kernel::metrics::mirror::fill_from_upper;
 use crate::run::{Run, blocks};
 use crate::{Result, memory};
 
@@ -139,18 +141,7 @@ fn fill_by_tiles(
 }
 
 fn copy_upper_to_lower(values: &mut [f64], n: usize, run: &Run) -> Result<()> {
-    /// Rows that are read side by side, as they become columns.
-    const BAND: usize = 16;
     let halves = values.chunks_exact_mut(n).enumerate().map(|(row, line)| line.split_at_mut(row));
     let (mut lower, upper): (Vec<_>, Vec<_>) = halves.unzip();
-    run.for_each(lower.chunks_mut(8 * BAND).rev(), |lines| {
-        for band in blocks(lines[lines.len() - 1].len(), BAND) {
-            for line in lines.iter_mut() {
-                let row = line.len();
-                for column in band.start..band.end.min(row) {
-                    line[column] = upper[column][row - column];
-                }
-            }
-        }
-    })
+    run.for_each(lower.chunks_mut(BLOCK).rev(), |lines| fill_from_upper(lines, &upper))
 }

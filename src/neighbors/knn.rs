@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::index::Strategy;
-use super::{Index, Neighbor, Pass, Query, Ties, Workload, plan, scan_search};
+use super::{Index, Neighbor, Pass, Query, Ties, Workload, plan, scan_search, whole_rows};
 use crate::Result;
 use crate::kernel::nearest::{PLACES, ranked};
 use crate::metric::{Geometry, Space, all};
@@ -59,6 +59,12 @@ impl Index<'_> {
         let answer =
             |value: &mut T, at, found: &mut [Neighbor], limit| *value = keep(at, found, limit);
         match &self.strategy {
+            Strategy::Scan(scan)
+                if let Some(geometry) =
+                    scan.geometry().filter(|own| plan::keeps_whole_rows(own, k)) =>
+            {
+                whole_rows::nearest((scan, geometry), (k, ties), &mut values, answer, run)?;
+            }
             Strategy::Scan(scan) if plan::pairs_once(len, k) => {
                 let batches = scan_search::each_pair_once(scan, pass, run)?;
                 let size = batches[0].len();

@@ -22,6 +22,7 @@ mod selection;
 mod tests;
 mod top_k;
 mod tree_search;
+mod whole_rows;
 
 pub(crate) use approximate::approximate_lists;
 pub use cache::PredictCache;

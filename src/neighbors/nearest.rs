@@ -12,7 +12,8 @@ use super::scan_search::Batch;
 use super::tree_search::Walker;
 use super::{Index, KdTree, strip_for_threads};
 use crate::Result;
-use crate::kernel::BLOCK;
+use crate::kernel::select::{FEW, leading_bits, order_few};
+use crate::kernel::{BLOCK, dispatch};
 use crate::run::{Run, blocks};
 
 /// A weight, and the position of the point that has it.
@@ -31,6 +32,12 @@ impl Neighbor {
 
     /// Moves the neighbour of this rank into place, with the lighter ones before it.
     pub(crate) fn select(neighbors: &mut [Self], rank: usize) -> Self {
+        if neighbors.len() <= FEW {
+            dispatch!(simd => order_few(simd, neighbors, |own| leading_bits(own.weight)));
+            if neighbors.is_sorted_by_key(Self::order) {
+                return neighbors[rank];
+            }
+        }
         *neighbors.select_nth_unstable_by_key(rank, Self::order).1
     }
 }

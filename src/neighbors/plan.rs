@@ -6,6 +6,7 @@ use super::index::{Strategy, Trees};
 use super::inverted::Inverted;
 use super::scan::Scan;
 use super::{KdTree, STRIP, tree_search};
+use crate::kernel::select::MOST_RANKED;
 use crate::kernel::{BLOCK, Norm};
 use crate::metric::{Coordinates, Geometry, Space, SparseSpace, all};
 use crate::quantize::Precision;
@@ -49,6 +50,7 @@ pub(super) enum Forced {
     Tree,
     Inverted,
     Projected,
+    WholeRows { filters: bool },
     Scan { filters: bool, pairs_once: bool },
 }
 
@@ -123,6 +125,11 @@ fn try_tree(geometry: &Geometry, workload: Workload, run: &Run) -> Result<Option
     let (len, dims) = (points.len(), points.dims());
     let (is_trusted, is_worth_trying) = match (forced(), workload) {
         (Some(forced), _) => (forced == Forced::Tree, false),
+        (_, Workload::Nearest(k))
+            if keeps_whole_rows(geometry, k) && len <= (12 * dims * dims).min(6000) =>
+        {
+            (false, false)
+        }
         (_, Workload::Nearest(_)) => {
             (dims <= FEW_DIMS || len * dims <= SCAN_OVERHEAD, n_rows.min(len) >= 100 * dims)
         }
@@ -186,7 +193,7 @@ pub(crate) fn break_even_for_centers(n_points: usize, dims: usize, is_batched: b
     match dims {
         ..=FEW_DIMS => f64::INFINITY,
         _ if dims <= 48 => {
-            break_even(Norm::Squared, n_points, dims) * if is_batched { 0.3 } else { 0.6 }
+            break_even(Norm::Squared, n_points, dims) * if is_batched { 0.03 } else { 0.06 }
         }
         _ => 0.0,
     }
@@ -204,7 +211,7 @@ fn first_precision(geometry: &Geometry, workload: Workload) -> Option<Precision>
     let (len, dims) = (geometry.n_points(), geometry.points.dims());
     let least_points = FILTER_FROM.1 / if dims >= LONG_DIMS { 3 } else { 1 };
     let pays = match forced() {
-        Some(Forced::Scan { filters, .. }) => filters,
+        Some(Forced::Scan { filters, .. } | Forced::WholeRows { filters }) => filters,
         _ => geometry.n_rows() >= FILTER_FROM.0 && len >= least_points,
     };
     let is_bounded = Precision::Float32.relative_error(dims) < 0.25;
@@ -214,6 +221,15 @@ fn first_precision(geometry: &Geometry, workload: Workload) -> Option<Precision>
     };
     (geometry.norm == Norm::Squared && pays && is_bounded)
         .then(|| Precision::coarsest(dims, len / n_answers))
+}
+
+/// Whether a scan for the `k` nearest of every row should pick them from all of a row's bounds.
+pub(super) fn keeps_whole_rows(geometry: &Geometry, k: usize) -> bool {
+    let (len, dims) = (geometry.n_rows(), geometry.rows.dims());
+    let cost = if geometry.norm == Norm::Squared { dims + 100 } else { 20 * dims };
+    let pays =
+        forced().map_or(len * cost <= 4_000_000, |way| matches!(way, Forced::WholeRows { .. }));
+    pays && k <= MOST_RANKED && k < len && geometry.is_among_rows()
 }
 
 /// Whether a scan for the `k` nearest of every row should meet each pair once.
@@ -261,13 +277,6 @@ pub(crate) fn is_small(geometry: &Geometry) -> bool {
     let dims = geometry.rows.dims();
     let most = (50 + 50 * dims).min((56_000 / (dims + 32)).max(250)).max(200);
     forced().is_none() && geometry.n_rows() <= most
-}
-
-/// Whether rows are so few and long that bounding all their distances at once beats a search.
-pub(crate) fn bounds_all_pairs(geometry: &Geometry) -> bool {
-    let (len, dims) = (geometry.n_rows(), geometry.rows.dims());
-    let applies = geometry.norm == Norm::Squared && Precision::Float32.relative_error(dims) < 0.01;
-    forced().is_none() && applies && dims >= 128 && (BLOCK..=(4 * dims).min(2500)).contains(&len)
 }
 
 /// Where the distance to a far neighbour is selected from.

@@ -185,6 +185,11 @@ impl<'s> Scan<'s> {
         }
     }
 
+    /// The filter's points, unless they are projected.
+    pub(super) fn quantized(&self) -> Option<&(Quantizer, QuantizedPanel)> {
+        self.filter.as_ref().filter(|_| self.projection.is_none())
+    }
+
     pub(super) fn is_filtered(&self) -> bool {
         self.filter.is_some()
     }

@@ -13,9 +13,10 @@ use std::collections::BinaryHeap;
 use super::scan::{Hit, Scan, Strip, Tile};
 use super::top_k::TopK;
 use super::{Components, Neighbor, Pass, Query, Ties};
-use crate::kernel::nearest::{Lanes, PLACES, outside, squared_keys};
+use crate::kernel::nearest::{Lanes, PLACES, outside};
+use crate::kernel::pair_keys::AT_ONCE;
 use crate::kernel::{BLOCK, dispatch};
-use crate::metric::all;
+use crate::metric::{RowKeys, all};
 use crate::quantize::Tally;
 use crate::run::{Run, blocks};
 use crate::{Result, bits, memory};
@@ -55,6 +56,8 @@ pub(super) struct Batch<'a> {
 struct Context<'a> {
     scan: &'a Scan<'a>,
     pass: &'a Pass<'a>,
+    /// Absent for a space without coordinates.
+    keys: Option<RowKeys<'a>>,
     /// The candidates that have been measured exactly.
     n_measured: usize,
     /// The share of the errors that upper bounds allow for.
@@ -132,34 +135,26 @@ impl Candidates {
 
     /// Measures the most promising first, which rules out many of the others.
     fn measure_pending(&mut self, context: &mut Context, row: u32) {
-        let Some(geometry) = context.scan.geometry().filter(|_| !self.pending.is_empty()) else {
-            return;
-        };
-        let (mut pending, dims) = (std::mem::take(&mut self.pending), geometry.rows.dims());
+        let Some(mut keys) = context.keys.take_if(|_| !self.pending.is_empty()) else { return };
+        let mut pending = std::mem::take(&mut self.pending);
         pending.retain(|&pending| pending & BOUND <= self.limit.to_bits());
         pending.sort_unstable();
-        let mut values = vec![0.0; 5 * dims];
-        let (own, others) = values.split_at_mut(dims);
-        geometry.rows.read(row as usize..row as usize + 1, own);
-        let ids = &context.scan.points;
-        let id = |pending: u64| ids[pending as u32 as usize] as usize;
-        pending.iter().take(4).for_each(|&next| geometry.points.prefetch(id(next)));
-        for (step, some) in pending.chunks(4).enumerate() {
-            if some[0] & BOUND >= self.query.limit.to_bits() {
+        for (step, some) in pending.chunks(AT_ONCE).enumerate() {
+            let (mut ids, mut n_open) = ([0; 2 * AT_ONCE], 0);
+            for (id, &next) in ids.iter_mut().zip(&pending[step * AT_ONCE..]) {
+                *id = context.scan.points[next as u32 as usize];
+                n_open += usize::from(next & BOUND < self.query.limit.to_bits());
+            }
+            if n_open == 0 {
                 break;
             }
-            for (at, out) in (4 * step..pending.len()).zip(others.chunks_exact_mut(dims)) {
-                let later =
-                    pending.get(at + 4).filter(|&later| later & BOUND < self.query.limit.to_bits());
-                later.iter().for_each(|&&later| geometry.points.prefetch(id(later)));
-                geometry.points.read(id(pending[at])..id(pending[at]) + 1, out);
-            }
-            for (&point, key) in some.iter().zip(squared_keys(own, others)) {
+            for (&point, key) in some.iter().zip(keys.first(row, &ids[..n_open])).take(n_open) {
                 self.offer(context, point as u32 as usize, key);
             }
             self.exact.neighbors(context.pass, &mut self.query.limit);
-            context.n_measured += some.len();
+            context.n_measured += n_open.min(AT_ONCE);
         }
+        context.keys = Some(keys);
         pending.clear();
         (self.pending, self.limit) = (pending, self.limit.min(self.query.limit));
     }
@@ -192,7 +187,13 @@ impl<'a> Batch<'a> {
         let radii = searches.iter().map(|search| search.limit.sqrt()).collect();
         let dims = scan.geometry().map_or(1, |geometry| geometry.rows.dims());
         let error_share = (DEVIATIONS / (dims as f64).sqrt()).min(1.0);
-        let context = Context { scan, pass, n_measured: 0, error_share };
+        let context = Context {
+            scan,
+            pass,
+            keys: scan.geometry().map(RowKeys::new),
+            n_measured: 0,
+            error_share,
+        };
         Self { context, strip: scan.strip(positions), searches, radii }
     }
 
@@ -395,6 +396,6 @@ pub(super) fn trial(scan: &Scan, positions: &[u32], k: usize, run: &Run) -> Resu
         search.measure_pending(&mut batch.context, row);
     }
     let false_candidates =
-        batch.context.n_measured.saturating_sub(positions.len() * pass.k.next_multiple_of(4));
+        batch.context.n_measured.saturating_sub(positions.len() * pass.k.next_multiple_of(AT_ONCE));
     Ok(Tally { pairs: positions.len() * scan.points.len(), false_candidates })
 }

@@ -50,12 +50,14 @@ fn in_every_way(dims: usize, filters_apply: bool, test: impl Fn(&Run) + Sync) {
     pool.install(|| {
         with(Forced::Tree);
         with(Forced::Inverted);
+        with(Forced::WholeRows { filters: false });
         for pairs_once in [false, true] {
             with(Forced::Scan { filters: false, pairs_once });
         }
         if filters_apply {
             at_every_level(|| {
                 at_every_precision(dims, || {
+                    with(Forced::WholeRows { filters: true });
                     for pairs_once in [false, true] {
                         with(Forced::Scan { filters: true, pairs_once });
                     }

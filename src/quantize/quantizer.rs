@@ -1,6 +1,10 @@
 //! Scalar quantisation of one row, with a bound on how far that moved it.
 
+use fearless_simd::{f64x8, prelude::*};
+
 use super::{Precision, RowSource, Terms};
+use crate::kernel::centers::sum_lanes;
+use crate::kernel::sums::sum_of_squares;
 use crate::kernel::{BLOCK, dispatch, largest_magnitude};
 use crate::rng::Rng;
 
@@ -99,7 +103,7 @@ impl Quantizer {
 
     /// Quantises a row into `words`, using the row itself as scratch.
     pub(crate) fn encode(&self, row: &mut [f64], words: &mut [u32]) -> Terms {
-        dispatch!(_ => {
+        dispatch!(simd => {
             row.iter_mut().zip(&self.origin).for_each(|(x, origin)| *x = (*x - origin) * self.scale);
             let mut largest = largest_magnitude(row);
             if largest > LARGEST_VALUE && self.clamps {
@@ -112,11 +116,11 @@ impl Quantizer {
             let (step, offset, [norm, moved]) = match self.precision {
                 Precision::Float32 => {
                     words.iter_mut().zip(&*row).for_each(|(word, &x)| *word = (x as f32).to_bits());
-                    (1.0, 0, squares(row, #[inline(always)] |x| f64::from(x as f32)))
+                    (1.0, 0, squares(simd, row, None))
                 }
-                Precision::Int16 => round_to_shorts(row, largest, words),
-                Precision::Int7 => round_to_narrow_bytes(row, largest, words),
-                Precision::Int8 => round_to_bytes(row, (largest.max(LEAST_ERROR) / 127.0) as f32, words),
+                Precision::Int16 => round_to_shorts(simd, row, largest, words),
+                Precision::Int7 => round_to_narrow_bytes(simd, row, largest, words),
+                Precision::Int8 => round_to_bytes(simd, row, (largest.max(LEAST_ERROR) / 127.0) as f32, words),
             };
             let shrink = (1.0 - self.precision.relative_error(row.len())).max(0.0);
             // The second term covers the rounding in centring and in the exact key.
@@ -142,13 +146,13 @@ fn middle(mut rows: Vec<f64>, dims: usize) -> Vec<f64> {
 }
 
 #[inline(always)]
-fn round_to_shorts(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
-    let length = squares(
-        row,
-        #[inline(always)]
-        |x| x,
-    )[0]
-    .sqrt();
+fn round_to_shorts<S: Simd>(
+    simd: S,
+    row: &[f64],
+    largest: f64,
+    words: &mut [u32],
+) -> (f32, i32, [f64; 2]) {
+    let length = sum_of_squares(simd, row).sqrt();
     let step = (largest.max(LEAST_ERROR) as f32 / VALUE_STEPS).max(length as f32 / LENGTH_STEPS);
     let (unit, inverse) = (f64::from(step), 1.0 / f64::from(step));
     let short = |x: f64| (x * inverse + SHIFT).to_bits() as u32 & 0xffff;
@@ -156,44 +160,48 @@ fn round_to_shorts(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [
     let (low, high) = row.split_at(words.len());
     words.iter_mut().zip(low).for_each(|(word, &x)| *word = short(x));
     words.iter_mut().zip(high).for_each(|(word, &x)| *word |= short(x) << 16);
-    (
-        step,
-        0,
-        squares(
-            row,
-            #[inline(always)]
-            |x| (x * inverse + SHIFT - SHIFT) * unit,
-        ),
-    )
+    (step, 0, squares(simd, row, Some(unit)))
 }
 
 #[inline(always)]
-fn round_to_bytes(row: &[f64], step: f32, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
+fn round_to_bytes<S: Simd>(
+    simd: S,
+    row: &[f64],
+    step: f32,
+    words: &mut [u32],
+) -> (f32, i32, [f64; 2]) {
     let (unit, inverse) = (f64::from(step), 1.0 / f64::from(step));
-    let mut sum = 0;
-    for (words, row) in words.chunks_mut(BLOCK / 4).zip(row.chunks(BLOCK)) {
+    #[inline(always)]
+    fn pack(row: &[f64], inverse: f64, words: &mut [u32]) -> i32 {
         let mut bytes = [0u8; BLOCK];
         bytes
             .iter_mut()
             .zip(row)
             .for_each(|(byte, x)| *byte = (x * inverse + SHIFT).to_bits() as u8);
-        sum += bytes.iter().map(|&byte| i32::from(byte as i8)).sum::<i32>();
         for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
             *word = u32::from_le_bytes(*bytes);
         }
+        bytes.iter().map(|&byte| i32::from(byte as i8)).sum()
     }
-    let sums = squares(
-        row,
-        #[inline(always)]
-        |x| (x * inverse + SHIFT - SHIFT) * unit,
-    );
-    (step, sum.wrapping_mul(128), sums)
+    // Whole blocks have a constant length, and so become a few vector operations.
+    let (blocks, rest) = row.as_chunks::<BLOCK>();
+    let (whole, last) = words.split_at_mut(blocks.len() * BLOCK / 4);
+    let mut sum = if rest.is_empty() { 0 } else { pack(rest, inverse, last) };
+    for (row, words) in blocks.iter().zip(whole.as_chunks_mut::<{ BLOCK / 4 }>().0) {
+        sum += pack(row, inverse, words);
+    }
+    (step, sum.wrapping_mul(128), squares(simd, row, Some(unit)))
 }
 
 /// The low halves of the words make one 16-bit sum, and the high halves another. Neither can
 /// overflow while the values in it make a vector of at most 181 steps.
 #[inline(always)]
-fn round_to_narrow_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, i32, [f64; 2]) {
+fn round_to_narrow_bytes<S: Simd>(
+    simd: S,
+    row: &[f64],
+    largest: f64,
+    words: &mut [u32],
+) -> (f32, i32, [f64; 2]) {
     let (chunks, rest) = row.as_chunks::<8>();
     let (mut lanes, mut halves) = ([0.0; 8], [0.0f64; 2]);
     for chunk in chunks {
@@ -204,7 +212,7 @@ fn round_to_narrow_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, 
     // Rounding lengthens a half by at most half a step in each of its values.
     let steps = 180.9 - 0.5 * ((row.len() / 2 + 2) as f64).sqrt();
     let step = (largest.max(LEAST_ERROR) / 63.0).max(halves[0].max(halves[1]).sqrt() / steps);
-    let (step, _, sums) = round_to_bytes(row, step as f32, words);
+    let (step, _, sums) = round_to_bytes(simd, row, step as f32, words);
     let sum_from = |byte: u32| {
         let pair = |word: &u32| {
             i32::from((word >> (8 * byte)) as i8) + i32::from((word >> (8 * byte + 8)) as i8)
@@ -214,19 +222,26 @@ fn round_to_narrow_bytes(row: &[f64], largest: f64, words: &mut [u32]) -> (f32, 
     (step, (sum_from(0) & 0xffff) | sum_from(2) << 16, sums)
 }
 
-/// The summed squares of the rounded values, and of their errors.
+/// The summed squares of the values once they are rounded to multiples of `unit`, or without one to
+/// float32, and those of their errors. Eight lanes give the same bits on every instruction set.
 #[inline(always)]
-fn squares(row: &[f64], round: impl Fn(f64) -> f64) -> [f64; 2] {
-    let (chunks, rest) = row.as_chunks::<8>();
-    let mut last = [0.0; 8];
-    last[..rest.len()].copy_from_slice(rest);
-    let (mut norms, mut errors) = ([0.0; 8], [0.0; 8]);
-    for chunk in chunks.iter().chain([&last]) {
-        for lane in 0..8 {
-            let rounded = round(chunk[lane]);
-            norms[lane] += rounded * rounded;
-            errors[lane] += (chunk[lane] - rounded) * (chunk[lane] - rounded);
+fn squares<S: Simd>(simd: S, row: &[f64], unit: Option<f64>) -> [f64; 2] {
+    let ((chunks, rest), inverse) = (row.as_chunks::<8>(), unit.map_or(1.0, f64::recip));
+    let last: [f64; 8] = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0));
+    let mut sums = [f64x8::splat(simd, 0.0); 2];
+    for part in [chunks, &[last]] {
+        for chunk in part {
+            let values = f64x8::from_slice(simd, chunk);
+            let rounded = match unit {
+                Some(unit) => (values * inverse + SHIFT - SHIFT) * unit,
+                None => f64x8::from_fn(
+                    simd,
+                    #[inline(always)]
+                    |lane| f64::from(chunk[lane] as f32),
+                ),
+            };
+            sums = [sums[0] + rounded * rounded, sums[1] + (values - rounded) * (values - rounded)];
         }
     }
-    [norms.iter().sum(), errors.iter().sum()]
+    [sum_lanes(sums[0].into()), sum_lanes(sums[1].into())]
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use crate::Float;
+use crate::kernel::exp::each;
+use crate::kernel::strip::{by_lanes, transposed};
 use crate::kernel::tile::load;
 use crate::kernel::{BLOCK, dispatch};
 
@@ -133,4 +135,32 @@ fn transpose<S: Simd, V: SimdBase<S>>(vectors: [V; LANES]) -> [V; LANES] {
     }
     let vectors = shuffle(shuffle(vectors, true), V::LEN >= 4);
     shuffle(shuffle(vectors, V::LEN >= 8), V::LEN >= 16)
+}
+
+/// Fills consecutive rows of a square matrix left of the diagonal. `upper` holds each row from the
+/// diagonal on.
+pub(crate) fn fill_from_upper(lines: &mut [&mut [f64]], upper: &[&mut [f64]]) {
+    #[inline(always)]
+    fn kernel<S: Simd, const L: usize>(simd: S, lines: &mut [&mut [f64]], upper: &[&mut [f64]]) {
+        let (first, zeros) = (lines[0].len(), [S::f64s::splat(simd, 0.0); L]);
+        let (squares, whole) = (lines.as_chunks_mut::<L>().0, first / L * L);
+        for column in (0..whole).step_by(L) {
+            let sources = each!([&[][..]; L], i => &upper[column + i][first - column - i..]);
+            for (at, lines) in squares.iter_mut().enumerate() {
+                let square =
+                    transposed::<S, L>(each!(zeros, i => load(simd, &sources[i][at * L..])));
+                for (line, vector) in lines.iter_mut().zip(square) {
+                    vector.store_slice(&mut line[column..][..L]);
+                }
+            }
+        }
+        let n_begun = squares.len() * L;
+        for (at, line) in lines.iter_mut().enumerate() {
+            let row = line.len();
+            for column in if at < n_begun { whole } else { 0 }..row {
+                line[column] = upper[column][row - column];
+            }
+        }
+    }
+    dispatch!(simd => by_lanes!(kernel(simd, lines, upper)))
 }

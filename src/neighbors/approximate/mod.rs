@@ -16,8 +16,8 @@ use self::probe::Search;
 use self::sample::Sample;
 use super::knn::ScatteredLists;
 use super::{Lists, plan};
-use crate::kernel::nearest::squared_keys;
-use crate::metric::{Geometry, Space};
+use crate::kernel::pair_keys::AT_ONCE;
+use crate::metric::{Geometry, RowKeys, Space};
 use crate::quantize::{Precision, Quantizer};
 use crate::rng::Rng;
 use crate::run::Run;
@@ -76,13 +76,12 @@ struct Nearest {
     /// Distances and rows.
     found: Vec<(f64, u32)>,
     candidates: Vec<u32>,
-    values: Vec<f64>,
 }
 
 impl Nearest {
     /// Finds the `k` nearest of a row's candidates.
     fn measure(&mut self, geometry: &Geometry, search: &Search, row: u32, k: usize) {
-        let (Self { found, candidates, values }, source) = (self, &*geometry.rows);
+        let Self { found, candidates } = self;
         candidates.clear();
         let listed = search.list(row).iter().take_while(|&&entry| entry != EMPTY);
         candidates.extend(listed.map(|&entry| entry as u32));
@@ -93,19 +92,11 @@ impl Nearest {
             }
             candidates.extend((!candidates.contains(&other)).then_some(other));
         }
-        values.resize(5 * source.dims(), 0.0);
-        let (own, others) = values.split_at_mut(source.dims());
-        candidates.iter().take(4).for_each(|&next| source.prefetch(next as usize));
-        source.read(row as usize..row as usize + 1, own);
+        candidates.iter().take(AT_ONCE).for_each(|&next| geometry.rows.prefetch(next as usize));
         found.clear();
-        for (step, some) in candidates.chunks(4).enumerate() {
-            for (at, out) in (4 * step..candidates.len()).zip(others.chunks_exact_mut(own.len())) {
-                candidates.get(at + 4).iter().for_each(|&&later| source.prefetch(later as usize));
-                source.read(candidates[at] as usize..candidates[at] as usize + 1, out);
-            }
-            let distances = squared_keys(own, others).map(|key| geometry.key_to_distance(key));
-            found.extend(distances.into_iter().zip(some.iter().copied()));
-        }
+        RowKeys::new(geometry).each(row, candidates, |at, key| {
+            found.push((geometry.key_to_distance(key), candidates[at]));
+        });
         found.sort_unstable_by_key(|&(distance, other)| (distance.to_bits(), other));
         found.truncate(k);
     }

@@ -20,6 +20,8 @@ use std::ops::Range;
 use search::{Scratch, TILE};
 
 use super::Workload;
+use crate::kernel::dispatch;
+use crate::kernel::select::{FEW, order_few};
 use crate::metric::{Space, SparseSpace, Threshold, all};
 use crate::run::{Groups, Run, split_by_lengths};
 use crate::{Result, SparseRows, memory};
@@ -71,7 +73,11 @@ impl<'s> Inverted<'s> {
     pub(super) fn new(space: &'s SparseSpace<'s>, workload: Workload, run: &Run) -> Result<Self> {
         let (matrix, sizes) = (&space.points.matrix, &space.points.sizes);
         let (len, n_stored) = (matrix.n_rows(), matrix.values().len());
-        let scratch = (8.0 * TILE as f64 + len as f64) * run.n_threads() as f64;
+        // One search can gather the postings of the longest row's columns.
+        let starts = space.rows.matrix.starts();
+        let longest = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
+        let n_gathered = longest.saturating_mul(len / COMMON_ONE_IN + 8).min(n_stored);
+        let scratch = (8 * TILE + len + 16 * n_gathered) as f64 * run.n_threads() as f64;
         memory::require(88.0 * n_stored as f64 + 28.0 * len as f64 + scratch, "an inverted index")?;
         run.phase("indexing the columns", 0);
         let mut counts = vec![0; matrix.n_columns()];
@@ -151,8 +157,8 @@ impl<'s> Inverted<'s> {
         self.common_from > 0 && n_postings >= self.common_from as usize
     }
 
-    /// Puts a row's terms in the order of the search. Returns how many are rare, and the tail and
-    /// the signature of the others.
+    /// Puts a row's terms in the order of the search: by count, and then by column. Returns how
+    /// many are rare, and the tail and the signature of the others.
     fn order(
         &self,
         entries: impl Iterator<Item = (u32, f64)>,
@@ -161,7 +167,11 @@ impl<'s> Inverted<'s> {
         let count = |term: &Term| self.counts[term.column as usize];
         terms.clear();
         terms.extend(entries.map(|(column, value)| Term { column, value, tail: 0.0, later: 0 }));
-        terms.sort_unstable_by_key(|term| u64::from(count(term)) << 32 | u64::from(term.column));
+        if terms.len() <= FEW && self.points.len() < 1 << 27 {
+            dispatch!(simd => order_few(simd, terms, |term| count(term) << 5));
+        } else {
+            terms.sort_by_key(count);
+        }
         let (mut size, mut later) = (0.0, 0);
         for term in terms.iter_mut().rev() {
             size += self.space.size_of(term.value);

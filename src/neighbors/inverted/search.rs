@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::{Inverted, Term, hashed};
-use crate::Result;
-use crate::kernel::BLOCK;
+use crate::kernel::select::{FEW, MOST_RANKED, bound_on_kth, leading_bits, order_few, up_to};
+use crate::kernel::{BLOCK, dispatch, larger};
 use crate::metric::Threshold;
 use crate::run::{blocks, lock};
+use crate::{Result, bits};
 
 /// Points whose overlaps are added up together: few enough to stay in the cache.
 pub(super) const TILE: usize = 1 << 15;
@@ -18,6 +19,11 @@ pub(super) struct Scratch {
     overlaps: Vec<f64>,
     /// For each rare term, its postings in that tile, and the end of them all.
     spans: Vec<(Range<usize>, usize)>,
+    /// The postings of the rare columns: each point, and by how much the most that it can overlap
+    /// falls short of the part of the threshold that is due to its own size. Only the first posting
+    /// of a point has its overlap.
+    gathered: Vec<u32>,
+    shortfalls: Vec<f32>,
     /// Points yet to be offered, each with the most that it can overlap.
     candidates: Vec<(f64, u32)>,
     /// A bit for each point that the search has met, and the words in which any is set.
@@ -34,6 +40,19 @@ impl Scratch {
             self.blocks.push(point / BLOCK as u32);
         }
         std::mem::replace(word, *word | bit) & bit == 0
+    }
+
+    /// Makes candidates of the gathered points whose shortfall is in a range. `part_of` gives a
+    /// point's part of the threshold.
+    fn choose(&mut self, (above, most): (Option<f32>, f32), part_of: impl Fn(u32) -> f64) {
+        let parts = self.shortfalls.as_chunks().0.iter().zip(self.gathered.chunks(BLOCK));
+        dispatch!(simd => for (shortfalls, points) in parts {
+            let passed = above.map_or(0, #[inline(always)] |above| up_to(simd, shortfalls, above));
+            for lane in bits::ones(up_to(simd, shortfalls, most) & !passed & bits::lowest(points.len())) {
+                let shortfall = f64::from(shortfalls[lane].next_down());
+                self.candidates.push((part_of(points[lane]) - shortfall, points[lane]));
+            }
+        })
     }
 
     /// Hands over each block with the points met there, and forgets them.
@@ -94,8 +113,7 @@ impl Inverted<'_> {
         self.search_by_size(row, first, goal, scratch);
     }
 
-    /// Until some points are measured there is no limit, so a first try keeps only those that the
-    /// overlaps put near the top. It is repeated if the limit then shows that it dropped too many.
+    /// Until some points are measured there is no limit, so those that overlap most go first.
     fn search_rare(
         &self,
         terms: (&[Term], (f64, u64)),
@@ -103,75 +121,80 @@ impl Inverted<'_> {
         goal: &mut impl Goal,
         scratch: &mut Scratch,
     ) {
-        for n_wanted in [goal.n_wanted(), usize::MAX] {
-            let before = self.space.threshold(goal.limit_from(0));
-            let least = self.gather(terms, (size, before), n_wanted, scratch);
+        if terms.0.is_empty() {
+            return;
+        }
+        let (threshold, n_wanted) = (self.space.threshold(goal.limit_from(0)), goal.n_wanted());
+        let part_of = |point| threshold.slope * self.space.size_of_point(point);
+        if self.space.has_unit_rows() {
+            self.gather(terms, |_| threshold.slope, scratch);
+        } else {
+            self.gather(terms, part_of, scratch);
+        }
+        let mut first = -threshold.overlap(size) as f32;
+        if n_wanted <= MOST_RANKED {
+            first = first.min(dispatch!(simd => bound_on_kth(simd, &scratch.shortfalls, n_wanted)));
+        }
+        scratch.choose((None, first), part_of);
+        self.offer_best_first(size, goal, scratch);
+        // A lower limit only raises the slope, so the shortfalls stay lower bounds.
+        let last = -self.space.threshold(goal.limit_from(0)).overlap(size) as f32;
+        if last > first {
+            scratch.choose((Some(first), last), part_of);
             self.offer_best_first(size, goal, scratch);
-            let after = self.space.threshold(goal.limit_from(0));
-            if least <= before.overlap(size)
-                || after.slope == before.slope && least <= after.overlap(size)
-            {
-                break;
-            }
         }
     }
 
-    /// Lists the points of the rare columns that meet the threshold and may be among the best
-    /// `n_wanted`. Returns the *merit* that it asked of them: their overlap, less the part of the
-    /// threshold that is due to their own size.
+    /// Lists the postings of the rare columns, with their shortfalls in whole blocks.
     #[inline(never)]
     fn gather(
         &self,
         (terms, (rest, common)): (&[Term], (f64, u64)),
-        (size, threshold): (f64, Threshold),
-        n_wanted: usize,
-        Scratch { overlaps, candidates, spans, .. }: &mut Scratch,
-    ) -> f64 {
+        part_of: impl Fn(u32) -> f64,
+        Scratch { overlaps, spans, gathered, shortfalls, .. }: &mut Scratch,
+    ) {
         let (space, listed) = (self.space, self.postings.columns());
-        let Some(overlaps) = overlaps.first_chunk_mut::<TILE>() else { return f64::NEG_INFINITY };
-        let merit =
-            |&(most, point): &(f64, u32)| most - threshold.slope * space.size_of_point(point);
-        let (mut least, mut due) = (threshold.overlap(size), n_wanted.saturating_mul(2));
-        let margin = space.most_overlap(rest, rest) + 1e-6 * size;
-        let mut keep = |candidate: (f64, u32), least: &mut f64| {
-            candidates.push(candidate);
-            if candidates.len() >= due {
-                let by_merit = |a: &(f64, u32), b: &(f64, u32)| merit(b).total_cmp(&merit(a));
-                let last = candidates.select_nth_unstable_by(n_wanted - 1, by_merit).1;
-                *least = least.max(merit(last) - margin);
-                candidates.retain(|candidate| merit(candidate) >= *least);
-                due = 2 * candidates.len();
-            }
-        };
+        let overlaps = overlaps.first_chunk_mut::<TILE>().expect("some columns are rare");
+        gathered.clear();
+        shortfalls.clear();
         spans.clear();
-        spans.extend(
-            terms
-                .iter()
-                .map(|term| self.postings.span(term.column as usize))
-                .map(|all| (all.start..all.start, all.end)),
-        );
+        let all = terms.iter().map(|term| self.postings.span(term.column as usize));
+        spans.extend(all.map(|all| (all.start..all.start, all.end)));
         for tile in blocks(self.points.len(), TILE) {
             for (term, (span, end)) in terms.iter().zip(spans.iter_mut()) {
-                let later = &listed[span.end..*end];
-                *span = span.end..span.end + later.partition_point(|&at| (at as usize) < tile.end);
+                let (later, is_last) = (&listed[span.end..*end], tile.end == self.points.len());
+                let count = if is_last {
+                    later.len()
+                } else {
+                    later.partition_point(|&at| (at as usize) < tile.end)
+                };
+                *span = span.end..span.end + count;
                 let postings = (&listed[span.clone()], &self.postings.values()[span.clone()]);
                 space.overlaps(term.value, postings, |at, overlap| overlaps[at % TILE] += overlap);
             }
             for (span, _) in spans.iter() {
-                for (posting, &point) in span.clone().zip(&listed[span.clone()]) {
-                    let mut most = std::mem::take(&mut overlaps[point as usize % TILE]);
-                    if rest > 0.0 {
-                        let is_shared = self.signatures[posting] & common != 0;
-                        most +=
-                            f64::from(is_shared) * space.most_overlap(rest, self.tails[posting]);
-                    }
-                    if merit(&(most, point)) >= least {
-                        keep((most, point), &mut least);
-                    }
+                let points = &listed[span.clone()];
+                gathered.extend_from_slice(points);
+                let mut shortfall = |point: u32| {
+                    part_of(point) - std::mem::take(&mut overlaps[point as usize % TILE])
+                };
+                if rest > 0.0 {
+                    let bounds =
+                        self.signatures[span.clone()].iter().zip(&self.tails[span.clone()]);
+                    shortfalls.extend(points.iter().zip(bounds).map(
+                        |(&point, (signature, &tail))| {
+                            (shortfall(point)
+                                - f64::from(signature & common != 0)
+                                    * space.most_overlap(rest, tail))
+                                as f32
+                        },
+                    ));
+                } else {
+                    shortfalls.extend(points.iter().map(|&point| shortfall(point) as f32));
                 }
             }
         }
-        least
+        shortfalls.resize(gathered.len().next_multiple_of(BLOCK), f32::INFINITY);
     }
 
     /// Offers the scratch's candidates a few at a time, since the best rule out most of the others.
@@ -182,23 +205,25 @@ impl Inverted<'_> {
         let mut n_wanted = goal.n_wanted();
         let size_of = |point: u32| space.size_of_point(point);
         while !candidates.is_empty() {
-            let n_others = candidates.len().saturating_sub(n_wanted);
-            if n_others > 0 {
-                let merit = |&(most, point): &(f64, u32)| most - size_of(point);
-                candidates.select_nth_unstable_by(n_others, |a, b| merit(a).total_cmp(&merit(b)));
+            let n_best = n_wanted.min(candidates.len());
+            let key = |&(most, point): &(f64, u32)| larger(2.0 * size + size_of(point) - most, 0.0);
+            if n_best < candidates.len() && candidates.len() <= FEW {
+                dispatch!(simd => order_few(simd, &mut candidates, |own| leading_bits(key(own))));
+            } else if n_best < candidates.len() {
+                candidates.select_nth_unstable_by_key(n_best, |candidate| key(candidate).to_bits());
             }
             let may_do = |&(most, point): &(f64, u32), threshold: Threshold| {
                 most >= threshold.overlap(size + size_of(point))
             };
-            goal.prepare(&candidates[n_others..]);
-            for candidate in &candidates[n_others..] {
+            goal.prepare(&candidates[..n_best]);
+            for candidate in &candidates[..n_best] {
                 if may_do(candidate, threshold) && scratch.meet(candidate.1) {
                     goal.offer(candidate.1);
                 }
             }
             threshold = space.threshold(goal.settle());
             let mut n_kept = 0;
-            for at in 0..n_others {
+            for at in n_best..candidates.len() {
                 let candidate = candidates[at];
                 candidates[n_kept] = candidate;
                 n_kept += usize::from(may_do(&candidate, threshold));
