@@ -9,7 +9,7 @@ use super::data::Data;
 use super::nearest::nearest_to;
 use crate::data::dense::with_points;
 use crate::kernel::centers::{BlockQuantizer, BlockScale, Lanes, Span, squared_distance};
-use crate::kernel::{Aligned, BLOCK, dispatch};
+use crate::kernel::{Aligned, BLOCK, PADDING, dispatch};
 use crate::metric::all;
 use crate::quantize::Quantizer;
 use crate::rng::Rng;
@@ -102,7 +102,14 @@ impl Window {
         quantizer: &BlockQuantizer,
         rows: Range<usize>,
     ) -> QuantizedBlock<'_> {
-        self.fill(data, quantizer, &consecutive(rows.start)[..rows.len()]);
+        // The rows that follow a whole block are fetched for the next call.
+        let listed: [u32; BLOCK + PADDING] = std::array::from_fn(|at| (rows.start + at) as u32);
+        let len = if rows.len() == BLOCK {
+            listed.len().min(data.len() - rows.start)
+        } else {
+            rows.len()
+        };
+        self.fill(data, quantizer, &listed[..len]);
         self.loaded()
     }
 

@@ -76,13 +76,10 @@ impl<'a> Data<'a> {
         match self.stored() {
             Input::Dense(Rows::F64(points)) if !self.is_spherical => return points.row(row),
             Input::Dense(Rows::F32(points)) if !self.is_spherical => {
-                let (chunks, rest) = points.row(row).as_chunks::<8>();
-                let (out_chunks, out_rest) = buffer.as_chunks_mut::<8>();
-                out_chunks
+                buffer
                     .iter_mut()
-                    .zip(chunks)
-                    .for_each(|(out, chunk)| *out = chunk.map(f64::from));
-                out_rest.iter_mut().zip(rest).for_each(|(out, &value)| *out = value.into());
+                    .zip(points.row(row))
+                    .for_each(|(out, &value)| *out = value.into());
             }
             _ => self.coordinates.read(row..row + 1, buffer),
         }

@@ -17,6 +17,8 @@ use crate::run::Run;
 /// The drift, as a share of a row's distance, at which a centre is quantised again. Less does so
 /// more often, and rechecks fewer rows.
 const MAX_DRIFT: f32 = 0.01;
+/// With more columns the distances to all centres draw together, and the drift must shrink in step.
+const DRIFT_DIMS: usize = 32;
 
 /// From this many columns, it pays to quantise the next block on another thread.
 const THREADED_DIMS: usize = 128;
@@ -80,12 +82,7 @@ impl Sequence<'_> {
     fn pull(&mut self, id: usize, row: &[f64], weight: f64) -> f64 {
         #[inline(always)]
         fn shift(center: &mut [f64], row: &[f64], step: impl Fn(f64) -> f64) {
-            let ((chunks, rest), (row_chunks, row_rest)) =
-                (center.as_chunks_mut::<8>(), row.as_chunks::<8>());
-            for (chunk, row) in chunks.iter_mut().zip(row_chunks) {
-                *chunk = std::array::from_fn(|lane| chunk[lane] + step(row[lane] - chunk[lane]));
-            }
-            rest.iter_mut().zip(row_rest).for_each(|(value, x)| *value += step(x - *value));
+            center.iter_mut().zip(row).for_each(|(value, x)| *value += step(x - *value));
         }
         self.counts[id] += weight;
         let center = &mut self.centers[id * row.len()..][..row.len()];
@@ -167,7 +164,8 @@ impl Sequence<'_> {
             drifts[id] = (drifts[id] + rate.max(1e-20) * reach) * (1.0 + 2.0 * f32::EPSILON);
             most = if drifts[id] > most { drifts[id] } else { most };
         });
-        let limit = MAX_DRIFT * assignment.reaches.0.iter().sum::<f32>() / BLOCK as f32;
+        let share = MAX_DRIFT * DRIFT_DIMS as f32 / dims.max(DRIFT_DIMS) as f32;
+        let limit = share * assignment.reaches.0.iter().sum::<f32>() / BLOCK as f32;
         for (id, drift) in drifts.iter_mut().enumerate().filter(|(_, drift)| **drift >= limit) {
             quantized.set(id, &self.centers[id * dims..][..dims]);
             *drift = 0.0;

@@ -65,6 +65,8 @@ impl Strips {
     pub(super) fn pull<T: Float>(&mut self, index: usize, target: &[T], rate: f64) {
         for (own, value) in self.coordinates_mut(index).zip(target) {
             *own += (value.to_f64() - *own) * rate;
+            // Keeps the compiler from gathers and scatters, which are slower than single values.
+            std::hint::black_box(());
         }
     }
 

@@ -120,6 +120,12 @@ impl Span {
         Self { start: values.as_ptr().addr(), len: size_of_val(values) }
     }
 
+    /// No values, from a place that may be out of bounds.
+    #[inline(always)]
+    pub(crate) fn at<T>(values: &[T], place: usize) -> Self {
+        Self { start: values.as_ptr().wrapping_add(place).addr(), len: 0 }
+    }
+
     /// These values and those that follow, `count` times as many in all.
     #[inline(always)]
     pub(crate) fn repeated(self, count: usize) -> Self {

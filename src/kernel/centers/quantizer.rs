@@ -9,7 +9,7 @@ use std::slice::from_raw_parts;
 
 use fearless_simd::prelude::*;
 
-use super::{Lanes, prefetch, squared_distance, transposed};
+use super::{Lanes, Span, squared_distance, transposed};
 use crate::Float;
 use crate::kernel::tile::load;
 use crate::kernel::{BLOCK, PADDING, dispatch, largest_magnitude};
@@ -130,14 +130,20 @@ impl BlockQuantizer {
         }
         let is_scattered = dims > PADDING || start(BLOCK).wrapping_sub(start(0)) >= BLOCK * dims;
         for first in (0..BLOCK).step_by(len) {
-            let mut starts = [0; PADDING];
-            for (lane, own) in starts[..len].iter_mut().enumerate() {
-                *own = start(first + lane);
-                if is_scattered && first + len + lane < ahead.len() {
-                    prefetch(&values[ahead[first + len + lane] as usize * dims..][..dims]);
-                }
+            let (mut starts, mut next) = ([0; PADDING], [0; PADDING]);
+            for lane in 0..len {
+                starts[lane] = start(first + lane);
+                next[lane] =
+                    ahead.get(first + len + lane).map_or(starts[lane], |&row| row as usize * dims);
             }
             for (at, columns) in (0..).step_by(len).zip(columns.chunks_mut(len)) {
+                // The next rows come a piece at a time, since a burst would stall on the first lines.
+                if is_scattered {
+                    for start in &next[..len] {
+                        Span::at(values, start + at)
+                            .prefetch_start((len * size_of::<T>()).div_ceil(64));
+                    }
+                }
                 let origins = widen(simd, &self.origin[at..][..len]);
                 let mut square = [S::f32s::splat(simd, 0.0); PADDING];
                 for (vector, start) in square[..len].iter_mut().zip(starts) {

@@ -5,7 +5,8 @@ use super::categories::Categories;
 use crate::data::weights::weight_of;
 use crate::error::ensure;
 use crate::kernel::centers::mixed::{Cells, STRIP, Terms};
-use crate::kernel::dispatch;
+use crate::kernel::exp::each;
+use crate::kernel::{dispatch, extent};
 use crate::run::{Run, rows_per_block};
 use crate::{Result, memory};
 
@@ -54,15 +55,16 @@ impl Table {
                 let own = at * STRIP..n_rows.min((at + 1) * STRIP);
                 rows.read_strip(own.clone(), buffer, strip);
                 let mut counts = [false; STRIP];
-                dispatch!(_ => {
+                dispatch!(simd => {
                     for (cells, &term) in strip.iter().zip(terms.factors.iter().chain(&terms.costs)) {
                         for (counts, value) in counts.iter_mut().zip(cells) {
                             *counts |= !value.is_nan() & (term > 0.0);
                         }
                     }
                     for ([low, high], cells) in extents.iter_mut().zip(&*strip) {
-                        *low = cells.iter().fold(*low, |low, &value| low.min(value));
-                        *high = cells.iter().fold(*high, |high, &value| high.max(value));
+                        let or = |gap: f64| each!(*cells, at => if cells[at].is_nan() { gap } else { cells[at] });
+                        *low = low.min(extent(simd, &or(f64::INFINITY)).0);
+                        *high = high.max(extent(simd, &or(f64::NEG_INFINITY)).1);
                     }
                 });
                 for ((weight, row), counts) in weights.iter_mut().zip(own).zip(counts) {
