@@ -27,6 +27,22 @@ pub enum LinkageMethod {
     Ward,
 }
 
+/// Evaluates `$body` with the method as a constant, so that its loops hold one formula.
+macro_rules! with_method {
+    ($given:expr, $method:ident => $body:expr) => {
+        with_method!($given, $method, $body; Single Complete Average Weighted Centroid Median Ward)
+    };
+    ($given:expr, $method:ident, $body:expr; $($name:ident)*) => {
+        match $given {$(
+            LinkageMethod::$name => {
+                let $method = LinkageMethod::$name;
+                $body
+            }
+        )*}
+    };
+}
+pub(super) use with_method;
+
 impl LinkageMethod {
     /// Every method.
     pub const ALL: [Self; 7] = [
@@ -97,17 +113,9 @@ impl LinkageMethod {
         between: f64,
         sizes: &[f64],
     ) {
-        // With the method a constant, each loop is vector code.
-        macro_rules! sweep {
-            ($($method:ident)*) => {
-                match self {$(
-                    Self::$method => for ((x, &y), &size) in from_a.iter_mut().zip(from_b).zip(sizes) {
-                        *x = Self::$method.to_union([*x, y], [size_a, size_b], between, size);
-                    },
-                )*}
-            };
-        }
-        dispatch!(_ => sweep!(Single Complete Average Weighted Centroid Median Ward))
+        dispatch!(_ => with_method!(self, method => for ((x, &y), &size) in from_a.iter_mut().zip(from_b).zip(sizes) {
+            *x = method.to_union([*x, y], [size_a, size_b], between, size);
+        }))
     }
 
     /// [`Self::update`] for one cluster of some `size`, which is at `x` from `a` and `y` from `b`.

@@ -158,12 +158,19 @@ fn merge_freely(
     let (weighted, summed) = (WardSpace { space: &*space, sizes }, ForSums(&*space));
     let is_weighted = method == LinkageMethod::Ward && sizes.iter().any(|&size| size != 1.0);
     let between: &dyn Space = if is_weighted { &weighted } else { &summed };
-    let is_few = square::suits(rows.len(), dataset.cost());
+    let centered = space.geometry().filter(|rows| centers::suit(rows, method));
+    // The table fetches rows singly, which is slow where they are sparse or very cheap.
+    let is_slow_to_fetch = match &dataset.input {
+        Input::Sparse(_) => true,
+        input => !input.is_distances() && centered.is_none() && dataset.cost() <= 12,
+    };
+    let is_few = square::suits(rows.len(), dataset.cost())
+        || is_slow_to_fetch && rows.len() <= Dataset::MOST_TABULATED;
     let joins = if is_few && method.check_scale(between).is_ok() {
         let keys = space.geometry().filter(|_| !is_weighted).map(Geometry::in_keys);
         let values = square::tabulate(dataset, (between, keys), method, run)?;
         square::join_all(values, sizes.to_vec(), method, run)?
-    } else if let Some(geometry) = space.geometry().filter(|rows| centers::suit(rows, method)) {
+    } else if let Some(geometry) = centered {
         centers::join_all((geometry, sizes), method, run)?
     } else {
         let fetching = match &dataset.input {

@@ -2,11 +2,14 @@
 //!
 //! Columns are never written, which would miss the cache in every row. Merges go into a log, and a
 //! row applies them to its own entries just before it is used. Rows are therefore independent, and
-//! a round's merges and searches all run side by side.
+//! a round's merges and searches all run side by side. Only a matrix that fits the cache has its
+//! columns written at once.
 
+use super::method::with_method;
 use super::schedule::{Clusters, Near, Pair, Schedule};
 use super::{Join, LinkageMethod};
 use crate::Result;
+use crate::kernel::centers::prefetch;
 use crate::kernel::first_least;
 use crate::metric::{Dataset, Geometry, Space, all};
 use crate::run::{Run, rows_per_block};
@@ -15,10 +18,16 @@ use crate::run::{Run, rows_per_block};
 const CHAIN_ROWS: usize = 1000;
 /// Narrower rows are not worth compacting.
 const LEAST_COMPACTED: usize = 64;
+/// Up to this many columns, writing two of them costs less than the log does.
+const MOST_WRITTEN: usize = 200;
+/// Rows that apply the log together, since each alone waits for its last division.
+const ABREAST: usize = 4;
+/// With more columns, rows have left the cache before they are used again.
+const COLD: usize = 500;
 
 /// Whether the rows are few enough. The dearer a distance, the more it saves to compute each once.
 pub(super) fn suits(len: usize, cost: usize) -> bool {
-    len <= (80 + 80 * cost).min(450 + 10 * cost).min(Dataset::MOST_TABULATED)
+    len <= (80 + 80 * cost).min(800 + 10 * cost).min(Dataset::MOST_TABULATED)
 }
 
 /// The matrix that [`join_all`] takes. `keys` is a space of the squared distances, if there is one.
@@ -50,7 +59,11 @@ pub(super) fn join_all(
     values.iter_mut().step_by(len + 1).for_each(|own| *own = f64::INFINITY);
     let rows = values.chunks_exact_mut(len).map(|values| Row { values, n_applied: 0 }).collect();
     let (columns, ids, log) = (all(len), all(len), Vec::with_capacity(len));
-    let mut square = Square { rows, columns: Columns { method, of: columns, ids, sizes, log } };
+    let mut square = Square {
+        living: all(if len <= MOST_WRITTEN { len } else { 0 }),
+        rows,
+        columns: Columns { method, of: columns, ids, sizes, log },
+    };
     let schedule = Schedule::new(&mut square, len, run);
     let in_rounds = method.is_reducible() && len > CHAIN_ROWS;
     let joins = if in_rounds { schedule.by_rounds() } else { schedule.one_by_one(method) }?;
@@ -90,13 +103,39 @@ impl Columns {
 
     #[inline]
     fn catch_up(&self, id: u32, row: &mut Row) {
-        let (size, values) = (self.size(id), &mut *row.values);
-        for &Logged { columns: [a, b], sizes, between } in &self.log[row.n_applied..] {
-            let to_b = std::mem::replace(&mut values[b as usize], f64::INFINITY);
-            let to_a = &mut values[a as usize];
-            *to_a = self.method.to_union([*to_a, to_b], sizes, between, size);
+        let log = &self.log[std::mem::replace(&mut row.n_applied, self.log.len())..];
+        if !log.is_empty() {
+            self.apply(log, [(&mut *row.values, self.size(id))]);
         }
-        row.n_applied = self.log.len();
+    }
+
+    /// Brings rows up to date if they are a full set.
+    fn catch_up_abreast(&self, rows: &mut [(&mut Row, u32)]) {
+        let Ok(rows) = <&mut [_; ABREAST]>::try_from(rows) else { return };
+        let common = rows.iter().map(|(row, _)| row.n_applied).fold(0, usize::max);
+        let rows = rows.each_mut().map(|(row, id)| {
+            let own = &self.log[std::mem::replace(&mut row.n_applied, self.log.len())..common];
+            self.apply(own, [(&mut *row.values, self.size(*id))]);
+            (&mut *row.values, self.size(*id))
+        });
+        self.apply(&self.log[common..], rows);
+    }
+
+    /// Applies merges to the rows of clusters of some sizes.
+    fn apply<const N: usize>(&self, log: &[Logged], mut rows: [(&mut [f64], f64); N]) {
+        // The log jumps about a row, which comes from memory far sooner in its own order.
+        for (values, _) in
+            rows.iter().filter(|(values, _)| values.len() > COLD && 32 * log.len() > values.len())
+        {
+            values.chunks(256).for_each(prefetch);
+        }
+        with_method!(self.method, method => for &Logged { columns: [a, b], sizes, between } in log {
+            for (values, size) in &mut rows {
+                let to_b = std::mem::replace(&mut values[b as usize], f64::INFINITY);
+                let to_a = &mut values[a as usize];
+                *to_a = method.to_union([*to_a, to_b], sizes, between, *size);
+            }
+        })
     }
 
     fn search(&self, id: u32, row: &mut Row) -> Near {
@@ -118,6 +157,8 @@ struct Square<'v> {
     /// By name. That of a cluster that is gone is empty.
     rows: Vec<Row<'v>>,
     columns: Columns,
+    /// The clusters that are left, if merges write their columns and leave the log empty.
+    living: Vec<u32>,
 }
 
 impl<'v> Square<'v> {
@@ -130,9 +171,21 @@ impl<'v> Square<'v> {
         std::mem::take(&mut self.rows[id as usize])
     }
 
+    /// Copies the row of a union into its column. Each cluster's column is its name.
+    fn write_columns(&mut self, &Pair { kept, absorbed, .. }: &Pair) {
+        let (union, [a, b]) = (self.take(kept), [kept, absorbed].map(|id| id as usize));
+        self.columns.sizes[a] += self.columns.sizes[b];
+        self.living.retain(|&id| id != absorbed);
+        for &id in self.living.iter().filter(|&&id| id != kept) {
+            let values = &mut *self.rows[id as usize].values;
+            (values[a], values[b]) = (union.values[id as usize], f64::INFINITY);
+        }
+        self.rows[a] = union;
+    }
+
     /// Removes the columns of clusters that are gone, which empties the log.
     fn compact(&mut self, run: &Run) -> Result<()> {
-        let (step, Self { rows, columns }) = (self.step(), self);
+        let (step, Self { rows, columns, .. }) = (self.step(), self);
         let mut kept = all(columns.ids.len());
         kept.retain(|&column| !rows[columns.ids[column as usize] as usize].values.is_empty());
         fn keep<T: Copy>(values: &mut [T], kept: &[u32]) {
@@ -140,11 +193,14 @@ impl<'v> Square<'v> {
         }
         let living = rows.iter_mut().zip(0..).filter(|(row, _)| !row.values.is_empty());
         run.for_each(living.collect::<Vec<_>>().chunks_mut(step), |rows| {
-            for (row, id) in rows {
-                columns.catch_up(*id, row);
-                keep(row.values, &kept);
-                row.values = &mut std::mem::take(&mut row.values)[..kept.len()];
-                row.n_applied = 0;
+            for rows in rows.chunks_mut(ABREAST) {
+                columns.catch_up_abreast(rows);
+                for (row, id) in rows {
+                    columns.catch_up(*id, row);
+                    keep(row.values, &kept);
+                    row.values = &mut std::mem::take(&mut row.values)[..kept.len()];
+                    row.n_applied = 0;
+                }
             }
         })?;
         keep(&mut columns.ids, &kept);
@@ -178,6 +234,10 @@ impl Clusters for Square<'_> {
         if let [pair] = pairs {
             let mut other = self.take(pair.absorbed);
             self.columns.unite(pair, &mut self.rows[pair.kept as usize], &mut other);
+            if !self.living.is_empty() {
+                self.write_columns(pair);
+                return Ok(());
+            }
         } else {
             let mut taken: Vec<_> = pairs
                 .iter()
