@@ -106,24 +106,28 @@ impl Search<'_> {
         let scale = self.resolution / network.volume;
         let mut clusters = Clusters { network, scale, labels, volumes, sizes, unused };
         let (mut is_due, mut due, mut batch) = (vec![true; len], order.to_vec(), Vec::new());
+        let mut own = self.pool.take();
         for _ in 0..MOST_SWEEPS {
+            self.run.check()?;
             let mut gain = 0.0;
             for nodes in due.chunks((len / BATCHES).clamp(1, LARGEST_BATCH)) {
                 batch.clear();
                 batch.extend(nodes.iter().map(|&node| Proposal { node, to: 0, pull: 0.0 }));
                 nodes.iter().for_each(|&node| is_due[node as usize] = is_fresh);
                 let size = nodes.len().div_ceil(self.run.n_threads()).clamp(TASK.0, TASK.1);
-                self.run.for_each(
-                    batch.chunks_mut(size).zip(nodes.chunks(size)),
-                    |(task, nodes)| {
-                        self.pool.with(|links| {
-                            for (at, proposal) in task.iter_mut().enumerate() {
-                                network.read_ahead(nodes, at);
-                                clusters.propose(proposal, links);
-                            }
-                        });
-                    },
-                )?;
+                let propose = |(task, nodes): (&mut [Proposal], &[u32]), links: &mut Links| {
+                    for (at, proposal) in task.iter_mut().enumerate() {
+                        network.read_ahead(nodes, at);
+                        clusters.propose(proposal, links);
+                    }
+                };
+                if nodes.len() <= 2 * TASK.0 {
+                    propose((&mut batch, nodes), &mut own);
+                } else {
+                    let tasks = batch.chunks_mut(size).zip(nodes.chunks(size));
+                    self.run
+                        .for_each(tasks, |task| self.pool.with(|links| propose(task, links)))?;
+                }
                 for &proposal in &batch {
                     let node = proposal.node as usize;
                     // A node whose neighbour has just moved must look again.
@@ -148,6 +152,7 @@ impl Search<'_> {
             due.clear();
             due.extend(order.iter().filter(|&&node| is_due[node as usize]));
         }
+        self.pool.give_back(own);
         Ok(())
     }
 }

@@ -205,13 +205,23 @@ impl Pool {
         Self { idle: Mutex::default(), most }
     }
 
-    pub(super) fn with<T>(&self, job: impl FnOnce(&mut Links) -> T) -> T {
+    pub(super) fn take(&self) -> Links {
         let idle = lock(&self.idle).pop();
-        let fresh =
-            || Links { totals: vec![0.0; self.most + 1], labels: vec![0; self.most + 2], len: 0 };
-        let mut links = idle.unwrap_or_else(fresh);
-        let outcome = job(&mut links);
+        idle.unwrap_or_else(|| Links {
+            totals: vec![0.0; self.most + 1],
+            labels: vec![0; self.most + 2],
+            len: 0,
+        })
+    }
+
+    pub(super) fn give_back(&self, links: Links) {
         lock(&self.idle).push(links);
+    }
+
+    pub(super) fn with<T>(&self, job: impl FnOnce(&mut Links) -> T) -> T {
+        let mut links = self.take();
+        let outcome = job(&mut links);
+        self.give_back(links);
         outcome
     }
 }

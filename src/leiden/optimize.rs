@@ -42,14 +42,26 @@ impl Search<'_> {
 
     /// The best partition found.
     pub(super) fn optimize(&self) -> Result<Partition> {
-        let rng = &mut Rng::new(self.seed);
         let n_starts = (RESTARTED_ENTRIES / self.network.n_entries()).clamp(1, MOST_STARTS);
+        let (seeds, mut found) = (&mut Rng::new(self.seed), Vec::new());
         self.run.phase("finding communities", 0);
-        let mut best = self.converge(rng)?;
-        for _ in 1..n_starts {
-            best = std::cmp::max_by(self.converge(rng)?, best, |a, b| a.0.total_cmp(&b.0));
+        if n_starts == 1 {
+            return Ok(self.converge(seeds)?.1);
         }
-        Ok(best.1)
+        while found.len() < n_starts {
+            let [mut a, mut b] = [(); 2].map(|()| Rng::new(seeds.next_u64()));
+            found.extend(<[_; 2]>::from(self.run.join(
+                true,
+                || self.converge(&mut a),
+                || self.converge(&mut b),
+            )?));
+            found.sort_by(|a, b| b.0.total_cmp(&a.0));
+            // Two starts that end at the same optimum have most likely found the highest.
+            if found[0].0 - found[1].0 < 1e-6 {
+                break;
+            }
+        }
+        Ok(found.swap_remove(0).1)
     }
 
     /// A quick partition, from one iteration.
