@@ -7,6 +7,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 
 const LARGE: usize = 4 << 20;
+/// Up to this size glibc has a cache for each thread, which its `calloc` passes by.
+const SMALL: usize = 1024;
 const PAGE: usize = 4096;
 
 struct HugePages;
@@ -25,7 +27,7 @@ fn advise(start: *mut u8, size: usize) -> *mut u8 {
     start
 }
 
-// SAFETY: every request goes unchanged to the system's allocator.
+// SAFETY: every request is served by the system's allocator, with its layout unchanged.
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's guarantees are the ones that `System` needs.
@@ -33,8 +35,17 @@ unsafe impl GlobalAlloc for HugePages {
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as in `alloc`.
-        advise(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        if layout.size() > SMALL {
+            // SAFETY: as in `alloc`.
+            return advise(unsafe { System.alloc_zeroed(layout) }, layout.size());
+        }
+        // SAFETY: as in `alloc`. Hiding the pointer keeps the compiler from making this `calloc`.
+        let start = std::hint::black_box(unsafe { System.alloc(layout) });
+        if !start.is_null() {
+            // SAFETY: the allocation has that size.
+            unsafe { start.write_bytes(0, layout.size()) };
+        }
+        start
     }
 
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, size: usize) -> *mut u8 {
