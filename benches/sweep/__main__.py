@@ -27,9 +27,10 @@ from sweep.crate import CRATE
 from sweep.graphs import GRAPHS
 from sweep.inputs import SHAPES, Shape
 from sweep.interfaces import INTERFACES
+from sweep.judging import JUDGING
 from sweep.methods import FUNCTIONS
 
-METHODS = FUNCTIONS + GRAPHS + BY_MATRIX + INTERFACES + CRATE + COMMAND
+METHODS = FUNCTIONS + JUDGING + GRAPHS + BY_MATRIX + INTERFACES + CRATE + COMMAND
 BUDGET_SECONDS = 0.1
 Cell = tuple[str, str]
 

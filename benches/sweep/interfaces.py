@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from race.job import Job
 from race.machine import allowed_threads
 from race.row import OURS, Call, Contender, contender
-from race.rows import dask
+from race.rows import dask, kprototypes
+from sweep.graphs import GRAPHS
 from sweep.jobs import FEW, MakeJob, Method, density_job, plain_job, start_job
+from sweep.methods import FUNCTIONS
 
 Parameters = Callable[[Job], dict[str, Any]]
 
@@ -28,6 +31,18 @@ def _estimator(
     ours = side(OURS, "fast_cluster.sklearn")
     peer = side("scikit-learn", "sklearn.mixture" if "Mixture" in name else "sklearn.cluster")
     return Method(f"estimator {name}", usual_rows, make_job, ours, lambda _: [peer], only=only)
+
+
+def _like_function(name: str, line: str, parameters: Parameters) -> Method:
+    """An estimator that scikit-learn lacks, against the peers of a function's line."""
+
+    def prepare(job: Job) -> Call:
+        model = getattr(importlib.import_module("fast_cluster.sklearn"), name)(**parameters(job))
+        X = kprototypes.table_of(job) if name == "KPrototypes" else job.X
+        return Call(lambda: model.fit(X))
+
+    method = next(method for method in FUNCTIONS + GRAPHS if method.name == line)
+    return replace(method, name=f"estimator {name}", ours=Contender(OURS, prepare), only=FEW[::3])
 
 
 def _seeded_k(job: Job) -> dict[str, Any]:
@@ -90,6 +105,9 @@ INTERFACES = [
     _estimator(
         "FeatureAgglomeration", 5000, plain_job(), lambda j: {"n_clusters": j.k}, ["d=80", "d=384"]
     ),
+    _like_function("KMedoids", "kmedoids euclidean", _seeded_k),
+    _like_function("KPrototypes", "kprototypes", _seeded_k),
+    _like_function("Leiden", "leiden", lambda _: {"resolution": 1, "metric": "cosine"}),
     Method(
         "dask kmeans",
         500_000,

@@ -48,7 +48,7 @@ class Method:
 
 def for_metric(X: Array, metric: str) -> Array:
     """The rows as a metric's users would have them."""
-    if metric in ("hamming", "jaccard"):
+    if metric in ("hamming", "jaccard", "dice"):
         return np.greater(X, np.median(X, axis=0))
     return np.tanh(X / X.std()) * 80 if metric == "haversine_km" else X
 

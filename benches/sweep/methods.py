@@ -12,6 +12,7 @@ from race.rows import (
     birch,
     dbscan,
     divisive,
+    dtw,
     evaluation,
     fuzzy,
     gmm,
@@ -138,6 +139,28 @@ def _distances(metric: str, only: Sequence[str] = ()) -> Method:
     return Method(
         f"distances {metric}", 4000, job, scores.our_distances, lambda _: peers, only=only
     )
+
+
+@contender(OURS)
+def _our_minkowski(job: Job) -> Call:
+    import fast_cluster as fc
+
+    return Call(lambda: fc.distances(job.X, metric=fc.Minkowski(3), condensed=True))
+
+
+@contender("scipy pdist")
+def _scipy_minkowski(job: Job) -> Call:
+    from scipy.spatial.distance import pdist
+
+    return Call(lambda: pdist(job.X, "minkowski", p=3))
+
+
+@contender("scipy pdist")
+def _scipy_spearman(job: Job) -> Call:
+    from scipy.spatial.distance import pdist
+    from scipy.stats import rankdata
+
+    return Call(lambda: pdist(rankdata(job.X, axis=1), "correlation"))
 
 
 def lloyd_peers(job: Job) -> list[Contender]:
@@ -278,6 +301,24 @@ FUNCTIONS = [
         _distances(metric, FEW)
         for metric in ("manhattan", "chebyshev", "cosine", "correlation", "hamming", "jaccard")
     ),
+    *(_distances(metric, FEW[::3]) for metric in ("sqeuclidean", "canberra", "braycurtis", "dice")),
+    Method(
+        "distances minkowski",
+        2000,
+        plain_job(),
+        _our_minkowski,
+        lambda _: [_scipy_minkowski],
+        only=FEW[::3],
+    ),
+    Method(
+        "distances spearman",
+        4000,
+        plain_job("spearman"),
+        scores.our_distances,
+        lambda _: [_scipy_spearman],
+        only=FEW[::3],
+    ),
+    Method("distances dtw", 600, plain_job(), dtw.ours, lambda _: [dtw.dtaidistance], only=FEW),
     _linkage("single", 15_000),
     _linkage("ward", 5000),
     _linkage("centroid", 5000),

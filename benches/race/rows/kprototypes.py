@@ -26,17 +26,21 @@ def segments(source: Source, n: int, **others: Any) -> Job:
     return Job(X=X, codes=codes.astype(np.int8), truth=truth.astype(np.int8), k=K, **others)
 
 
-def our_fit(job: Job, share: float = 1.0) -> Call:
+def table_of(job: Job, share: float = 1.0) -> Any:
     import pandas as pd
-
-    import fast_cluster as fc
 
     rows = slice(round(share * len(job.X)))
     names = pd.array([f"category {code}" for code in range(job.codes.max() + 1)], "str")
-    table = pd.DataFrame(
+    return pd.DataFrame(
         {f"number {at}": column for at, column in enumerate(job.X[rows].T)}
         | {f"text {at}": names.take(column) for at, column in enumerate(job.codes[rows].T)}
     )
+
+
+def our_fit(job: Job, share: float = 1.0) -> Call:
+    import fast_cluster as fc
+
+    table = table_of(job, share)
     return Call(lambda: fc.kprototypes(table, job.k), lambda fit: fit.labels)
 
 
