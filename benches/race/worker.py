@@ -1,6 +1,7 @@
 """Times one contender in a process of its own: `python -m race.worker ROW CONTENDER FOLDER`."""
 
 import json
+import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -24,9 +25,11 @@ def measure(call: Call) -> tuple[Measurement, Array]:
     """Take memory and the answer from the first run, and the time from the best."""
     machine.reset_peak_memory()
     before_mb = machine.peak_memory_mb()
-    start = perf_counter()
+    kernel_start, start = os.times().system, perf_counter()
     result = call.run()
     times = [perf_counter() - start]
+    # A virtual machine can take seconds to supply memory for the first time.
+    is_cold = os.times().system - kernel_start > 0.1 * times[0]
     peak_mb = machine.peak_memory_mb() - before_mb
     if isinstance(result, SelfTimed):
         answer = np.array(call.answer(result.result))
@@ -34,7 +37,8 @@ def measure(call: Call) -> tuple[Measurement, Array]:
 
     answer = np.array(call.answer(result))
     deadline = perf_counter() + BUDGET_SECONDS
-    while times[0] < SINGLE_RUN_SECONDS and (len(times) < FEWEST_RUNS or perf_counter() < deadline):
+    fewest = FEWEST_RUNS if times[0] < SINGLE_RUN_SECONDS else 1 + is_cold
+    while len(times) < fewest or (times[0] < SINGLE_RUN_SECONDS and perf_counter() < deadline):
         del result
         start = perf_counter()
         result = call.run()
