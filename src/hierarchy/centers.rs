@@ -35,6 +35,10 @@ const SORT_ABOVE_ROWS: usize = 1 << 14;
 const SORT_UP_TO_DIMS: usize = 16;
 /// The scan holds the reciprocals of sizes in float32. The largest size is near 1.
 const LEAST_SCANNED: f64 = 1e-15;
+/// A scan that has failed once tends to fail again, so the tree may then be this much slower.
+const AFTER_FAILURE: f64 = 20.0;
+/// The searches that try out the first index.
+const FIRST_SEARCHES: usize = 32;
 /// The most searches in a task: the rows of one tile.
 const TASK: usize = 64;
 /// More lets the threads finish together, but leaves a tile fewer rows.
@@ -107,10 +111,15 @@ fn join_equal_rows(
             rows.retain(|&row| distinct.count(row) > 0.0);
         }
     }
-    let mut sizes = sizes.to_vec();
-    distinct.copies.iter().for_each(|&(first, row)| sizes[first as usize] += sizes[row as usize]);
-    let counts = rows.iter().map(|&row| sizes[row as usize]).collect();
+    let counts = summed(sizes, &rows, &distinct.copies);
     Ok((rows, counts, distinct.copies.iter().map(|&(first, row)| (first, row, 0.0)).collect()))
+}
+
+/// The sizes of the distinct `rows`, with those of their copies added.
+pub(super) fn summed(sizes: &[f64], rows: &[u32], copies: &[(u32, u32)]) -> Vec<f64> {
+    let mut sizes = sizes.to_vec();
+    copies.iter().for_each(|&(first, row)| sizes[first as usize] += sizes[row as usize]);
+    rows.iter().map(|&row| sizes[row as usize]).collect()
 }
 
 enum CenterIndex {
@@ -120,15 +129,15 @@ enum CenterIndex {
 
 impl CenterIndex {
     /// The faster index for some clusters, judged by a few searches of the tree. `precision` is
-    /// that of a scan, if one is allowed.
+    /// that of a scan, if one is allowed, and `allowance` multiplies what the tree may measure.
     fn new(
         summaries: &Summaries,
         ids: Vec<u32>,
-        precision: Option<Precision>,
+        (precision, allowance): (Option<Precision>, f64),
         run: &Run,
     ) -> Result<Self> {
         let is_batched = summaries.method.is_reducible();
-        let most = plan::break_even_for_centers(ids.len(), summaries.dims, is_batched);
+        let most = allowance * plan::break_even_for_centers(ids.len(), summaries.dims, is_batched);
         let Some(precision) = precision.filter(|_| most.is_finite()) else {
             return Ok(Self::Tree(TreeIndex::new(summaries, &ids, run)?));
         };
@@ -154,6 +163,8 @@ struct Centers<'g> {
     index: CenterIndex,
     /// The coarsest at which a scan has not failed.
     precision: Option<Precision>,
+    /// See [`CenterIndex::new`].
+    allowance: f64,
     len: usize,
     n_living: usize,
 }
@@ -165,8 +176,8 @@ impl<'g> Centers<'g> {
         precision: Option<Precision>,
         run: &Run,
     ) -> Result<Self> {
-        let index = CenterIndex::new(&summaries, all(len), precision, run)?;
-        Ok(Self { summaries, index, precision, len, n_living: len })
+        let index = CenterIndex::new(&summaries, all(len), (precision, 1.0), run)?;
+        Ok(Self { summaries, index, precision, allowance: 1.0, len, n_living: len })
     }
 
     /// Replaces a tree that is half empty, or a scan that cannot tell neighbours apart, as in tight
@@ -177,10 +188,16 @@ impl<'g> Centers<'g> {
             CenterIndex::Scan(scan) if scan.is_too_coarse() => {
                 self.precision =
                     self.precision.and_then(|coarse| coarse.finer(self.summaries.dims));
+                self.allowance = AFTER_FAILURE;
             }
             _ => return Ok(()),
         }
-        self.index = CenterIndex::new(&self.summaries, self.index.living(), self.precision, run)?;
+        self.index = CenterIndex::new(
+            &self.summaries,
+            self.index.living(),
+            (self.precision, self.allowance),
+            run,
+        )?;
         Ok(())
     }
 
@@ -213,7 +230,9 @@ impl Clusters for Centers<'_> {
         // The parts grow, so that a poor index is noticed early and a good one seldom paused.
         let mut start = 0;
         while start < ids.len() {
-            let part = start..ids.len().min(4 * start + 8 * TASK);
+            let is_untried = self.n_living == self.len && start < 8 * TASK;
+            let part = start
+                ..ids.len().min(4 * start + if is_untried { FIRST_SEARCHES } else { 8 * TASK });
             start = part.end;
             self.renew_index(run)?;
             self.search_index(&ids[part.clone()], &mut found[part], run)?;

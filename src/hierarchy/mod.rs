@@ -32,6 +32,7 @@ use weights::WardSpace;
 use crate::error::ensure;
 use crate::graph::{Distances, Edge, UnionFind};
 use crate::metric::{Dataset, ForSums, Geometry, Space, Subset, measure};
+use crate::neighbors::Distinct;
 use crate::run::Run;
 use crate::{Dendrogram, Input, Metric, Result, memory};
 
@@ -153,6 +154,19 @@ fn merge_freely(
     }
     if method == LinkageMethod::Single {
         return Distances::All(space).spanning_tree(run)?.into_edges(run);
+    }
+    if let Some(Distinct { rows: firsts, copies, .. }) = Distinct::if_repetitive(&*space, run)? {
+        let (kept, sizes) = (
+            Vec::from_iter(firsts.iter().map(|&at| rows[at as usize])),
+            centers::summed(sizes, &firsts, &copies),
+        );
+        let others = merge_freely(dataset, (&kept, &sizes), method, run)?.into_iter();
+        let others = others.map(|edge| Edge {
+            a: firsts[edge.a as usize],
+            b: firsts[edge.b as usize],
+            ..edge
+        });
+        return Ok(copies.iter().map(|&(a, b)| Edge { a, b, length: 0.0 }).chain(others).collect());
     }
     run.phase("merging", rows.len() - 1);
     let (weighted, summed) = (WardSpace { space: &*space, sizes }, ForSums(&*space));

@@ -20,7 +20,7 @@ use crate::{Result, bits};
 
 /// Any index measures about this many candidates in a search, as it closes in on the nearest.
 const TRUE_CANDIDATES: usize = 12;
-/// Searches before the precision is judged.
+/// The precision is judged as if there had been at least so many searches.
 const LEAST_SEARCHES: usize = 256;
 /// Covers the float32 roundings in a score.
 const ROUND_UP: f64 = 1.0 + 1e-5;
@@ -73,8 +73,8 @@ impl ScanIndex {
     /// Whether measuring false candidates has cost more than a finer index would have.
     pub(super) fn is_too_coarse(&self) -> bool {
         let (tally, Quantizer { precision, origin, .. }) = (*lock(&self.tally), &self.quantizer);
-        tally.pairs >= LEAST_SEARCHES * self.ids.len()
-            && precision.is_too_coarse(origin.len(), tally)
+        let pairs = tally.pairs.max(LEAST_SEARCHES * self.ids.len());
+        precision.is_too_coarse(origin.len(), Tally { pairs, ..tally })
     }
 
     /// Follows merges that the summaries have made.

@@ -14,7 +14,6 @@
 //! Ties: a cluster merges with its neighbour as soon as that one is known to have nothing
 //! *strictly* closer, so equal distances neither form cycles nor need an order.
 
-use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::{Join, LinkageMethod};
@@ -141,10 +140,14 @@ impl<'a, C: Clusters> Schedule<'a, C> {
         let ids: Vec<u32> = (0..self.entries.len() as u32).collect();
         self.search(&ids)?;
         // Among ties the newest goes first: it absorbs equal rows before they search again.
-        let ticket =
-            |entry: Entry, id| (Reverse(entry.bound.to_bits()), entry.changed, Reverse(id));
+        let ticket = |entry: Entry, id: u32| {
+            u128::from(!entry.bound.to_bits()) << 64
+                | u128::from(entry.changed) << 32
+                | u128::from(!id)
+        };
         let mut heap: BinaryHeap<_> = ids.iter().map(|&id| ticket(self.entry(id), id)).collect();
-        while let Some((_, changed, Reverse(id))) = heap.pop().filter(|_| self.n_live() > 1) {
+        while let Some(first) = heap.pop().filter(|_| self.n_live() > 1) {
+            let (changed, id) = ((first >> 32) as u32, !(first as u32));
             if changed != self.entry(id).changed {
                 continue;
             }

@@ -175,7 +175,7 @@ impl<'v> Square<'v> {
     fn write_columns(&mut self, &Pair { kept, absorbed, .. }: &Pair) {
         let (union, [a, b]) = (self.take(kept), [kept, absorbed].map(|id| id as usize));
         self.columns.sizes[a] += self.columns.sizes[b];
-        self.living.retain(|&id| id != absorbed);
+        self.living.remove(self.living.partition_point(|&id| id < absorbed));
         for &id in self.living.iter().filter(|&&id| id != kept) {
             let values = &mut *self.rows[id as usize].values;
             (values[a], values[b]) = (union.values[id as usize], f64::INFINITY);

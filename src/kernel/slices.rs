@@ -8,13 +8,17 @@ use crate::{Float, bits};
 
 /// The largest magnitude, or NaN if any value is NaN.
 pub(crate) fn largest_magnitude<T: Float>(values: &[T]) -> f64 {
+    /// Magnitudes order as their bits do, with NaN on top.
+    #[inline(always)]
+    fn largest_bits<T: Float>(values: &[T]) -> u64 {
+        values.iter().map(|value| value.to_f64().abs().to_bits()).fold(0, u64::max)
+    }
     #[inline(always)]
     fn sweep<S: Simd, T: Float, V: SimdFloat<S, Element = T>>(simd: S, values: &[T]) -> f64 {
         let zero = V::splat(simd, T::default());
         let (mut highs, mut is_sound) = ([zero; 2], zero.simd_eq(zero));
         let parts = values.chunks_exact(2 * V::LEN);
-        // Magnitudes order as their bits do, with NaN on top.
-        let rest = parts.remainder().iter().map(|value| value.to_f64().abs().to_bits()).max();
+        let rest = largest_bits(parts.remainder());
         for part in parts {
             let (a, b): (V, V) = (load(simd, part), load(simd, &part[V::LEN..]));
             highs = [highs[0].max(a.abs()), highs[1].max(b.abs())];
@@ -25,7 +29,10 @@ pub(crate) fn largest_magnitude<T: Float>(values: &[T]) -> f64 {
         } else {
             f64::NAN
         };
-        f64::from_bits(largest.abs().to_bits().max(rest.unwrap_or(0)))
+        f64::from_bits(largest.abs().to_bits().max(rest))
+    }
+    if values.len() < 16 {
+        return f64::from_bits(largest_bits(values));
     }
     dispatch!(simd => sweep::<_, T, T::Native<_>>(simd, values))
 }
@@ -162,24 +169,29 @@ pub(crate) fn first_least(values: &[f64]) -> (usize, f64) {
         };
         // The last step overlaps the one before, which spares a loop over the remainder.
         let (len, steps) = (S::f64s::LEN, 0..values.len().div_ceil(2 * S::f64s::LEN));
-        let mut lows = [S::f64s::splat(simd, f64::INFINITY); 2];
-        for step in steps.clone() {
-            let part = &values[(2 * len * step).min(last)..];
-            lows = [
-                lows[0].min(load::<S, S::f64s>(simd, part)),
-                lows[1].min(load::<S, S::f64s>(simd, &part[len..])),
-            ];
-        }
-        let least = lows[0].min(lows[1]).reduce_min();
+        let (far, lanes) = (
+            S::f64s::splat(simd, f64::INFINITY),
+            S::f64s::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| lane as f64,
+            ),
+        );
+        let (mut lows, mut firsts) = ([far; 2], [S::f64s::splat(simd, 0.0); 2]);
         for first in steps.map(|step| (2 * len * step).min(last)) {
-            let (low, high): (S::f64s, S::f64s) =
-                (load(simd, &values[first..]), load(simd, &values[first + len..]));
-            let hits = low.simd_eq(least).to_bitmask() | high.simd_eq(least).to_bitmask() << len;
-            if hits != 0 {
-                return (first + hits.trailing_zeros() as usize, least);
+            let (part, first) =
+                (&values[first..first + 2 * len], S::f64s::splat(simd, first as i64 as f64));
+            for v in 0..2 {
+                let next: S::f64s = load(simd, &part[v * len..]);
+                firsts[v] = next.simd_lt(lows[v]).select(first, firsts[v]);
+                lows[v] = next.min(lows[v]);
             }
         }
-        (0, least)
+        let least = lows[0].min(lows[1]).reduce_min();
+        let low = lows[0].simd_eq(least).select(firsts[0] + lanes, far);
+        let high = lows[1].simd_eq(least).select(firsts[1] + lanes + len as f64, far);
+        // A NaN can leave no lane equal.
+        ((low.min(high).reduce_min() as usize).min(values.len() - 1), least)
     }
     dispatch!(simd => sweep(simd, values))
 }
