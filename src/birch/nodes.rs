@@ -97,7 +97,7 @@ impl Node {
 
     /// The feature of all entries together.
     pub(super) fn summary(&self) -> (Vec<f64>, Mass) {
-        let (mean, mut gaps) = (self.joint_mean(0..self.len()), Vec::new());
+        let (mean, mut gaps) = (self.joint_mean(0..self.len()), Vec::with_capacity(2 * self.len()));
         self.distances(&mean, &mut gaps);
         let mut total = Mass::of_row(0.0);
         for (mass, gap) in self.masses.iter().zip(gaps) {
@@ -110,7 +110,7 @@ impl Node {
     /// Two nodes, by a step of 2-means from a far pair of entries. Each gets a quarter of the
     /// entries and at least two, which keeps the height logarithmic.
     pub(super) fn split(&self) -> [Self; 2] {
-        let (mut to_left, mut to_right) = (Vec::new(), Vec::new());
+        let [mut to_left, mut to_right] = [(); 2].map(|()| Vec::with_capacity(2 * self.len()));
         let mut farthest_from = |point: &[f64]| {
             self.distances(point, &mut to_left);
             let entry = (0..self.len()).max_by(|&a, &b| to_left[a].total_cmp(&to_left[b]));
@@ -124,16 +124,22 @@ impl Node {
             self.distances(right, &mut to_right);
             let leanings = to_left.iter().zip(&to_right).map(|(left, right)| left - right);
             let mut order: Vec<(f64, usize)> = leanings.zip(0..).collect();
-            let n_left = order.iter().filter(|entry| entry.0 < 0.0).count();
-            let n_left = n_left.clamp(least, self.len() - least);
-            order.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let (left, right) = order.split_at(n_left);
+            let mut n_left = 0;
+            for at in 0..order.len() {
+                order.swap(n_left, at);
+                n_left += usize::from(order[n_left].0 < 0.0);
+            }
+            if !(least..=self.len() - least).contains(&n_left) {
+                order.sort_by(|a, b| a.0.total_cmp(&b.0));
+            }
+            let (left, right) = order.split_at(n_left.clamp(least, self.len() - least));
             [left, right].map(|side| side.iter().map(|entry| entry.1).collect::<Vec<_>>())
         };
         let [left, right] = divide(&left, &right).map(|side| self.joint_mean(side.into_iter()));
         let mut mean = Vec::new();
         divide(&left, &right).map(|side| {
             let mut node = Self::new(self.means.dims());
+            node.masses.reserve_exact(self.len());
             for entry in side {
                 self.read_mean(entry, &mut mean);
                 node.push(&mean, self.masses[entry]);

@@ -34,7 +34,7 @@ impl<T: Copy> Block<'_, T> {
 }
 
 /// A zeroed buffer that starts on a cache line, since a vector that straddles two loads slowly.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct Aligned<T> {
     buffer: Vec<T>,
     used: Range<usize>,
@@ -46,6 +46,24 @@ impl<T: Copy + Default> Aligned<T> {
         let buffer = vec![T::default(); len + spare];
         let start = buffer.as_ptr().align_offset(64).min(spare);
         Self { buffer, used: start..start + len }
+    }
+
+    /// Keeps the first values. Those that it adds are left over from earlier, or the default.
+    pub(crate) fn resize(&mut self, len: usize) {
+        if self.used.start + len > self.buffer.len() {
+            let mut larger = Self::new(len.max(2 * self.len()));
+            larger[..self.len()].copy_from_slice(self);
+            *self = larger;
+        }
+        self.used.end = self.used.start + len;
+    }
+}
+
+impl<T: Copy + Default> Clone for Aligned<T> {
+    fn clone(&self) -> Self {
+        let mut copy = Self::new(self.len());
+        copy.copy_from_slice(self);
+        copy
     }
 }
 

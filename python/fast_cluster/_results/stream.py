@@ -104,7 +104,8 @@ class Stream:
         schema, stays_sparse = self._schema, self._takes_sparse and is_sparse(X)
         if schema is None:
             matrix, schema, _ = _input.read_any(X) if stays_sparse else _input.read(X)
-            return matrix, schema.without_rows()
+            schema.row_order = None
+            return matrix, schema
         if stays_sparse:
             return _input.read_later(schema, X), schema
         return schema.read_piece(X) if is_piece else schema.read(X), schema

@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use crate::Float;
+use crate::kernel::Aligned;
 use crate::kernel::exp::each;
 use crate::kernel::tile::load;
 
@@ -12,18 +13,20 @@ const ABREAST: usize = 4;
 /// A growing list of points.
 #[derive(Debug, Clone)]
 pub(super) struct Stack {
-    values: Vec<f64>,
+    values: Aligned<f64>,
     dims: usize,
 }
 
 impl Stack {
     pub(super) fn new(dims: usize) -> Self {
-        Self { values: Vec::new(), dims }
+        Self { values: Aligned::new(0), dims }
     }
 
     #[inline(always)]
     pub(super) fn push<T: Float>(&mut self, point: &[T]) {
-        self.values.extend(point.iter().map(|value| value.to_f64()));
+        let first = self.values.len();
+        self.values.resize(first + self.dims);
+        self.values[first..].iter_mut().zip(point).for_each(|(own, value)| *own = value.to_f64());
     }
 
     pub(super) fn buffers(&self) -> impl Iterator<Item = &[f64]> {
@@ -37,7 +40,7 @@ impl Stack {
     pub(super) fn swap_remove(&mut self, index: usize) {
         let last = self.values.len() - self.dims;
         self.values.copy_within(last.., index * self.dims);
-        self.values.truncate(last);
+        self.values.resize(last);
     }
 
     #[inline(always)]

@@ -16,6 +16,12 @@ const FAR: f64 = 1e140;
 #[repr(align(64))]
 struct Line([f64; STRIP]);
 
+/// Keeps the compiler from a loop's gathers and scatters, which are slower than single values.
+#[inline(always)]
+fn one_at_a_time() {
+    std::hint::black_box(());
+}
+
 /// A growing list of points.
 #[derive(Debug, Clone)]
 pub(super) struct Strips {
@@ -45,7 +51,10 @@ impl Strips {
 
     #[inline(always)]
     pub(super) fn set<T: Float>(&mut self, index: usize, point: &[T]) {
-        self.coordinates_mut(index).zip(point).for_each(|(own, value)| *own = value.to_f64());
+        for (own, value) in self.coordinates_mut(index).zip(point) {
+            *own = value.to_f64();
+            one_at_a_time();
+        }
     }
 
     /// All coordinates, with those of the unused lanes.
@@ -65,15 +74,17 @@ impl Strips {
     pub(super) fn pull<T: Float>(&mut self, index: usize, target: &[T], rate: f64) {
         for (own, value) in self.coordinates_mut(index).zip(target) {
             *own += (value.to_f64() - *own) * rate;
-            // Keeps the compiler from gathers and scatters, which are slower than single values.
-            std::hint::black_box(());
+            one_at_a_time();
         }
     }
 
     #[inline(always)]
     pub(super) fn coordinates(&self, index: usize) -> impl Iterator<Item = f64> {
         let lines = &self.lines[index / STRIP * self.dims..][..self.dims];
-        lines.iter().map(move |line| line.0[index % STRIP])
+        lines.iter().map(move |line| {
+            one_at_a_time();
+            line.0[index % STRIP]
+        })
     }
 
     #[inline(always)]
