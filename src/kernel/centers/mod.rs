@@ -173,12 +173,12 @@ pub(crate) fn prefetch<T>(values: &[T]) {
     Span::of(values).prefetch();
 }
 
-/// Transposes a square of as many vectors as they have lanes.
+/// Transposes as many rows as a vector has lanes. Each of the first vectors holds `PER` rows.
 #[inline(always)]
-fn transposed<S: Simd>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
+fn transposed<S: Simd, const PER: usize>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
     #[inline(always)]
-    fn shuffle<S: Simd>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
-        let (half, mut shuffled) = (S::f32s::LEN / 2, square);
+    fn shuffle<S: Simd, const PER: usize>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
+        let (half, mut shuffled) = (S::f32s::LEN / PER / 2, square);
         for pair in 0..half {
             (shuffled[2 * pair], shuffled[2 * pair + 1]) =
                 square[pair].interleave(square[pair + half]);
@@ -186,9 +186,9 @@ fn transposed<S: Simd>(square: [S::f32s; PADDING]) -> [S::f32s; PADDING] {
         shuffled
     }
     // One round for each halving of the lanes, spelt out so that all stays in registers.
-    let square = shuffle::<S>(shuffle::<S>(square));
-    let square = if S::f32s::LEN >= 8 { shuffle::<S>(square) } else { square };
-    if S::f32s::LEN >= 16 { shuffle::<S>(square) } else { square }
+    let square = shuffle::<S, PER>(shuffle::<S, PER>(square));
+    let square = if S::f32s::LEN >= 8 { shuffle::<S, PER>(square) } else { square };
+    if S::f32s::LEN >= 16 { shuffle::<S, PER>(square) } else { square }
 }
 
 /// The positions, among at most 64, at which two lists differ.

@@ -129,6 +129,32 @@ impl BlockQuantizer {
             return;
         }
         let is_scattered = dims > PADDING || start(BLOCK).wrapping_sub(start(0)) >= BLOCK * dims;
+        // Short rows go two to a vector, unless reading one would pass the end.
+        if 2 * dims <= len
+            && rows.iter().fold(0, |last, &row| row.max(last)) as usize * dims + len <= values.len()
+        {
+            let origin = widen(simd, &self.origin).0;
+            let lanes: [u32; BLOCK] = std::array::from_fn(|lane| rows[lane.min(rows.len() - 1)]);
+            for first in (0..BLOCK).step_by(len) {
+                for &row in ahead.iter().skip(first + len).take(if is_scattered { len } else { 0 })
+                {
+                    Span::at(values, row as usize * dims).prefetch_start(1);
+                }
+                let mut square = [S::f32s::splat(simd, 0.0); PADDING];
+                for pair in 0..len / 2 {
+                    let low = widen(simd, &values[lanes[first + 2 * pair] as usize * dims..]).0;
+                    let high =
+                        widen(simd, &values[lanes[first + 2 * pair + 1] as usize * dims..]).0;
+                    square[pair] = ((low - origin) * scale).narrow((high - origin) * scale);
+                }
+                for (at, vector) in transposed::<S, 2>(square)[..len / 2].iter().enumerate() {
+                    if let Some(column) = columns.get_mut(at) {
+                        vector.bitcast::<S::i32s>().store_slice(&mut column.0[first..first + len]);
+                    }
+                }
+            }
+            return;
+        }
         for first in (0..BLOCK).step_by(len) {
             let (mut starts, mut next) = ([0; PADDING], [0; PADDING]);
             for lane in 0..len {
@@ -159,7 +185,7 @@ impl BlockQuantizer {
                     let (low, high) = widen(simd, chunk);
                     *vector = ((low - origins.0) * scale).narrow((high - origins.1) * scale);
                 }
-                for (at, vector) in transposed::<S>(square)[..len].iter().enumerate() {
+                for (at, vector) in transposed::<S, 1>(square)[..len].iter().enumerate() {
                     if let Some(column) = columns.get_mut(at) {
                         vector.bitcast::<S::i32s>().store_slice(&mut column.0[first..first + len]);
                     }

@@ -269,7 +269,7 @@ fn transpose_bytes<S: Simd>(
                 let words: S::u32s = load(simd, &rows[(lane + row) * width + at..]);
                 *vector = ((words ^ SIGNS) - lower).bitcast();
             }
-            for (column, vector) in transposed::<S>(square)[..len].iter().enumerate() {
+            for (column, vector) in transposed::<S, 1>(square)[..len].iter().enumerate() {
                 vector
                     .bitcast::<S::u32s>()
                     .store_slice(&mut out[(at + column) * stride + lane..][..len]);
