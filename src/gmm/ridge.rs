@@ -50,8 +50,8 @@ impl Regularization {
             if j % 64 == 63 {
                 run.check()?;
             }
-            let cells = survey.sample.iter().skip(j).step_by(d).filter(|value| !value.is_nan());
-            let (n_cells, values) = (cells.clone().count(), distinct_ascending(cells));
+            let (n_cells, values) =
+                distinct_ascending(survey.sample.chunks_exact(d).map(|row| row[j]));
             let n_sampled = n_rows * n_cells as f64 / survey.n_rows as f64;
             let cap = real(within[j]).map_or(f64::INFINITY, |within| MOST_TIMES_WITHIN * within);
             let scale = real(variance_from_spacing(&values)).or(real(overall[j]));
@@ -109,13 +109,17 @@ impl Regularization {
     }
 }
 
-fn distinct_ascending<'a>(values: impl Iterator<Item = &'a f64>) -> Vec<f64> {
+/// How many of the values are not NaN, and the distinct ones of those.
+fn distinct_ascending(values: impl Iterator<Item = f64>) -> (usize, Vec<f64>) {
     // Integers sort faster. This map keeps the order, and is its own inverse.
     let flip = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
     let mut keys: Vec<i64> = values.map(|value| flip((value + 0.0).to_bits() as i64)).collect();
+    let value_of = |key: i64| f64::from_bits(flip(key) as u64);
+    keys.retain(|&key| !value_of(key).is_nan());
     keys.sort_unstable();
+    let count = keys.len();
     keys.dedup();
-    keys.into_iter().map(|key| f64::from_bits(flip(key) as u64)).collect()
+    (count, keys.into_iter().map(value_of).collect())
 }
 
 /// Never more than the variance of the `values`, which are distinct and ascending.

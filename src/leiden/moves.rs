@@ -3,9 +3,10 @@
 //! Threads propose moves for a batch of nodes against the same labels, and one then applies those
 //! that still pay, in order. So the threads change nothing. A node stays where it is among equals.
 
-use super::network::{Links, Network};
+use super::network::{Edge, Links, Network};
 use super::optimize::Search;
 use crate::Result;
+use crate::kernel::larger;
 
 /// A batch is at most this share of the nodes, so that few neighbours meet in one.
 const BATCHES: usize = 32;
@@ -44,16 +45,17 @@ impl Clusters<'_> {
         links.add(self.network.edges(node), |to| labels[to as usize]);
         let (inside, toll) = (links.to(own), self.scale * degree);
         let staying = inside - toll * (self.volumes[own as usize] - degree) + NOISE * degree;
-        let mut best = if staying < 0.0 { (0.0, ALONE, 0.0) } else { (staying, own, inside) };
+        let (mut most, mut best) = if staying < 0.0 {
+            (0.0, Edge { to: ALONE, weight: 0.0 })
+        } else {
+            (staying, Edge { to: own, weight: inside as f32 })
+        };
         for link in links.drain() {
             let gain = f64::from(link.weight) - toll * self.volumes[link.to as usize];
-            best = std::hint::select_unpredictable(
-                gain > best.0,
-                (gain, link.to, link.weight.into()),
-                best,
-            );
+            best = std::hint::select_unpredictable(gain > most, link, best);
+            most = larger(gain, most);
         }
-        (proposal.to, proposal.pull) = (best.1, best.2 - inside);
+        (proposal.to, proposal.pull) = (best.to, f64::from(best.weight) - inside);
     }
 
     /// Makes the move if it still pays, and returns its gain.

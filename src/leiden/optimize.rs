@@ -4,8 +4,11 @@
 //! with the parts as nodes, until each cluster is one node. A node grows only along edges, so every
 //! cluster is connected. An iteration takes time about linear in the edges.
 
+use std::hint::select_unpredictable;
+
 use super::network::{Network, Pool, by_label, tasks};
 use crate::Result;
+use crate::kernel::larger;
 use crate::metric::all;
 use crate::rng::Rng;
 use crate::run::Run;
@@ -141,10 +144,9 @@ impl Search<'_> {
                         let (toll, mut best) = (scale * volumes[at], (0.0, outside));
                         for link in links.drain() {
                             let gain = f64::from(link.weight) - toll * volumes[link.to as usize];
-                            best = std::hint::select_unpredictable(
-                                gain > best.0,
-                                (gain, link.to),
-                                best,
+                            best = (
+                                larger(gain, best.0),
+                                select_unpredictable(gain > best.0, link.to, best.1),
                             );
                         }
                         if best.1 != outside {

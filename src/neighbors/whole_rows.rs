@@ -135,7 +135,8 @@ impl Search<'_> {
         ensure_unchanged(self.found.len() >= self.k)?;
         let limit = self.settle(simd);
         let bounds = self.bounds[row * width..][..width].as_chunks().0;
-        for (block, bounds) in bounds.iter().enumerate() {
+        let is_settled = matches!(self.points, Packed::Exact(_)) && limit as f32 <= first_bound;
+        for (block, bounds) in bounds.iter().enumerate().filter(|_| !is_settled) {
             let reach = match *self.points {
                 Packed::Exact(_) => {
                     ((limit.sqrt() * (1.0 + 1e-6)).max(1e-15) as f32, &[0.0; BLOCK])

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use fearless_simd::{f64x8, prelude::*};
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
 use crate::graph::CsrGraph;
@@ -13,6 +14,8 @@ use crate::{Result, memory};
 pub(super) const WIDTH: usize = 8;
 /// Stored entries in a task, about.
 const TASK: usize = 1 << 14;
+/// From this many entries, a row keeps several sums in flight.
+const LONG_ROW: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
@@ -140,16 +143,33 @@ impl Laplacian {
     ) -> Result<()> {
         let step = (TASK * self.len() / (self.neighbors.len() + self.len())).max(1);
         run.for_each(out.chunks_mut(step).zip(blocks(self.len(), step)), |(out, rows)| {
-            dispatch!(_ => for (Line(out), row) in out.iter_mut().zip(rows) {
-                let (span, mut sums) = (self.starts[row]..self.starts[row + 1], [0.0; WIDTH]);
-                for (&other, weight) in self.neighbors[span.clone()].iter().zip(&self.weights[span]) {
-                    let Line(values) = &x[other as usize];
-                    (0..WIDTH).for_each(|lane| sums[lane] += weight * values[lane]);
-                }
+            dispatch!(simd => for (Line(out), row) in out.iter_mut().zip(rows) {
+                let sums: [f64; WIDTH] = self.sum_over_neighbors(simd, row, x).into();
                 let own = x[row].0;
                 *out = std::array::from_fn(|lane| by_neighbors * sums[lane] + by_own * own[lane] - out[lane]);
             })
         })
+    }
+
+    #[inline(always)]
+    fn sum_over_neighbors<S: Simd>(&self, simd: S, row: usize, x: &[Line]) -> f64x8<S> {
+        let span = self.starts[row]..self.starts[row + 1];
+        let (others, weights) = (&self.neighbors[span.clone()], &self.weights[span]);
+        let n_abreast = if others.len() < LONG_ROW { 0 } else { others.len() / 8 * 8 };
+        let mut sums = [f64x8::splat(simd, 0.0); 4];
+        for (others, weights) in
+            others[..n_abreast].as_chunks::<8>().0.iter().zip(weights.as_chunks::<8>().0)
+        {
+            for at in 0..8 {
+                sums[at % 4] = f64x8::from_slice(simd, &x[others[at] as usize].0)
+                    .mul_add(weights[at], sums[at % 4]);
+            }
+        }
+        let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        for (&other, &weight) in others[n_abreast..].iter().zip(&weights[n_abreast..]) {
+            sum += f64x8::from_slice(simd, &x[other as usize].0) * weight;
+        }
+        sum
     }
 
     /// Writes the product with [`WIDTH`] columns to `out`.
