@@ -175,6 +175,12 @@ def test_any_index_gives_text(index, names):
     assert fc.linkage(pd.DataFrame({"x": [0, 1]}, index=index)).names == names
 
 
+def test_a_name_that_is_not_valid_text_is_escaped(tmp_path):
+    table = pd.DataFrame({"x": [0, 1]}, index=pd.Index(["a\udc80", "b"], dtype=object))
+    fc.linkage(table).save(tmp_path / "tree.fc")
+    assert fc.load(tmp_path / "tree.fc").names == (r"a\udc80", "b")
+
+
 def cells(tree, X, **options):
     return tree.heatmap(X, ax=new_axes(), **options).images[0].get_array().filled(np.nan)
 

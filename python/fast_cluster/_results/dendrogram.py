@@ -71,8 +71,11 @@ class Dendrogram(Result, kind="dendrogram"):
             index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
         ):
             return None
-        levels = (index.get_level_values(level).astype(str) for level in range(index.nlevels))
-        return tuple(", ".join(map(str, parts)) for parts in zip(*levels, strict=True))
+        columns = map(index.get_level_values, range(index.nlevels))
+        levels = (level if level.dtype == object else level.astype(str) for level in columns)
+        names = (", ".join(map(str, parts)) for parts in zip(*levels, strict=True))
+        # A file's name can hold lone surrogates, which can be neither saved nor drawn.
+        return tuple(name.encode(errors="backslashreplace").decode() for name in names)
 
     @property
     def n_rows(self) -> int:
