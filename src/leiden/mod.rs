@@ -94,7 +94,7 @@ fn check_and_fit(x: Input, options: &LeidenOptions) -> Result<Leiden> {
     }
     let (mut labels, mut quality) = (all(graph.n_rows()), 0.0);
     if graph.n_entries() > 0 {
-        let (network, pool) = (&Network::new(graph, run)?, &Pool::new(graph.n_rows()));
+        let (network, pool) = (&Network::new(graph, run)?, &Pool::new(graph.n_rows(), run));
         let mut search = Search { network, resolution, seed, pool, run };
         if k.is_none() && options.resolution.is_none() && !options.graph.is_affinity {
             run.phase("choosing the resolution", 0);

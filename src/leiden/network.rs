@@ -1,9 +1,8 @@
 //! The graph that Leiden works on, whose nodes stand for sets of rows.
 
-use std::sync::Mutex;
-
+use super::moves::MOST_COPIED;
 use crate::graph::CsrGraph;
-use crate::run::{Groups, Run, blocks, lock};
+use crate::run::{Groups, PerThread, Run, blocks};
 use crate::{Result, memory};
 
 /// Relative to the heaviest, no edge is lighter, so that none vanishes in single precision.
@@ -32,7 +31,9 @@ impl Network {
     /// From a graph without loops.
     pub(super) fn new(graph: &CsrGraph, run: &Run) -> Result<Self> {
         let len = graph.n_rows();
-        memory::require(20.0 * graph.n_entries() as f64 + 100.0 * len as f64, "leiden")?;
+        let per_thread = 8 * len + 12 * len.min(MOST_COPIED);
+        let bytes = 20 * graph.n_entries() + 100 * len + per_thread * run.n_threads();
+        memory::require(bytes as f64, "leiden")?;
         let heaviest = graph.heaviest();
         let (mut edges, mut degrees) = (vec![Edge::default(); graph.n_entries()], vec![0.0; len]);
         let starts = graph.starts().to_vec();
@@ -196,32 +197,18 @@ impl Links {
 
 /// Empty [`Links`] for labels up to some number, kept because clearing one costs as much as a task.
 pub(super) struct Pool {
-    idle: Mutex<Vec<Links>>,
+    links: PerThread<Links>,
     most: usize,
 }
 
 impl Pool {
-    pub(super) fn new(most: usize) -> Self {
-        Self { idle: Mutex::default(), most }
-    }
-
-    pub(super) fn take(&self) -> Links {
-        let idle = lock(&self.idle).pop();
-        idle.unwrap_or_else(|| Links {
-            totals: vec![0.0; self.most + 1],
-            labels: vec![0; self.most + 2],
-            len: 0,
-        })
-    }
-
-    pub(super) fn give_back(&self, links: Links) {
-        lock(&self.idle).push(links);
+    pub(super) fn new(most: usize, run: &Run) -> Self {
+        Self { links: PerThread::new(run), most }
     }
 
     pub(super) fn with<T>(&self, job: impl FnOnce(&mut Links) -> T) -> T {
-        let mut links = self.take();
-        let outcome = job(&mut links);
-        self.give_back(links);
-        outcome
+        let new =
+            || Links { totals: vec![0.0; self.most + 1], labels: vec![0; self.most + 2], len: 0 };
+        self.links.with(new, job)
     }
 }

@@ -181,5 +181,7 @@ fn shuffled(len: usize, rng: &mut Rng) -> Vec<u32> {
     for at in 1..firsts.len() {
         firsts.swap(at, rng.below(at + 1));
     }
-    firsts.into_iter().flat_map(|first| first as u32..len.min(first + length) as u32).collect()
+    let mut order = Vec::with_capacity(len);
+    firsts.into_iter().for_each(|first| order.extend(first as u32..len.min(first + length) as u32));
+    order
 }

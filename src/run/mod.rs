@@ -7,6 +7,7 @@
 mod control;
 mod groups;
 pub(crate) mod measure;
+mod per_thread;
 mod sort;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use control::{Control, Progress};
 pub(crate) use groups::Groups;
 use measure::Event;
+pub(crate) use per_thread::PerThread;
 
 use crate::memory::Headroom;
 use crate::{Error, Result};
