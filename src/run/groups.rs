@@ -3,13 +3,13 @@
 //! On many threads it takes two levels. Blocks of the input deal their values into ranges of keys,
 //! and then each range is counted on its own. Both ways give the same groups.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::{Run, blocks, split_by_lengths};
 use crate::{Result, memory};
 
-/// The blocks, and the ranges of keys, of a sort on threads.
-const WAYS: usize = 128;
+/// The blocks, and the ranges of keys, of a sort on threads. Its serial part is their product.
+const WAYS: RangeInclusive<usize> = 32..=128;
 /// The second level more than doubles the work, which takes this many threads and sources to repay.
 const TWO_LEVELS_FROM: (usize, usize) = (4, 1 << 13);
 /// Sources between two looks for cancellation.
@@ -79,16 +79,17 @@ impl Run {
             steps().try_for_each(|pairs| pairs.map(|pairs| place(ends, &mut values, pairs)))?;
             return Ok(Groups { starts, values });
         }
-        let parts = || blocks(n_sources, n_sources.div_ceil(WAYS));
+        let ways = (n_sources / STEP / 2).clamp(*WAYS.start(), *WAYS.end());
+        let parts = || blocks(n_sources, n_sources.div_ceil(ways));
         let len = self.reduce(parts(), 0, |sources| of(sources).count(), |len, n| *len += n)?;
         memory::require((len * (size_of::<T>() + size_of::<(u32, T)>())) as f64, purpose)?;
-        let width = n_keys.div_ceil(WAYS).next_power_of_two();
+        let width = n_keys.div_ceil(ways).next_power_of_two();
         let split =
             |(key, value): (u32, T)| (key >> width.ilog2(), (key & (width as u32 - 1), value));
         let dealt =
-            self.map(parts(), |sources| Groups::new(WAYS, || of(sources.clone()).map(split)))?;
+            self.map(parts(), |sources| Groups::new(ways, || of(sources.clone()).map(split)))?;
         let sizes: Vec<usize> =
-            (0..WAYS).map(|range| dealt.iter().map(|part| part.of(range).len()).sum()).collect();
+            (0..ways).map(|range| dealt.iter().map(|part| part.of(range).len()).sum()).collect();
         let mut values = vec![T::default(); len];
         let ranges = ends.chunks_mut(width).zip(split_by_lengths(&mut values, &sizes));
         self.for_each(ranges.enumerate(), |(range, (ends, values))| {

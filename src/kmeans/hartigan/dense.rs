@@ -370,9 +370,10 @@ impl<T: Element> Means for DenseMeans<'_, T> {
     }
 
     fn centers(&self) -> Vec<f64> {
-        let centers = self.means.chunks_exact(self.dims).zip(&self.factors);
+        let mut centers = Vec::with_capacity(self.means.len());
+        for (mean, &factor) in self.means.chunks_exact(self.dims).zip(&self.factors) {
+            centers.extend(mean.iter().map(|&x| (x * factor).to_f64()));
+        }
         centers
-            .flat_map(|(mean, &factor)| mean.iter().map(move |&x| (x * factor).to_f64()))
-            .collect()
     }
 }

@@ -3,7 +3,7 @@
 use super::means::{Change, Means, Member};
 use crate::Result;
 use crate::rng::Rng;
-use crate::run::{Groups, Run, split_by_lengths, starts};
+use crate::run::{Groups, Run, split_by_lengths};
 
 /// The share of a cluster's weight that must stay when rows leave together, so that it never falls
 /// empty and its mean keeps some digits.
@@ -120,22 +120,14 @@ impl<'r, M: Means> Partition<'r, M> {
     /// Makes the weights and the means follow.
     pub(super) fn transfer(&mut self, transfers: &[Transfer]) -> Result<()> {
         // The last list takes the sides that are in no cluster.
-        let (k, mut counts) = (self.k(), vec![0; self.k() + 1]);
-        let list = |cluster: u32| (cluster as usize).min(k);
-        for transfer in transfers {
-            counts[list(transfer.to)] += 1;
-            counts[list(transfer.from)] += 1;
-        }
-        let (mut changes, mut next) =
-            (vec![Change::default(); 2 * transfers.len()], starts(&counts));
-        for &Transfer { change, from, to } in transfers {
-            for (cluster, weight) in [(to, change.weight), (from, -change.weight)] {
-                changes[next[list(cluster)]] = Change { weight, ..change };
-                next[list(cluster)] += 1;
-            }
-        }
-        let changes: Vec<_> =
-            split_by_lengths(&mut changes, &counts[..k]).map(|part| &*part).collect();
+        let k = self.k();
+        let sides = |at: usize| {
+            let Transfer { change, from, to } = transfers[at];
+            let leaving = Change { weight: -change.weight, ..change };
+            [(to.min(k as u32), change), (from.min(k as u32), leaving)].into_iter()
+        };
+        let lists = self.run.group((k + 1, transfers.len()), sides, "kmeans")?;
+        let changes: Vec<_> = (0..k).map(|cluster| lists.of(cluster)).collect();
         for (weight, changes) in self.weights.iter_mut().zip(&changes) {
             let terms = changes.iter().map(|change| f64::from(change.weight));
             let (net, gross) =

@@ -251,7 +251,9 @@ impl<M: Means> Partition<'_, M> {
                 Ok(())
             },
         )?;
-        offers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        offers.sort_unstable_by_key(|&(cost, own, _)| {
+            u128::from(cost.to_bits()) << 32 | u128::from(own)
+        });
         let (mut partners, mut n_pairs) = ((0..self.k() as u32).collect::<Vec<_>>(), 0);
         // Both of a pair often make the same offer. Dearer ones wait until the means have moved.
         for &(_, a, b) in offers.iter().take(most * 3 / 2) {
@@ -272,7 +274,7 @@ fn lists<S>(
     list_of: impl Fn(&mut S, u32) -> Vec<u32> + Sync,
     run: &Run,
 ) -> Result<Vec<Vec<u32>>> {
-    let (mut lists, step) = (vec![Vec::new(); k], 4 * TASK_CLUSTERS);
+    let (mut lists, step) = (vec![Vec::new(); k], 2 * TASK_CLUSTERS);
     run.try_for_each(lists.chunks_mut(step).enumerate(), scratch, |scratch, (task, lists)| {
         for (own, list) in ((step * task) as u32..).zip(lists) {
             *list = list_of(scratch, own);

@@ -82,8 +82,8 @@ impl Search {
             run.group((n_cells, all.len()), of_row, "a search for neighbours")
         };
         if self.n_probed == 0 {
-            (self.members, self.entries) =
-                (of_ranks(0, 1)?, vec![EMPTY; all.len() * self.list_len]);
+            (self.members, self.entries) = (of_ranks(0, 1)?, vec![0; all.len() * self.list_len]);
+            run.for_each(self.entries.chunks_mut(1 << 15), |entries| entries.fill(EMPTY))?;
         }
         while self.n_probed < count {
             // A row's own cell goes first, and sets a limit that spares the others most offers.
