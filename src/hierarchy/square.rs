@@ -19,7 +19,7 @@ const CHAIN_ROWS: usize = 1000;
 /// Narrower rows are not worth compacting.
 const LEAST_COMPACTED: usize = 64;
 /// Up to this many columns, writing two of them costs less than the log does.
-const MOST_WRITTEN: usize = 200;
+const MOST_WRITTEN: usize = 256;
 /// Rows that apply the log together, since each alone waits for its last division.
 const ABREAST: usize = 4;
 /// With more columns, rows have left the cache before they are used again.
@@ -60,7 +60,7 @@ pub(super) fn join_all(
     let rows = values.chunks_exact_mut(len).map(|values| Row { values, n_applied: 0 }).collect();
     let (columns, ids, log) = (all(len), all(len), Vec::with_capacity(len));
     let mut square = Square {
-        living: all(if len <= MOST_WRITTEN { len } else { 0 }),
+        writes_columns: len <= MOST_WRITTEN,
         rows,
         columns: Columns { method, of: columns, ids, sizes, log },
     };
@@ -140,7 +140,7 @@ impl Columns {
 
     fn search(&self, id: u32, row: &mut Row) -> Near {
         self.catch_up(id, row);
-        let (column, distance) = first_least(row.values);
+        let (column, distance) = first_least(&row.values[..self.ids.len()]);
         Near { id: self.ids[column], distance }
     }
 
@@ -157,8 +157,8 @@ struct Square<'v> {
     /// By name. That of a cluster that is gone is empty.
     rows: Vec<Row<'v>>,
     columns: Columns,
-    /// The clusters that are left, if merges write their columns and leave the log empty.
-    living: Vec<u32>,
+    /// Whether merges write their columns, and leave the log empty.
+    writes_columns: bool,
 }
 
 impl<'v> Square<'v> {
@@ -171,16 +171,24 @@ impl<'v> Square<'v> {
         std::mem::take(&mut self.rows[id as usize])
     }
 
-    /// Copies the row of a union into its column. Each cluster's column is its name.
+    /// Copies the row of a union into its column, and moves the last column into the freed one.
     fn write_columns(&mut self, &Pair { kept, absorbed, .. }: &Pair) {
-        let (union, [a, b]) = (self.take(kept), [kept, absorbed].map(|id| id as usize));
-        self.columns.sizes[a] += self.columns.sizes[b];
-        self.living.remove(self.living.partition_point(|&id| id < absorbed));
-        for &id in self.living.iter().filter(|&&id| id != kept) {
-            let values = &mut *self.rows[id as usize].values;
-            (values[a], values[b]) = (union.values[id as usize], f64::INFINITY);
+        let (union, Self { rows, columns: Columns { of, ids, sizes, .. }, .. }) =
+            (self.take(kept), self);
+        let ([a, b], last) = ([kept, absorbed].map(|id| of[id as usize] as usize), ids.len() - 1);
+        for (&id, &distance) in ids.iter().zip(&*union.values) {
+            // The rows of both halves are empty.
+            if let Some(values) = rows[id as usize].values.get_mut(..=last) {
+                values[a] = distance;
+                values[b] = values[last];
+            }
         }
-        self.rows[a] = union;
+        union.values[b] = union.values[last];
+        rows[kept as usize] = union;
+        sizes[a] += sizes[b];
+        of[ids[last] as usize] = b as u32;
+        ids.swap_remove(b);
+        sizes.swap_remove(b);
     }
 
     /// Removes the columns of clusters that are gone, which empties the log.
@@ -234,7 +242,7 @@ impl Clusters for Square<'_> {
         if let [pair] = pairs {
             let mut other = self.take(pair.absorbed);
             self.columns.unite(pair, &mut self.rows[pair.kept as usize], &mut other);
-            if !self.living.is_empty() {
+            if self.writes_columns {
                 self.write_columns(pair);
                 return Ok(());
             }
