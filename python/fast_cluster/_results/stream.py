@@ -43,18 +43,19 @@ class Stream:
     @property
     def _lock(self) -> threading.RLock:
         """Each process has its own, since a fork copies a lock without the thread that holds it."""
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
         with self._lock:
-            if self._changed_by == os.getpid():
+            if self._changed_by == (process := os.getpid()):
                 raise RuntimeError(
                     "the stream is in the middle of a change: a signal handler may read or save "
                     "it, but not change it"
                 )
             try:
-                self._changed_by = os.getpid()
+                self._changed_by = process
                 yield
             finally:
                 self._changed_by = None
