@@ -233,7 +233,7 @@ struct Completed<'a> {
 
 impl Adder for Completed<'_> {
     fn add(&mut self, strip: &mut Strip, gaps: &mut Gaps, first: usize) -> Result<()> {
-        self.conditionals.prepare(gaps)?;
+        gaps.list();
         let totals = (&mut self.sums, &mut self.uncertainty);
         self.conditionals.complete(gaps, (first, strip.len), &strip.scores, totals, self.run)
     }

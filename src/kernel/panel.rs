@@ -34,7 +34,7 @@ impl<T: Copy> Block<'_, T> {
 }
 
 /// A zeroed buffer that starts on a cache line, since a vector that straddles two loads slowly.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Aligned<T> {
     buffer: Vec<T>,
     used: Range<usize>,

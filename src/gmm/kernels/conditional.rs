@@ -76,17 +76,6 @@ impl Conditionals {
         Block::of(&self.values[block * size..][..size], self.d)
     }
 
-    /// Lists the gaps, and gives each a slope of zero for each component.
-    pub(crate) fn prepare(&self, gaps: &mut Gaps) -> Result<()> {
-        gaps.list();
-        let len = self.n_blocks * self.lanes * gaps.count;
-        if len > gaps.slopes.capacity() {
-            memory::require(16.0 * len as f64, "the gaps in a block of rows")?;
-        }
-        gaps.slopes.resize(len, 0.0);
-        Ok(())
-    }
-
     /// Finds the slopes of a strip whose gaps hold zeros.
     pub(crate) fn find_slopes(&self, columns: &[Line], gaps: &mut Gaps, run: &Run) -> Result<()> {
         #[inline(always)]
@@ -141,7 +130,12 @@ impl Conditionals {
             }
             Ok(())
         }
-        self.prepare(gaps)?;
+        gaps.list();
+        let len = self.n_blocks * self.lanes * gaps.count;
+        if len > gaps.slopes.len() {
+            memory::require(24.0 * len as f64, "the gaps in a block of rows")?;
+            gaps.slopes.resize(len);
+        }
         gaps.with_slopes(
             |gaps, slopes| dispatch!(simd => kernel(simd, self, columns, gaps, slopes, run)),
         )

@@ -5,6 +5,7 @@ use fearless_simd::prelude::*;
 use super::scores::{FARTHEST, Peaks};
 use super::tied::TiedScratch;
 use crate::bits::{self, ones};
+use crate::kernel::Aligned;
 use crate::kernel::exp::each;
 use crate::kernel::strip::{Columns, Line, STRIP, load_group, padded, store_group};
 use crate::kernel::tile::load;
@@ -32,7 +33,7 @@ pub(crate) struct Gaps {
     /// The number of those cells.
     pub(super) count: usize,
     /// For [`Conditionals`](super::Conditionals), for each of its blocks a vector for each cell.
-    pub(super) slopes: Vec<f64>,
+    pub(super) slopes: Aligned<f64>,
     pub(super) tied: Option<TiedScratch>,
     is_listed: bool,
 }
@@ -147,7 +148,6 @@ impl Gaps {
                 self.n_complete = len - next.len();
             }
         }
-        self.slopes.clear();
     }
 
     /// The rows that have no gaps.

@@ -35,7 +35,7 @@ pub(crate) struct MomentSums<'a> {
     dense_from: usize,
     lists: Vec<Vec<ListedRow>>,
     /// Empty while the lists point into `x`, and else the rows that they point to.
-    copies: Vec<f64>,
+    copies: Aligned<f64>,
     /// The rows that [`Self::add_changed`] has copied.
     n_changed: usize,
     gathered: Gathered,
@@ -66,7 +66,7 @@ impl<'a> MomentSums<'a> {
             sums,
             dense_from,
             lists: vec![Vec::new(); k],
-            copies: Vec::new(),
+            copies: Aligned::default(),
             n_changed: 0,
             gathered,
             listed,
@@ -110,7 +110,7 @@ impl<'a> MomentSums<'a> {
         weights: &[Line],
     ) -> Result<()> {
         let (d, first) = (columns.len(), self.n_changed);
-        self.copies.resize(self.copies.len().max((first + STRIP) * d + 8), 0.0);
+        self.copies.resize(self.copies.len().max((first + STRIP) * d + 8));
         write_squares(columns, len, d, &mut self.copies[first * d..]);
         self.add(columns, (first, len), weights)?;
         self.n_changed = if self.lists.iter().all(Vec::is_empty) { 0 } else { first + len };
@@ -123,7 +123,7 @@ impl<'a> MomentSums<'a> {
     pub(crate) fn add_copy(&mut self, c: usize, row: usize, weight: f64) -> Result<&mut [f64]> {
         let d = self.x.n_columns();
         if self.copies.is_empty() {
-            self.copies = vec![0.0; self.lists.len() * ENOUGH * d];
+            self.copies = Aligned::new(self.lists.len() * ENOUGH * d);
         } else if self.lists[c].len() == ENOUGH {
             self.add_list(c)?;
         }
