@@ -47,6 +47,16 @@ def reset_peak_memory() -> None:
 def peak_memory_mb() -> float:
     if sys.platform == "linux":
         # Unlike getrusage, this does not inherit the parent's peak.
-        kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-        return int(kibibytes) * 1024 / 1e6
+        return _status_mb("VmHWM")
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def code_mb() -> float:
+    """The pages of libraries that have been read in, which a first call adds to its peak."""
+    return _status_mb("RssFile") if sys.platform == "linux" else 0.0
+
+
+def _status_mb(name: str) -> float:
+    kibibytes = re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return int(kibibytes) * 1024 / 1e6

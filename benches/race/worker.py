@@ -24,20 +24,20 @@ FEWEST_RUNS = 3
 def measure(call: Call) -> tuple[Measurement, Array]:
     """Take memory and the answer from the first run, and the time from the best."""
     machine.reset_peak_memory()
-    before_mb = machine.peak_memory_mb()
+    before_mb = machine.peak_memory_mb() - machine.code_mb()
     kernel_start, start = os.times().system, perf_counter()
     result = call.run()
     times = [perf_counter() - start]
     # A virtual machine can take seconds to supply memory for the first time.
     is_cold = os.times().system - kernel_start > 0.1 * times[0]
-    peak_mb = machine.peak_memory_mb() - before_mb
+    peak_mb = machine.peak_memory_mb() - machine.code_mb() - before_mb
     if isinstance(result, SelfTimed):
         answer = np.array(call.answer(result.result))
         return Measurement(result.seconds, 1, result.peak_mb), answer
 
     answer = np.array(call.answer(result))
     deadline = perf_counter() + BUDGET_SECONDS
-    fewest = FEWEST_RUNS if times[0] < SINGLE_RUN_SECONDS else 1 + is_cold
+    fewest = FEWEST_RUNS if times[0] < SINGLE_RUN_SECONDS or is_cold else 1
     while len(times) < fewest or (times[0] < SINGLE_RUN_SECONDS and perf_counter() < deadline):
         del result
         start = perf_counter()
