@@ -30,6 +30,13 @@ CALLS = {
     "diana": (fc.diana, 20_000, 8000),
     "birch": (partial(fc.birch, k=10), 5_000_000, 500_000),
     "monothetic": (lambda X, **o: fc.monothetic(X > 0, 20, **o), 5_000_000, 1_000_000),
+    "optics": (partial(fc.optics, min_pts=10), 1_000_000, 20_000),
+    "mean_shift": (fc.mean_shift, 3_000_000, 50_000),
+    "kprototypes": (partial(fc.kprototypes, k=10), 3_000_000, 300_000),
+    "knn_graph": (partial(fc.knn_graph, k=15), 2_000_000, 100_000),
+    "leaders": (lambda X, **o: fc.leaders(X, 0.02 * X.shape[1] ** 1.5, **o), 2_000_000, 100_000),
+    "leiden": (fc.leiden, 500_000, 100_000),
+    "spectral": (partial(fc.spectral, k=5), 50_000, 50_000),
     "silhouette": (lambda X, **o: fc.silhouette(X, X[:, 0] > 0, **o), 40_000, 20_000),
 }
 
