@@ -14,7 +14,12 @@ use fast_cluster::{
 
 const BUDGET_SECONDS: f64 = 0.1;
 
-fn call(method: &str, x: ArrayView2<f64>, setting: f64) -> fast_cluster::Result<()> {
+fn call(
+    method: &str,
+    x: ArrayView2<f64>,
+    labels: &[i32],
+    setting: f64,
+) -> fast_cluster::Result<()> {
     match method {
         "dbscan" => dbscan(x, setting, 10, &Default::default()).map(drop),
         "hdbscan" => hdbscan(
@@ -50,11 +55,8 @@ fn call(method: &str, x: ArrayView2<f64>, setting: f64) -> fast_cluster::Result<
             )
             .map(drop)
         }
-        "davies_bouldin" | "dbcv" => {
-            let labels: Vec<i32> = x.slice(s![.., -1]).iter().map(|&label| label as i32).collect();
-            let scores = evaluate(x.slice(s![.., ..-1]), &labels, &Default::default())?;
-            if method == "dbcv" { scores.dbcv() } else { scores.davies_bouldin() }.map(drop)
-        }
+        "davies_bouldin" => evaluate(x, labels, &Default::default())?.davies_bouldin().map(drop),
+        "dbcv" => evaluate(x, labels, &Default::default())?.dbcv().map(drop),
         "birch" => {
             let options = BirchTreeOptions { max_subclusters: Some(1000), ..Default::default() };
             BirchTree::new(&options)?.update(x, None)
@@ -73,10 +75,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let values: Vec<f64> = bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect();
     let (n_columns, setting): (usize, f64) = (n_columns.parse()?, setting.parse()?);
     let x = ArrayView2::from_shape((values.len() / n_columns, n_columns), &values)?;
+    let labels: Vec<i32> = x.slice(s![.., -1]).iter().map(|&label| label as i32).collect();
+    let has_labels = matches!(method.as_str(), "davies_bouldin" | "dbcv");
+    let x = x.slice(s![.., ..n_columns - usize::from(has_labels)]);
+    let x = x.as_standard_layout();
     let (began, mut best) = (Instant::now(), f64::INFINITY);
     while began.elapsed().as_secs_f64() < BUDGET_SECONDS {
         let start = Instant::now();
-        call(method, x, setting)?;
+        call(method, x.view(), &labels, setting)?;
         best = best.min(start.elapsed().as_secs_f64());
     }
     println!("{best}");

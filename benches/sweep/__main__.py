@@ -32,6 +32,8 @@ from sweep.methods import FUNCTIONS
 
 METHODS = FUNCTIONS + JUDGING + GRAPHS + BY_MATRIX + INTERFACES + CRATE + COMMAND
 BUDGET_SECONDS = 0.1
+#: A call that takes this long is not repeated.
+ONE_RUN_SECONDS = 0.3
 Cell = tuple[str, str]
 
 
@@ -118,8 +120,12 @@ def work(library: str, folder: Path) -> None:
             job.X = pd.DataFrame(job.X).add_prefix("x")
         try:
             call, times, end = contender.prepare(job), [], perf_counter() + BUDGET_SECONDS
-            # A process's first run also loads the library.
-            while not times or perf_counter() < end or n_runs < 2:
+            # A first run may wait for the system's pages, and a process's also loads the library.
+            while (
+                len(times) < 1 + (sum(times) < ONE_RUN_SECONDS)
+                or perf_counter() < end
+                or n_runs < 2
+            ):
                 start = perf_counter()
                 outcome = call.run()
                 is_self_timed = isinstance(outcome, SelfTimed)

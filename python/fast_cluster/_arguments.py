@@ -24,6 +24,8 @@ def real(name: str, value: object) -> float:
 
 def count(name: str, value: object, *, least: int = 0, most: int = _LARGEST_COUNT) -> int:
     """A whole number that fits Rust's unsigned types."""
+    if type(value) is int and least <= value <= most:
+        return value
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise _wrong_type(name, "an integer", value)
     if value < least:
@@ -38,7 +40,9 @@ def seed(value: object, name: str = "seed") -> int:
 
 
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, (bool, np.bool_)):
+    if type(value) is bool:
+        return value
+    if not isinstance(value, np.bool_):
         raise _wrong_type(name, "True or False", value)
     return bool(value)
 

@@ -23,8 +23,9 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub(super) fn new(dims: usize) -> Self {
-        Self { means: Means::new(dims), masses: Vec::new(), children: Vec::new() }
+    pub(super) fn with_capacity(len: usize, dims: usize) -> Self {
+        let (means, masses) = (Means::with_capacity(len, dims), Vec::with_capacity(len));
+        Self { means, masses, children: Vec::new() }
     }
 
     #[inline(always)]
@@ -58,10 +59,8 @@ impl Node {
     }
 
     pub(super) fn append_to(&self, features: &mut Features) {
-        for (entry, &mass) in self.masses.iter().enumerate() {
-            self.means.append_to(entry, &mut features.means);
-            features.masses.push(mass);
-        }
+        features.means.extend_from_slice(&self.means.row_major());
+        features.masses.extend_from_slice(&self.masses);
     }
 
     pub(super) fn distances(&self, point: &[f64], out: &mut Vec<f64>) {
@@ -73,31 +72,25 @@ impl Node {
         self.means.append_to(entry, out);
     }
 
-    fn mean_of(&self, entry: usize) -> Vec<f64> {
-        let mut mean = Vec::new();
-        self.means.append_to(entry, &mut mean);
-        mean
-    }
-
     /// The mean of some entries, measured from the first so that equal ones give their own value.
-    fn joint_mean(&self, mut entries: impl Iterator<Item = usize>) -> Vec<f64> {
-        let first = entries.next().expect("no node is empty");
-        let (mut mean, mut weight) = (self.mean_of(first), self.masses[first].weight);
-        let mut next = Vec::new();
-        for entry in entries {
-            self.read_mean(entry, &mut next);
+    fn joint_mean(&self, means: &[f64], mut entries: impl Iterator<Item = usize>) -> Vec<f64> {
+        let (dims, first) = (self.means.dims(), entries.next().expect("no node is empty"));
+        let (mut mean, mut weight) =
+            (means[first * dims..][..dims].to_vec(), self.masses[first].weight);
+        dispatch!(_ => for entry in entries {
             weight += self.masses[entry].weight;
             let rate = self.masses[entry].weight / weight;
-            for (mean, value) in mean.iter_mut().zip(&next) {
+            for (mean, value) in mean.iter_mut().zip(&means[entry * dims..]) {
                 *mean += (value - *mean) * rate;
             }
-        }
+        });
         mean
     }
 
     /// The feature of all entries together.
     pub(super) fn summary(&self) -> (Vec<f64>, Mass) {
-        let (mean, mut gaps) = (self.joint_mean(0..self.len()), Vec::with_capacity(2 * self.len()));
+        let mean = self.joint_mean(&self.means.row_major(), 0..self.len());
+        let mut gaps = Vec::with_capacity(2 * self.len());
         self.distances(&mean, &mut gaps);
         let mut total = Mass::of_row(0.0);
         for (mass, gap) in self.masses.iter().zip(gaps) {
@@ -110,44 +103,52 @@ impl Node {
     /// Two nodes, by a step of 2-means from a far pair of entries. Each gets a quarter of the
     /// entries and at least two, which keeps the height logarithmic.
     pub(super) fn split(&self) -> [Self; 2] {
-        let [mut to_left, mut to_right] = [(); 2].map(|()| Vec::with_capacity(2 * self.len()));
-        let mut farthest_from = |point: &[f64]| {
-            self.distances(point, &mut to_left);
-            let entry = (0..self.len()).max_by(|&a, &b| to_left[a].total_cmp(&to_left[b]));
-            self.mean_of(entry.unwrap_or(0))
+        let (len, dims, means) = (self.len(), self.means.dims(), &*self.means.row_major());
+        let mean_of = |entry: usize| &means[entry * dims..][..dims];
+        let [mut to_left, mut to_right] = [(); 2].map(|()| Vec::with_capacity(2 * len));
+        let farthest = |distances: &[f64]| {
+            mean_of((0..len).max_by_key(|&entry| distances[entry].to_bits()).unwrap_or(0))
         };
-        let left = farthest_from(&self.mean_of(0));
-        let right = farthest_from(&left);
-        let least = (self.len() / 4).max(2);
-        let mut divide = |left: &[f64], right: &[f64]| {
-            self.distances(left, &mut to_left);
-            self.distances(right, &mut to_right);
-            let leanings = to_left.iter().zip(&to_right).map(|(left, right)| left - right);
-            let mut order: Vec<(f64, usize)> = leanings.zip(0..).collect();
-            let mut n_left = 0;
-            for at in 0..order.len() {
-                order.swap(n_left, at);
-                n_left += usize::from(order[n_left].0 < 0.0);
-            }
-            if !(least..=self.len() - least).contains(&n_left) {
-                order.sort_by(|a, b| a.0.total_cmp(&b.0));
-            }
-            let (left, right) = order.split_at(n_left.clamp(least, self.len() - least));
-            [left, right].map(|side| side.iter().map(|entry| entry.1).collect::<Vec<_>>())
-        };
-        let [left, right] = divide(&left, &right).map(|side| self.joint_mean(side.into_iter()));
-        let mut mean = Vec::new();
-        divide(&left, &right).map(|side| {
-            let mut node = Self::new(self.means.dims());
-            node.masses.reserve_exact(self.len());
-            for entry in side {
-                self.read_mean(entry, &mut mean);
-                node.push(&mean, self.masses[entry]);
+        self.distances(mean_of(0), &mut to_left);
+        self.distances(farthest(&to_left), &mut to_left);
+        self.distances(farthest(&to_left), &mut to_right);
+        let mut order = Vec::with_capacity(len);
+        let sides = divide(&to_left, &to_right, &mut order);
+        for (side, distances) in sides.into_iter().zip([&mut to_left, &mut to_right]) {
+            self.distances(
+                &self.joint_mean(means, side.iter().map(|&(_, entry)| entry)),
+                distances,
+            );
+        }
+        divide(&to_left, &to_right, &mut order).map(|side| {
+            let mut node = Self::with_capacity(len - 1, dims);
+            for &(_, entry) in side {
+                node.push(mean_of(entry), self.masses[entry]);
                 node.children.extend(self.children.get(entry));
             }
             node
         })
     }
+}
+
+/// The entries that lean to each of two points, as far as that leaves both sides enough.
+fn divide<'o>(
+    to_left: &[f64],
+    to_right: &[f64],
+    order: &'o mut Vec<(f64, usize)>,
+) -> [&'o [(f64, usize)]; 2] {
+    let (len, least) = (to_left.len(), (to_left.len() / 4).max(2));
+    order.clear();
+    order.extend(to_left.iter().zip(to_right).map(|(left, right)| left - right).zip(0..));
+    let mut n_left = 0;
+    for at in 0..len {
+        order.swap(n_left, at);
+        n_left += usize::from(order[n_left].0 < 0.0);
+    }
+    if !(least..=len - least).contains(&n_left) {
+        order.sort_by(|a, b| a.0.total_cmp(&b.0));
+    }
+    order.split_at(n_left.clamp(least, len - least)).into()
 }
 
 /// The levels above the leaves.
@@ -285,7 +286,7 @@ impl Nodes {
 
     /// A branch over nodes of the given level.
     pub(super) fn branch_over(&self, level: usize, children: Vec<u32>) -> Node {
-        let mut branch = Node::new(self.dims);
+        let mut branch = Node::with_capacity(children.len(), self.dims);
         for &child in &children {
             let (mean, mass) = self.node(level, child).summary();
             branch.push(&mean, mass);
@@ -305,7 +306,7 @@ impl Nodes {
     /// Adds a feature to its nearest subcluster or beside it, and splits what overflows.
     pub(super) fn insert(&mut self, mean: &[f64], mass: Mass, limit: Limit) {
         if self.n_subclusters == 0 {
-            self.leaves.push(Node::new(self.dims));
+            self.leaves.push(Node::with_capacity(1, self.dims));
         }
         let (mut path, mut id) = (Vec::new(), self.branches.root);
         let is_absorbed = dispatch!(simd => {

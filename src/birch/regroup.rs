@@ -46,11 +46,13 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// Nodes of the given level that hold the members.
     fn build(&mut self, members: &[usize], level: usize) -> Result<Vec<u32>> {
-        let mut node = Node::new(self.features.dims);
-        if level == 0 {
+        let node = if level == 0 {
+            let room = self.nodes.capacity.clamp(members.len(), 2 * members.len());
+            let mut leaf = Node::with_capacity(room, self.features.dims);
             for &member in members {
-                node.push(self.features.mean(member), self.features.masses[member]);
+                leaf.push(self.features.mean(member), self.features.masses[member]);
             }
+            leaf
         } else {
             let n_leaves = members.len() as f64 / self.fill;
             let fan = n_leaves.powf(1.0 / level as f64).round().max(1.0) as usize;
@@ -58,15 +60,15 @@ impl Builder<'_> {
             for group in self.group(members, fan.min(self.nodes.capacity))? {
                 children.extend(self.build(&group, level - 1)?);
             }
-            node = self.nodes.branch_over(level - 1, children);
-        }
+            self.nodes.branch_over(level - 1, children)
+        };
         Ok(self.nodes.store(level, node))
     }
 
     /// At most `k` groups, none empty.
     fn group(&mut self, members: &[usize], k: usize) -> Result<Vec<Vec<usize>>> {
         let features @ Features { dims, masses, .. } = self.features;
-        let (mut centers, mut labels) = (Means::new(*dims), vec![0; members.len()]);
+        let (mut centers, mut labels) = (Means::with_capacity(k, *dims), vec![0; members.len()]);
         // Members come in the old tree's order, so evenly spaced ones cover the region.
         for seed in self.rng.spread(members.len(), k) {
             centers.push(self.features.mean(members[seed]));

@@ -84,7 +84,7 @@ impl BirchTree {
             end -= n_entries;
             let mut stored = Vec::new();
             for &size in *sizes {
-                let mut node = Node::new(nodes.dims);
+                let mut node = Node::with_capacity(0, nodes.dims);
                 for entry in entries.by_ref().take(size as usize) {
                     let (weight, deviation) = (state.weights[entry], state.deviations[entry]);
                     let mass = Mass { weight, deviation };

@@ -273,8 +273,8 @@ impl BirchTree {
         // Each subcluster must come to cover its part of the volume of those that go.
         let mut least = self.threshold() * (1.0 + freed / self.nodes.dims.max(1) as f64);
         while self.n_subclusters() > budget {
-            self.nodes.check_finite()?;
             if self.n_rebuilds.is_multiple_of(REBUILDS_PER_REGROUPING) {
+                self.nodes.check_finite()?;
                 self.nodes = regroup(&self.nodes, run)?;
             }
             let most = (self.n_subclusters() as f64 * MOST_MERGED).ceil() as usize;

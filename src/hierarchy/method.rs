@@ -41,7 +41,6 @@ macro_rules! with_method {
         )*}
     };
 }
-pub(super) use with_method;
 
 impl LinkageMethod {
     /// Every method.

@@ -178,8 +178,9 @@ fn merge_freely(
         Input::Sparse(_) => true,
         input => !input.is_distances() && centered.is_none() && dataset.cost() <= 12,
     };
-    let is_few = square::suits(rows.len(), dataset.cost())
-        || is_slow_to_fetch && rows.len() <= Dataset::MOST_TABULATED;
+    let is_few =
+        square::suits(rows.len(), dataset.cost(), centered.is_some() && method.is_reducible())
+            || is_slow_to_fetch && rows.len() <= Dataset::MOST_TABULATED;
     let joins = if is_few && method.check_scale(between).is_ok() {
         let keys = space.geometry().filter(|_| !is_weighted).map(Geometry::in_keys);
         let values = square::tabulate(dataset, (between, keys), method, run)?;

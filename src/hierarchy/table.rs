@@ -8,9 +8,10 @@
 //! Time is O(n²) plus about one evaluation of each distance. At worst n/2 merged clusters exist
 //! at once, which is half a square matrix; a chain usually keeps a few hundred.
 
-use super::kernels::{least_unmasked, lowest_few};
+use super::kernels::lowest_few;
 use super::schedule::{Clusters, Near, Pair, Schedule};
 use super::{Join, LinkageMethod};
+use crate::kernel::first_least_sum;
 use crate::kernel::{Aligned, dispatch};
 use crate::metric::{Packed, Space, all};
 use crate::run::{Run, blocks, rows_per_block};
@@ -289,7 +290,7 @@ impl<'s> Table<'s> {
     fn nearest_in_row(&mut self, id: u32, run: &Run) -> Result<Near> {
         let (slot, own) = (self.refresh(id, run)?.slot, self.column(id));
         self.living[own] = HIDDEN;
-        let (column, distance) = least_unmasked(self.row(slot), &self.living);
+        let (column, distance) = first_least_sum([self.row(slot), &self.living]);
         (self.living[own], self.guide) = (0.0, id);
         Ok(Near { id: self.ids[column], distance })
     }
@@ -303,7 +304,7 @@ impl<'s> Table<'s> {
         }
         distances.resize(later.len(), 0.0);
         self.packed.fill(&[id], later.clone(), distances);
-        let (offset, distance) = least_unmasked(distances, &self.unmerged[later.clone()]);
+        let (offset, distance) = first_least_sum([distances, &self.unmerged[later.clone()]]);
         let distance = if self.method.is_euclidean() { distance * distance } else { distance };
         Near { id: self.ids[later.start + offset], distance }
     }

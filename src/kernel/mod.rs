@@ -28,7 +28,7 @@ pub(crate) use dispatch::{baseline, dispatch, level};
 pub(crate) use norm::{Bounds, Norm};
 pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put, put_all};
 pub(crate) use slices::{
-    at_most, equal_to, extent, first_least, largest_magnitude, mark_below, nonzero,
+    at_most, equal_to, extent, first_least, first_least_sum, largest_magnitude, mark_below, nonzero,
 };
 pub(crate) use tile::Step;
 

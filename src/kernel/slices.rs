@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::exp::each;
 use super::tile::load;
 use super::{BLOCK, dispatch};
 use crate::{Float, bits};
@@ -161,11 +162,18 @@ pub(crate) fn nonzero(masks: &[u64; BLOCK]) -> u64 {
 
 /// The first position of the least value, and that value.
 pub(crate) fn first_least(values: &[f64]) -> (usize, f64) {
+    first_least_sum([values])
+}
+
+/// [`first_least`] among the sums of equally long slices.
+pub(crate) fn first_least_sum<const N: usize>(terms: [&[f64]; N]) -> (usize, f64) {
     #[inline(always)]
-    fn sweep<S: Simd>(simd: S, values: &[f64]) -> (usize, f64) {
+    fn sweep<S: Simd, const N: usize>(simd: S, terms: [&[f64]; N]) -> (usize, f64) {
+        let values = terms[0];
         let Some(last) = values.len().checked_sub(2 * S::f64s::LEN) else {
-            let lower = |best: (usize, f64), (at, &x)| if x < best.1 { (at, x) } else { best };
-            return values.iter().enumerate().fold((0, f64::INFINITY), lower);
+            let sums = (0..values.len()).map(|at| terms.iter().map(|term| term[at]).sum::<f64>());
+            let lower = |best: (usize, f64), (at, x)| if x < best.1 { (at, x) } else { best };
+            return sums.enumerate().fold((0, f64::INFINITY), lower);
         };
         // The last step overlaps the one before, which spares a loop over the remainder.
         let (len, steps) = (S::f64s::LEN, 0..values.len().div_ceil(2 * S::f64s::LEN));
@@ -179,10 +187,15 @@ pub(crate) fn first_least(values: &[f64]) -> (usize, f64) {
         );
         let (mut lows, mut firsts) = ([far; 2], [S::f64s::splat(simd, 0.0); 2]);
         for first in steps.map(|step| (2 * len * step).min(last)) {
-            let (part, first) =
-                (&values[first..first + 2 * len], S::f64s::splat(simd, first as i64 as f64));
+            let (parts, first) = (
+                each!(terms, i => &terms[i][first..first + 2 * len]),
+                S::f64s::splat(simd, first as i64 as f64),
+            );
             for v in 0..2 {
-                let next: S::f64s = load(simd, &part[v * len..]);
+                let mut next: S::f64s = load(simd, &parts[0][v * len..]);
+                for part in &parts[1..] {
+                    next += load::<S, S::f64s>(simd, &part[v * len..]);
+                }
                 firsts[v] = next.simd_lt(lows[v]).select(first, firsts[v]);
                 lows[v] = next.min(lows[v]);
             }
@@ -193,5 +206,5 @@ pub(crate) fn first_least(values: &[f64]) -> (usize, f64) {
         // A NaN can leave no lane equal.
         ((low.min(high).reduce_min() as usize).min(values.len() - 1), least)
     }
-    dispatch!(simd => sweep(simd, values))
+    dispatch!(simd => sweep(simd, terms))
 }

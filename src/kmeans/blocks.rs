@@ -185,8 +185,8 @@ impl Blocks {
             Rng::new(0).spread(data.len(), ORIGIN_SAMPLE).map(|row| row as u32).collect();
         let (sample, dims, quantizer) = (data.gather(&rows), data.dims(), data.quantizer());
         let mut origins = quantizer.origin.clone();
-        dispatch!(_ => for row in sample.chunks_exact(dims) {
-            let reach = nearest_to(row, &origins).1 / ORIGIN_REACH.powi(2);
+        dispatch!(simd => for row in sample.chunks_exact(dims) {
+            let reach = nearest_to(simd, row, &origins).1 / ORIGIN_REACH.powi(2);
             let mut distances = sample.chunks_exact(dims).map(|other| squared_distance(row, other));
             if origins.len() < most.min(MAX_ORIGINS) * dims && distances.any(|d| d > 0.0 && d < reach) {
                 origins.extend_from_slice(row);

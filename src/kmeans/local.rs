@@ -216,6 +216,6 @@ impl InMemory for Local<'_> {
     }
 
     fn distance_to_nearest(&self, center: &[f64], others: &[f64]) -> f64 {
-        dispatch!(_ => nearest_to(center, others).1)
+        dispatch!(simd => nearest_to(simd, center, others).1)
     }
 }

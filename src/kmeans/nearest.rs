@@ -3,11 +3,14 @@
 //! The answer is that of comparing [`squared_distance`] to every centre, with ties to the lowest.
 //! It costs O(n k d), nearly all of it in 16-bit integers or float32.
 
+use fearless_simd::Simd;
+
 use super::blocks::{QuantizedBlock, Window};
 use super::data::Data;
 use crate::data::dense::is_allowed;
 use crate::kernel::centers::{
     BlockAssignment, BlockQuantizer, Lanes, Pairs, QuantizedCenters, Span, squared_distance,
+    squared_distances,
 };
 use crate::kernel::{BLOCK, dispatch};
 use crate::metric::all;
@@ -138,13 +141,22 @@ impl Assigner {
 
 /// The nearest centre to one row, and its squared distance.
 #[inline(always)]
-pub(super) fn nearest_to(row: &[f64], centers: &[f64]) -> (usize, f64) {
-    let mut best = (0, f64::INFINITY);
-    for (id, center) in centers.chunks_exact(row.len()).enumerate() {
-        let distance = squared_distance(row, center);
-        if distance < best.1 {
-            best = (id, distance);
-        }
+pub(super) fn nearest_to<S: Simd>(simd: S, row: &[f64], centers: &[f64]) -> (usize, f64) {
+    let (dims, mut id, mut best) = (row.len(), 0, (0, f64::INFINITY));
+    let mut offer = |distance| {
+        best = if distance < best.1 { (id, distance) } else { best };
+        id += 1;
+    };
+    let fours = centers.chunks_exact(4 * dims);
+    let twos = fours.remainder().chunks(2 * dims);
+    for four in fours {
+        let points = [four, &four[dims..], &four[2 * dims..], &four[3 * dims..]];
+        squared_distances(simd, row, points).into_iter().for_each(&mut offer);
+    }
+    for two in twos {
+        // A lone centre is measured twice, and wins the tie with itself.
+        let points = [two, &two[two.len() - dims..]];
+        squared_distances(simd, row, points).into_iter().for_each(&mut offer);
     }
     best
 }
@@ -171,7 +183,8 @@ pub(super) fn label_rows(
         check(0..n_rows)?;
         run.for_each(labels.iter_mut().enumerate(), |(row, label)| {
             let mut buffer = vec![0.0; dims];
-            *label = dispatch!(_ => nearest_to(data.row(row, &mut buffer), centers).0 as i32);
+            *label =
+                dispatch!(simd => nearest_to(simd, data.row(row, &mut buffer), centers).0 as i32);
         })?;
         data.zero_rows().for_each(|row| labels[row] = 0);
         return Ok(labels);

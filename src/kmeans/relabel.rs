@@ -84,14 +84,14 @@ pub(super) fn follow_few(
     let mut labels = labels.to_vec();
     run.for_each(labels.chunks_mut(BLOCK).enumerate(), |(block, labels)| {
         let mut buffer = vec![0.0; dims];
-        dispatch!(_ => for (row, label) in (block * BLOCK..).zip(labels) {
+        dispatch!(simd => for (row, label) in (block * BLOCK..).zip(labels) {
             let (row, own) = (data.row(row, &mut buffer), *label as usize);
             let mut best = (squared_distance(row, center(own)), own);
             for &id in &moved {
                 let other = (squared_distance(row, center(id)), id);
                 best = if other < best { other } else { best };
             }
-            *label = if moved.contains(&own) { nearest_to(row, centers).0 } else { best.1 } as u32;
+            *label = if moved.contains(&own) { nearest_to(simd, row, centers).0 } else { best.1 } as u32;
         })
     })?;
     Ok(Some(labels))

@@ -3,7 +3,9 @@
 //! A row costs O(k d), and ties go to the lowest centre. Rows are filtered a block at a time,
 //! against the centres as they were last quantised. A row's label holds if its lead exceeds what
 //! the centres have drifted since; otherwise the centres that may have caught up are compared
-//! exactly.
+//! exactly. Long rows that meet few centres are not filtered.
+
+use fearless_simd::Simd;
 
 use super::blocks::{QuantizedBlock, Window};
 use super::data::Data;
@@ -11,8 +13,8 @@ use super::nearest::{Assigner, Centers, MIN_FILTERED_ROWS, nearest_to};
 use crate::Result;
 use crate::data::weights::weight_of;
 use crate::kernel::centers::{BlockQuantizer, Pairs, squared_distance};
-use crate::kernel::{BLOCK, dispatch};
-use crate::run::Run;
+use crate::kernel::{Aligned, BLOCK, dispatch};
+use crate::run::{Run, rows_per_block};
 
 /// The drift, as a share of a row's distance, at which a centre is quantised again. Less does so
 /// more often, and rechecks fewer rows.
@@ -21,7 +23,9 @@ const MAX_DRIFT: f32 = 0.01;
 const DRIFT_DIMS: usize = 32;
 
 /// From this many columns, it pays to quantise the next block on another thread.
-const THREADED_DIMS: usize = 128;
+const LONG_DIMS: usize = 128;
+/// Measuring such long rows against up to this many centres is faster than quantising them.
+const FEW_CENTERS: usize = 12;
 
 /// The centres as they were last quantised, and scratch.
 struct Filter<'a> {
@@ -50,31 +54,54 @@ pub(super) struct Sequence<'a> {
 impl Sequence<'_> {
     /// Takes in the rows from `first` on.
     pub(super) fn take(
-        &mut self,
+        mut self,
         data: &Data,
         weights: Option<&[f64]>,
-        mut first: usize,
+        first: usize,
         run: &Run,
     ) -> Result<()> {
-        let (k, dims) = (self.counts.len(), data.dims());
-        let mut buffer = vec![0.0; dims];
         let is_short = data.len() - first < MIN_FILTERED_ROWS;
-        while first < data.len() && (*self.n_spare > 0 || is_short) {
+        if is_short || self.counts.len() > FEW_CENTERS || data.dims() < LONG_DIMS {
+            return self.take_rows((data, weights), first, is_short, run);
+        }
+        let mut aligned = Aligned::new(self.centers.len());
+        aligned.copy_from_slice(self.centers);
+        Sequence { centers: &mut aligned, ..self }.take_rows((data, weights), first, true, run)?;
+        self.centers.copy_from_slice(&aligned);
+        Ok(())
+    }
+
+    /// Measures each row against all centres if `is_direct`, or else only while some are spare.
+    fn take_rows(
+        &mut self,
+        (data, weights): (&Data, Option<&[f64]>),
+        mut first: usize,
+        is_direct: bool,
+        run: &Run,
+    ) -> Result<()> {
+        let mut buffer = Aligned::new(data.dims());
+        while first < data.len() && (*self.n_spare > 0 || is_direct) {
             run.check()?;
-            let (row, weight) = (data.row(first, &mut buffer), weight_of(weights, first));
-            first += 1;
-            if weight == 0.0 {
-                continue;
-            }
-            let placed = k - *self.n_spare;
-            let (mut id, squared) = dispatch!(_ => nearest_to(row, &self.centers[..placed * dims]));
-            if *self.n_spare > 0 && squared > 0.0 {
-                (id, *self.n_spare) = (placed, *self.n_spare - 1);
-                self.centers[id * dims..][..dims].copy_from_slice(row);
-            }
-            self.pull(id, row, weight);
+            let rows = first..data.len().min(first + rows_per_block(self.centers.len()));
+            first = rows.end;
+            run.advance(rows.len());
+            dispatch!(simd => for at in rows.filter(|&at| weight_of(weights, at) != 0.0) {
+                data.prefetch((at + 1).min(data.len() - 1));
+                self.take_row(simd, data.row(at, &mut buffer), weight_of(weights, at));
+            });
         }
         if first < data.len() { self.take_filtered(data, weights, first, run) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn take_row<S: Simd>(&mut self, simd: S, row: &[f64], weight: f64) {
+        let (placed, dims) = (self.counts.len() - *self.n_spare, row.len());
+        let (mut id, squared) = nearest_to(simd, row, &self.centers[..placed * dims]);
+        if *self.n_spare > 0 && squared > 0.0 {
+            (id, *self.n_spare) = (placed, *self.n_spare - 1);
+            self.centers[id * dims..][..dims].copy_from_slice(row);
+        }
+        self.pull(id, row, weight);
     }
 
     /// Moves a centre towards a row, and returns the share of the way that it went.
@@ -125,7 +152,7 @@ impl Sequence<'_> {
                     .then(|| next.load(data, quantizer, block_from(start + BLOCK)));
                 Ok(())
             };
-            run.join(data.dims() >= THREADED_DIMS, take, prepare)?;
+            run.join(data.dims() >= LONG_DIMS, take, prepare)?;
             std::mem::swap(&mut window, &mut next);
         }
         Ok(())

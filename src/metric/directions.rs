@@ -7,9 +7,12 @@
 use std::ops::Range;
 
 use super::{Geometry, Packed, Space};
-use crate::kernel::largest_magnitude;
+use crate::kernel::{dispatch, largest_magnitude};
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Input, Result, SparseRows};
+
+/// Short rows are read this many values at a time.
+const READ_VALUES: usize = 512;
 
 /// Makes a row a unit vector, or zero if it has no direction.
 #[derive(Debug, Clone, Copy, Default)]
@@ -50,27 +53,36 @@ impl Normalizer {
         let parts = normalizers.chunks_mut(step).zip(blocks(x.n_rows(), step));
         run.try_for_each(
             parts,
-            || vec![0.0; dims],
+            || vec![0.0; dims * (READ_VALUES / dims).max(1)],
             |values, (normalizers, part)| {
-                for (normalizer, row) in normalizers.iter_mut().zip(part) {
-                    x.read(row..row + 1, values);
-                    *normalizer = Self::of_dense(values, centered);
-                }
+                let rows = blocks(part.len(), values.len() / dims);
+                dispatch!(_ => for rows in rows {
+                    let values = &mut values[..rows.len() * dims];
+                    x.read(part.start + rows.start..part.start + rows.end, values);
+                    for (normalizer, values) in normalizers[rows].iter_mut().zip(values.chunks_exact_mut(dims)) {
+                        *normalizer = Self::of_dense(values, centered);
+                    }
+                });
                 Ok(())
             },
         )?;
         Ok(normalizers)
     }
 
+    #[inline(always)]
     fn of_dense(values: &mut [f64], centered: bool) -> Self {
         // Averaging offsets from one value makes a constant row exactly zero.
-        let first = values[0];
-        let mean = || first + sum_of(values, |value| value - first) / values.len() as f64;
-        let shift = if centered { mean() } else { 0.0 };
-        values.iter_mut().for_each(|value| *value -= shift);
-        Self::new(shift, largest_magnitude(values), |scale| {
-            sum_of(values, |value| (value * scale) * (value * scale))
-        })
+        let (first, mut shift) = (values[0], 0.0);
+        if centered {
+            shift = first + sum_of(values, |value| value - first) / values.len() as f64;
+            values.iter_mut().for_each(|value| *value -= shift);
+        }
+        Self::new(
+            shift,
+            largest_magnitude(values),
+            #[inline(always)]
+            |scale| sum_of(values, |value| (value * scale) * (value * scale)),
+        )
     }
 
     /// Unless it is centred, a sparse row gets the bits of the dense one.
@@ -97,6 +109,7 @@ impl Normalizer {
         })
     }
 
+    #[inline(always)]
     fn new(shift: f64, largest: f64, scaled_squares: impl FnOnce(f64) -> f64) -> Self {
         if largest < f64::MIN_POSITIVE {
             return Self::default();
@@ -126,7 +139,14 @@ fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     for chunk in chunks {
         lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));
     }
-    lanes.into_iter().chain(rest.iter().map(|&value| term(value))).sum()
+    let mut total = 0.0;
+    for lane in lanes {
+        total += lane;
+    }
+    for &value in rest {
+        total += term(value);
+    }
+    total
 }
 
 /// A [`Geometry`] in which some rows or points have no direction.

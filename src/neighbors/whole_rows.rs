@@ -168,10 +168,12 @@ impl Search<'_> {
     #[inline(always)]
     fn measure(&mut self, row: usize, at: usize, limit: f64) {
         let Self { ids, chosen, chosen_ids, found, .. } = self;
+        let first = found.len();
+        found.resize(first + chosen.len(), Neighbor::default());
+        let (added, mut n_added) = (&mut found[first..], 0);
         let mut add = |place: usize, weight: f64| {
-            if weight < limit {
-                found.push(Neighbor { weight, point: chosen[place] });
-            }
+            added[n_added] = Neighbor { weight, point: chosen[place] };
+            n_added += usize::from(weight < limit);
         };
         if let Packed::Exact(_) = self.points {
             let keys = &self.exact[row * (self.bounds.len() / TASK)..];
@@ -181,6 +183,7 @@ impl Search<'_> {
             chosen_ids.extend(chosen.iter().map(|&point| ids[point as usize]));
             self.keys.each(ids[at], chosen_ids, add);
         }
+        found.truncate(first + n_added);
         chosen.clear();
     }
 

@@ -76,10 +76,10 @@ def great_circles(X):
         (65, 5),
         (1300, 1),
         (1500, 2),
-        (1200, 8),
-        (1100, 15),
+        (1500, 8),
+        (1600, 15),
         (700, 70),
-        (1300, 70),
+        (2000, 70),
         (90, 900),
     ],
 )
@@ -175,7 +175,7 @@ def awkward_inputs():
         "grid": np.indices((33, 33)).reshape(2, -1).T * 0.1,
         "duplicates": rng.integers(7, size=(1100, 3)),
         "growing gaps": np.cumsum(1.01 ** np.arange(1100))[:, None],
-        "one blob": rng.normal(size=(1050, 16)) * rng.lognormal(size=(1050, 1)),
+        "one blob": rng.normal(size=(1550, 16)) * rng.lognormal(size=(1550, 1)),
         "corners": np.eye(150),
         "corners of a cube": rng.integers(2, size=(800, 24)),
         "wide duplicates": blobs(90, 20, 4)[rng.integers(90, size=900)],
@@ -316,7 +316,7 @@ def test_a_column_of_nanoseconds(method, n_days, ticks):
 
 
 @pytest.mark.parametrize("method", ["ward", "average", "complete", "centroid"])
-def test_rounds_on_the_whole_matrix_with_ties(method):
+def test_the_whole_matrix_with_ties(method):
     X = np.random.default_rng(0).integers(2, size=(1100, 130))
     assert_each_merge_is_closest(fc.linkage(X, method), pdist(X), method)
 

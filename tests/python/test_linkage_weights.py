@@ -21,7 +21,7 @@ def assert_is_tree_of_repeats(tree, Z, weights):
 
 
 # The shapes reach the square, the tree of centres with members, the table, and the scan.
-@pytest.mark.parametrize("shape", [(40, 3), (1500, 2), (1100, 20)])
+@pytest.mark.parametrize("shape", [(40, 3), (1500, 2), (1900, 20)])
 @pytest.mark.parametrize("method", METHODS)
 def test_whole_weights_are_repeated_rows(method, shape):
     rng = np.random.default_rng(0)

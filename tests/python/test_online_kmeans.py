@@ -31,7 +31,7 @@ def assert_same_state(a, b):
 
 
 @pytest.mark.parametrize(
-    ("d", "k"), [(1, 1), (3, 5), (16, 32), (9, 70), (30, 150), (101, 65), (150, 6)]
+    ("d", "k"), [(1, 1), (3, 5), (16, 32), (9, 70), (30, 150), (101, 65), (150, 7), (150, 20)]
 )
 @pytest.mark.parametrize("forget", [None, 0.05, 1.0])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -52,15 +52,15 @@ def test_the_rules_as_written(d, k, forget, dtype):
     np.testing.assert_array_equal(stream.predict(X), nearest)
 
 
-@pytest.mark.parametrize("d", [2, 200])
-def test_ties_and_far_groups(d):
+@pytest.mark.parametrize(("d", "k"), [(2, 40), (200, 9), (200, 40)])
+def test_ties_and_far_groups(d, k):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 2, (500, d)) + 1e9 * rng.integers(0, 3, (500, 1))
-    stream = fc.OnlineKMeans(40, forget=1, init=X[:40]).update(X)
-    np.testing.assert_array_equal(stream.centers, plain_loop(X, X[:40], 1)[0])
+    stream = fc.OnlineKMeans(k, forget=1, init=X[:k]).update(X)
+    np.testing.assert_array_equal(stream.centers, plain_loop(X, X[:k], 1)[0])
 
 
-@pytest.mark.parametrize(("d", "k"), [(3, 4), (130, 33)])
+@pytest.mark.parametrize(("d", "k"), [(3, 4), (130, 5), (130, 33)])
 @pytest.mark.parametrize("forget", [None, 0.1])
 @pytest.mark.parametrize("init", ["k-means++", "random"])
 def test_chunks_pickles_and_looks_change_nothing(d, k, forget, init):

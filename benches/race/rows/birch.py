@@ -30,10 +30,11 @@ def ours(job: Job) -> Call:
 
 @contender("betulars")
 def betulars(job: Job) -> Call:
+    """It takes only float64."""
     from betulars import Betula
 
     return Call(
-        lambda: Betula(job.X, maxleaves=job.budget),
+        lambda: Betula(np.asarray(job.X, np.float64), maxleaves=job.budget),
         lambda tree: [leaf.centroid for leaf in tree.leaf_clusters],
     )
 

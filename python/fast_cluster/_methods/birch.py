@@ -158,13 +158,17 @@ class BirchTree(Stream, kind="birch_tree"):
         # Holding one lock at a time lets two trees merge each other from two threads.
         with other._lock:
             native, schema = other._native.copy(), other._schema
-        with self._changing(), Runner("merge", n_threads, progress) as runner:
+
+        def add() -> None:
             own, found = (each and each.columns for each in (self._schema, schema))
             if own and found and own != found:
                 raise ValueError(f"other has the columns {found}, but this tree has {own}")
             merged = self._native.copy()
             merged.merge(native, runner)
             self._native, self._schema = merged, self._schema or schema
+
+        with Runner("merge", n_threads, progress) as runner:
+            self._change(add)
         return self
 
     def cluster(

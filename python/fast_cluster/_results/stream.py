@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from .. import _input
@@ -46,8 +45,7 @@ class Stream:
         process = os.getpid()
         return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _change(self, change: Callable[[], None]) -> None:
         with self._lock:
             if self._changed_by == (process := os.getpid()):
                 raise RuntimeError(
@@ -56,7 +54,7 @@ class Stream:
                 )
             try:
                 self._changed_by = process
-                yield
+                change()
             finally:
                 self._changed_by = None
 
@@ -74,13 +72,17 @@ class Stream:
         interrupted chunk leaves the stream as it was.
         """
         weights = _input.read_weights(sample_weight)
-        with self._changing(), Runner("update", n_threads, progress) as runner:
+
+        def learn() -> None:
             matrix, schema = self._read(X, is_piece=True)
             if len(matrix):
                 self._update(matrix, weights, runner)
                 self._schema = schema
             elif weights is not None and len(weights):
                 raise ValueError(f"sample_weight has {len(weights)} values, but X has 0 rows")
+
+        with Runner("update", n_threads, progress) as runner:
+            self._change(learn)
         return self
 
     def predict(

@@ -3,6 +3,8 @@
 mod stack;
 mod strips;
 
+use std::borrow::Cow;
+
 use fearless_simd::Simd;
 use stack::Stack;
 use strips::Strips;
@@ -37,11 +39,11 @@ macro_rules! either {
 }
 
 impl Means {
-    pub(crate) fn new(dims: usize) -> Self {
+    pub(crate) fn with_capacity(len: usize, dims: usize) -> Self {
         let layout = if dims < LONG {
-            Layout::Short(Strips::new(dims))
+            Layout::Short(Strips::with_capacity(len, dims))
         } else {
-            Layout::Long(Stack::new(dims))
+            Layout::Long(Stack::with_capacity(len, dims))
         };
         Self { layout, dims }
     }
@@ -78,6 +80,14 @@ impl Means {
     #[inline(always)]
     pub(crate) fn pull<T: Float>(&mut self, index: usize, target: &[T], rate: f64) {
         either!(&mut self.layout, points => points.pull(index, target, rate));
+    }
+
+    /// All points, one after another.
+    pub(crate) fn row_major(&self) -> Cow<'_, [f64]> {
+        match &self.layout {
+            Layout::Short(points) => points.row_major().into(),
+            Layout::Long(points) => points.values().into(),
+        }
     }
 
     /// Appends a point's coordinates to `out`.
@@ -153,8 +163,10 @@ mod tests {
                 // Small whole numbers round nothing, and tie often.
                 let mut draw = || (0..dims).map(|_| rng.below(5) as f64).collect::<Vec<_>>();
                 let points: Vec<_> = (0..len).map(|_| draw()).collect();
-                let (row, mut means, mut found) = (draw(), Means::new(dims), Vec::new());
+                let (row, mut means, mut found) =
+                    (draw(), Means::with_capacity(1, dims), Vec::new());
                 points.iter().for_each(|point| means.push(point));
+                assert_eq!(means.row_major(), points.concat());
                 let squared = |p: &Vec<f64>| p.iter().zip(&row).map(|(a, b)| (a - b).powi(2)).sum();
                 let expected: Vec<f64> = points.iter().map(squared).collect();
                 dispatch!(simd => means.distances(simd, &row, len, &mut found));

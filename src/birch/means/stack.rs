@@ -18,8 +18,10 @@ pub(super) struct Stack {
 }
 
 impl Stack {
-    pub(super) fn new(dims: usize) -> Self {
-        Self { values: Aligned::new(0), dims }
+    pub(super) fn with_capacity(len: usize, dims: usize) -> Self {
+        let mut values = Aligned::new(len * dims);
+        values.resize(0);
+        Self { values, dims }
     }
 
     #[inline(always)]
@@ -48,6 +50,10 @@ impl Stack {
         for (own, value) in self.values[index * self.dims..].iter_mut().zip(target) {
             *own += (value.to_f64() - *own) * rate;
         }
+    }
+
+    pub(super) fn values(&self) -> &[f64] {
+        &self.values
     }
 
     #[inline(always)]
@@ -83,8 +89,11 @@ impl Stack {
             }
         }
         each!([[0.0; ABREAST]; R], r => each!([0.0; ABREAST], p => {
-            let rest = (dims / lanes * lanes..dims).map(|k| (rows[r][k].to_f64() - points[p][k]).powi(2));
-            rest.fold(totals[r][p].reduce_sum(), |sum, square| sum + square)
+            let mut total = totals[r][p].reduce_sum();
+            for k in dims / lanes * lanes..dims {
+                total += (rows[r][k].to_f64() - points[p][k]).powi(2);
+            }
+            total
         }))
     }
 

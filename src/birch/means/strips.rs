@@ -31,8 +31,8 @@ pub(super) struct Strips {
 }
 
 impl Strips {
-    pub(super) fn new(dims: usize) -> Self {
-        Self { lines: Vec::new(), len: 0, dims }
+    pub(super) fn with_capacity(len: usize, dims: usize) -> Self {
+        Self { lines: Vec::with_capacity(len.div_ceil(STRIP) * dims), len: 0, dims }
     }
 
     /// The memory that `len` points take.
@@ -60,6 +60,20 @@ impl Strips {
     /// All coordinates, with those of the unused lanes.
     pub(super) fn buffers(&self) -> impl Iterator<Item = &[f64]> {
         self.lines.iter().map(|line| &line.0[..])
+    }
+
+    pub(super) fn row_major(&self) -> Vec<f64> {
+        let mut values = vec![0.0; self.len * self.dims];
+        let strips = self.lines.chunks_exact(self.dims).zip(values.chunks_mut(STRIP * self.dims));
+        for (lines, points) in strips {
+            for (lane, point) in points.chunks_exact_mut(self.dims).enumerate() {
+                for (value, line) in point.iter_mut().zip(lines) {
+                    *value = line.0[lane % STRIP];
+                    one_at_a_time();
+                }
+            }
+        }
+        values
     }
 
     pub(super) fn swap_remove(&mut self, index: usize) {

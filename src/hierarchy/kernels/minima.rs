@@ -25,22 +25,7 @@ fn least<S: Simd>(simd: S, values: &[f64], masks: &[f64]) -> f64 {
     rest.fold(low, |low, (&value, &mask)| low.min(larger(value, mask)))
 }
 
-/// The first position of the least value, and that value. A mask of 0 shows a value and infinity
-/// hides it. If all are hidden, it is position 0 and infinity.
-pub(crate) fn least_unmasked(values: &[f64], masks: &[f64]) -> (usize, f64) {
-    const PART: usize = 256;
-    let (mut start, mut best) = (0, f64::INFINITY);
-    dispatch!(simd => for (part, (values, masks)) in values.chunks(PART).zip(masks.chunks(PART)).enumerate() {
-        let low = least(simd, values, masks);
-        if low < best {
-            (start, best) = (part * PART, low);
-        }
-    });
-    let mut shown = values[start..].iter().zip(&masks[start..]).map(|(&x, &mask)| larger(x, mask));
-    (start + shown.position(|value| value == best).unwrap_or(0), best)
-}
-
-/// The positions of the `count` least values that are not hidden, as in [`least_unmasked`].
+/// The positions of the `count` least values. A mask of 0 shows a value, and infinity hides it.
 pub(crate) fn lowest_few(values: &[f64], masks: &[f64], count: usize) -> Vec<usize> {
     const PART: usize = 32;
     let (mut kept, mut limit) =

@@ -1,5 +1,5 @@
 use super::*;
-use crate::kernel::{BLOCK, Norm, Panel, at_every_level, dispatch, first_least};
+use crate::kernel::{BLOCK, Norm, Panel, at_every_level, dispatch, first_least, first_least_sum};
 use crate::quantize::{BlockTerms, Precision, Quantizer};
 use crate::rng::Rng;
 
@@ -29,7 +29,7 @@ fn minima_skip_hidden_values() {
             let masks: Vec<f64> = (0..len).map(|at| [f64::INFINITY, 0.0, 0.0][at % 3]).collect();
             let mut shown: Vec<usize> = (0..len).filter(|at| at % 3 != 0).collect();
             shown.sort_by_key(|&at| values[at] as u32);
-            assert_eq!(least_unmasked(&values, &masks), (shown[0], values[shown[0]]));
+            assert_eq!(first_least_sum([&values, &masks]), (shown[0], values[shown[0]]));
             let first = (0..len).min_by_key(|&at| values[at] as u32).unwrap();
             assert_eq!(first_least(&values), (first, values[first]));
             assert_eq!(lowest_few(&values, &masks, 7), shown[..shown.len().min(7)]);

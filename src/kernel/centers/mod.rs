@@ -16,9 +16,10 @@ pub(crate) mod transfers;
 
 pub(crate) use assignment::{BlockAssignment, narrow_gaps, saving};
 pub(crate) use estimates::Pairs;
-use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, prelude::*};
 pub(crate) use quantizer::{BlockQuantizer, BlockScale, QuantizedCenters};
 
+use super::exp::each;
 use super::tile::load;
 use super::{BLOCK, PADDING, dispatch};
 
@@ -69,6 +70,32 @@ pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
         total = sum_lanes(lanes);
     }
     a_rest.iter().zip(b_rest).fold(total, |total, (a, b)| total + (a - b) * (a - b))
+}
+
+/// [`squared_distance`] to several points at once, so that no addition waits for the last.
+#[inline(always)]
+pub(crate) fn squared_distances<S: Simd, const N: usize>(
+    simd: S,
+    row: &[f64],
+    points: [&[f64]; N],
+) -> [f64; N] {
+    let (chunks, rest) = row.as_chunks::<8>();
+    let point_chunks = each!([chunks; N], p => &points[p].as_chunks::<8>().0[..chunks.len()]);
+    let mut lanes = [f64x8::splat(simd, 0.0); N];
+    for (at, chunk) in chunks.iter().enumerate() {
+        let values = f64x8::from_slice(simd, chunk);
+        for p in 0..N {
+            let difference = values - f64x8::from_slice(simd, &point_chunks[p][at]);
+            lanes[p] += difference * difference;
+        }
+    }
+    each!([0.0; N], p => {
+        let mut total = if chunks.is_empty() { 0.0 } else { sum_lanes(lanes[p].into()) };
+        for (a, b) in rest.iter().zip(&points[p][8 * chunks.len()..]) {
+            total += (a - b) * (a - b);
+        }
+        total
+    })
 }
 
 #[inline(always)]

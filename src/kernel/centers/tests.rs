@@ -149,3 +149,15 @@ fn residuals_are_close_and_choose_the_cheapest_cluster() {
         }
     });
 }
+
+#[test]
+fn distances_abreast_have_the_bits_of_single_ones() {
+    at_every_level(|| {
+        let mut rng = Rng::new(0);
+        for dims in 1..40 {
+            let [row, a, b] = [(); 3].map(|()| Vec::from_iter((0..dims).map(|_| rng.uniform())));
+            let found = crate::kernel::dispatch!(simd => squared_distances(simd, &row, [&a, &b]));
+            assert_eq!(found, [squared_distance(&row, &a), squared_distance(&row, &b)]);
+        }
+    });
+}
