@@ -32,8 +32,8 @@ from sweep.methods import FUNCTIONS
 
 METHODS = FUNCTIONS + JUDGING + GRAPHS + BY_MATRIX + INTERFACES + CRATE + COMMAND
 BUDGET_SECONDS = 0.1
-#: A call that takes this long is not repeated.
-ONE_RUN_SECONDS = 0.3
+#: A call runs at least three times, unless it has taken this long.
+ENOUGH_SECONDS = 0.3
 Cell = tuple[str, str]
 
 
@@ -120,9 +120,9 @@ def work(library: str, folder: Path) -> None:
             job.X = pd.DataFrame(job.X).add_prefix("x")
         try:
             call, times, end = contender.prepare(job), [], perf_counter() + BUDGET_SECONDS
-            # A first run may wait for the system's pages, and a process's also loads the library.
+            # Early runs may wait for the system's pages, and a process's first loads the library.
             while (
-                len(times) < 1 + (sum(times) < ONE_RUN_SECONDS)
+                len(times) < 1 + 2 * (sum(times) < ENOUGH_SECONDS)
                 or perf_counter() < end
                 or n_runs < 2
             ):

@@ -20,7 +20,7 @@ mod refine;
 mod relabel;
 mod sampling;
 mod seeding;
-mod sequence;
+pub(crate) mod sequence;
 mod size_limits;
 mod source;
 mod sparse;

@@ -27,6 +27,11 @@ const LONG_DIMS: usize = 128;
 /// Measuring such long rows against up to this many centres is faster than quantising them.
 const FEW_CENTERS: usize = 12;
 
+/// Whether a stream of `k` centres has any use for a second thread.
+pub(crate) fn uses_threads(k: usize, dims: usize) -> bool {
+    dims >= LONG_DIMS && k > FEW_CENTERS
+}
+
 /// The centres as they were last quantised, and scratch.
 struct Filter<'a> {
     assigner: Assigner,
@@ -61,7 +66,7 @@ impl Sequence<'_> {
         run: &Run,
     ) -> Result<()> {
         let is_short = data.len() - first < MIN_FILTERED_ROWS;
-        if is_short || self.counts.len() > FEW_CENTERS || data.dims() < LONG_DIMS {
+        if is_short || data.dims() < LONG_DIMS || uses_threads(self.counts.len(), data.dims()) {
             return self.take_rows((data, weights), first, is_short, run);
         }
         let mut aligned = Aligned::new(self.centers.len());

@@ -4,10 +4,10 @@
 //! every other row, which no coordinates can express. So its coordinates are far from all others,
 //! which lets a search skip it, and its distances are put right afterwards.
 
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 use super::{Geometry, Packed, Space};
-use crate::kernel::{dispatch, largest_magnitude};
+use crate::kernel::{dispatch, larger};
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Input, Result, SparseRows};
 
@@ -59,7 +59,7 @@ impl Normalizer {
                 dispatch!(_ => for rows in rows {
                     let values = &mut values[..rows.len() * dims];
                     x.read(part.start + rows.start..part.start + rows.end, values);
-                    for (normalizer, values) in normalizers[rows].iter_mut().zip(values.chunks_exact_mut(dims)) {
+                    for (normalizer, values) in normalizers[rows].iter_mut().zip(values.chunks_exact(dims)) {
                         *normalizer = Self::of_dense(values, centered);
                     }
                 });
@@ -70,18 +70,19 @@ impl Normalizer {
     }
 
     #[inline(always)]
-    fn of_dense(values: &mut [f64], centered: bool) -> Self {
+    fn of_dense(values: &[f64], centered: bool) -> Self {
         // Averaging offsets from one value makes a constant row exactly zero.
         let (first, mut shift) = (values[0], 0.0);
         if centered {
-            shift = first + sum_of(values, |value| value - first) / values.len() as f64;
-            values.iter_mut().for_each(|value| *value -= shift);
+            shift = first
+                + fold(values, |sum, value| sum + (value - first), f64::add) / values.len() as f64;
         }
+        let largest = fold(values, |most, value| larger((value - shift).abs(), most), larger);
         Self::new(
             shift,
-            largest_magnitude(values),
+            largest,
             #[inline(always)]
-            |scale| sum_of(values, |value| (value * scale) * (value * scale)),
+            |scale| fold(values, |sum, value| sum + ((value - shift) * scale).powi(2), f64::add),
         )
     }
 
@@ -92,7 +93,7 @@ impl Normalizer {
         centered: bool,
     ) -> Self {
         if centered && values.len() == dims {
-            return Self::of_dense(&mut values.to_vec(), centered);
+            return Self::of_dense(values, centered);
         }
         let shift = if centered { values.iter().sum::<f64>() / dims as f64 } else { 0.0 };
         let largest =
@@ -131,20 +132,21 @@ pub(crate) fn unit_rows(x: &SparseRows, run: &Run) -> Result<SparseRows<'static>
     SparseRows::collect(x.shape(), x.values().len(), unit, run)
 }
 
-/// A sum in eight lanes, which the compiler may vectorise without changing its bits.
+/// Folds from 0 in eight lanes, which the compiler may vectorise without changing the bits.
 #[inline(always)]
-fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+fn fold(values: &[f64], step: impl Fn(f64, f64) -> f64, join: impl Fn(f64, f64) -> f64) -> f64 {
     let (chunks, rest) = values.as_chunks::<8>();
-    let mut lanes = [0.0; 8];
+    let (mut lanes, mut total) = ([0.0; 8], 0.0);
     for chunk in chunks {
-        lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += term(value));
+        for lane in 0..8 {
+            lanes[lane] = step(lanes[lane], chunk[lane]);
+        }
     }
-    let mut total = 0.0;
     for lane in lanes {
-        total += lane;
+        total = join(total, lane);
     }
     for &value in rest {
-        total += term(value);
+        total = step(total, value);
     }
     total
 }

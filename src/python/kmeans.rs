@@ -7,6 +7,7 @@ use super::arrays::{State, Vector, optional_slice};
 use super::input::Data;
 use super::runner::Runner;
 use super::values::Loans;
+use crate::kmeans::sequence::uses_threads;
 use crate::{Init, KMeansModel, KMeansOptions, OnlineKMeans, OnlineKMeansOptions};
 
 /// An `init` argument: a name, or a float64 array of centres.
@@ -163,10 +164,10 @@ impl KMeansStream {
         runner: Runner,
     ) -> PyResult<Self> {
         let (rows, weights, state) = (x.input(), optional_slice(&sample_weight)?, self.0.state());
-        // Only long rows, and the batch fit that seeds the stream, have a use for threads.
+        // Only long rows among many centres, and the batch fit that seeds the stream, have a use for threads.
         let (n, d) = x.size();
         let seeding = if state.is_seeded { 0.0 } else { (state.k as f64).powi(2) * d * 24.0 };
-        let work = seeding + if d >= 128.0 { 8.0 * n * d } else { 0.0 };
+        let work = seeding + if uses_threads(state.k, d as usize) { 8.0 * n * d } else { 0.0 };
         Ok(Self(runner.run(work, || self.0.updated(rows, weights))?))
     }
 
