@@ -25,6 +25,8 @@ THREADS = 2, 8, 32
 LONG_SECONDS, TARGET = 1.0, 16
 #: These spend their time in other processes or in Dask's threads, which leave no log.
 UNRECORDED = ["command/", "dask/", "check-", "birch/stream"]
+#: These rules are serial by definition, so they are listed however short, and have no target.
+SERIAL = ["kmeans/online", "hierarchy/centroid"]
 
 
 def record(call: Call) -> Recording:
@@ -75,7 +77,8 @@ def main() -> int:
             continue
         call = row.ours.prepare(row.make_job(Source(0, args.scale)))
         one = best_seconds(call, 1) if args.check else None
-        if one is not None and one < LONG_SECONDS and not args.patterns:
+        is_serial = matches(row.name, SERIAL)
+        if one is not None and one < LONG_SECONDS and not (args.patterns or is_serial):
             continue
         recording = record(call)
         one = one or recording.replay(1).total()
@@ -89,7 +92,7 @@ def main() -> int:
             errors.append(abs(speedups[0] / measured - 1))
             lines.append((row.name, f"{one:.3g}", f"{measured:.1f}x", *cells))
             said += f"; measured {measured:.2f}x on 2"
-        missed = one > LONG_SECONDS and speedups[-1] < TARGET
+        missed = one > LONG_SECONDS and speedups[-1] < TARGET and not is_serial
         n_missed += missed
         print(f"{row.name}: {one:.3g} s on one thread; predicted {said}{'  NARROW' * missed}")
         print_limits(recording, args.places)

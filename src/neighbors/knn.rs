@@ -9,6 +9,10 @@ use crate::kernel::nearest::{PLACES, ranked};
 use crate::metric::{Geometry, Space, all};
 use crate::run::Run;
 
+/// The entries whose pages one task touches, and the distances in a page.
+const TOUCHED: usize = 1 << 20;
+const PER_PAGE: usize = 512;
+
 /// `k` rows and `k` distances for each row, row after row.
 pub(crate) type Lists = (Vec<u32>, Vec<f64>);
 
@@ -20,10 +24,18 @@ pub(super) struct ScatteredLists {
 }
 
 impl ScatteredLists {
-    pub(super) fn new(len: usize, k: usize) -> Self {
+    pub(super) fn new(len: usize, k: usize, run: &Run) -> Result<Self> {
         // Zeroed integers come from the system untouched, and become atomic in place.
-        let rows = vec![0; len * k].into_iter().map(AtomicU32::new).collect();
-        Self { rows, distances: vec![0; len * k].into_iter().map(AtomicU64::new).collect(), k }
+        let rows: Vec<_> = vec![0; len * k].into_iter().map(AtomicU32::new).collect();
+        let distances: Vec<_> = vec![0; len * k].into_iter().map(AtomicU64::new).collect();
+        // Otherwise the first task would wait for every page, deaf to signals.
+        run.for_each(rows.chunks(TOUCHED).zip(distances.chunks(TOUCHED)), |(rows, distances)| {
+            for (row, distance) in rows.iter().zip(distances).step_by(PER_PAGE) {
+                row.store(0, Relaxed);
+                distance.store(0, Relaxed);
+            }
+        })?;
+        Ok(Self { rows, distances, k })
     }
 
     /// Sets a row's list to the first `k` of these distances and rows.
@@ -96,7 +108,7 @@ impl Index<'_> {
 pub(crate) fn knn_lists(space: &dyn Space, k: usize, run: &Run) -> Result<Lists> {
     let index = &Index::among(space, Workload::Nearest(k), run)?;
     let (ids, ties) = (index.row_ids(), Ties::LowestRow(index));
-    let (lists, geometry) = (ScatteredLists::new(ids.len(), k), space.geometry());
+    let (lists, geometry) = (ScatteredLists::new(ids.len(), k, run)?, space.geometry());
     let to_distances = |found: &mut [Neighbor]| {
         for Neighbor { weight, point } in found {
             *weight = geometry.map_or(*weight, |geometry| geometry.key_to_distance(*weight));

@@ -106,7 +106,7 @@ impl Nearest {
 fn measure_all(geometry: &Geometry, search: &Search, k: usize, run: &Run) -> Result<Lists> {
     let len = geometry.n_rows();
     memory::require(len as f64 * (12 * k) as f64, "the graph")?;
-    let lists = ScatteredLists::new(len, k);
+    let lists = ScatteredLists::new(len, k, run)?;
     run.phase("measuring neighbours", len);
     run.try_for_each(search.members.values.chunks(256), Nearest::default, |nearest, part| {
         for &row in part {
