@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use super::density::{Density, Precision};
 use super::inverse::{Inverse, check_if_long};
 use super::kernels::{
-    Conditional, Conditionals, Gaps, Peaks, TiedConditionals, full_scores, observed_scores,
+    Conditional, Conditionals, Gaps, Peaks, TiedConditionals, filled_scores, observed_scores,
 };
 use super::mixture::Mixture;
 use super::rounding::penalty;
@@ -75,7 +75,7 @@ impl Marginals {
         Ok(Self { typical: (0..d).map(typical).collect(), means, variances, refunds, dependence })
     }
 
-    /// Fills the scores of a strip with gaps. It may write to the gaps if columns are dependent.
+    /// Fills the scores of a strip with gaps. It may write to the gaps if the covariance is tied.
     pub(super) fn score(
         &self,
         density: &Density,
@@ -107,11 +107,15 @@ impl Marginals {
         };
         conditionals.find_slopes(&strip.columns, gaps, run)?;
         for (c, (mean, factor)) in self.means.chunks(d).zip(factors.cycle()).enumerate() {
-            gaps.fill(&mut strip.columns, mean);
             let (columns, scores) = strip.columns_and_scores();
             let ahead = if c == 0 { columns.ahead } else { Default::default() };
             let peak = Peaks { means: mean, heights: &heights[c..=c] };
-            full_scores(Columns { ahead, ..columns }, peak, factor, &mut scores[c..=c]);
+            filled_scores(
+                (Columns { ahead, ..columns }, &gaps.present),
+                peak,
+                factor,
+                &mut scores[c..=c],
+            );
         }
         conditionals.marginalize(gaps, &mut strip.scores, run)
     }

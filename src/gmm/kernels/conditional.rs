@@ -13,7 +13,7 @@ use super::moments::{MomentSums, positive};
 use super::system::{Block, System, store_at, vector_at, with_system};
 use crate::bits::ones;
 use crate::kernel::exp::each;
-use crate::kernel::strip::{Line, STRIP};
+use crate::kernel::strip::{Line, STRIP, lanes_of};
 use crate::kernel::{Aligned, dispatch};
 use crate::run::Run;
 use crate::{Result, memory};
@@ -236,6 +236,7 @@ impl Conditionals {
         (moments, uncertainty): (&mut MomentSums, &mut Uncertainty),
         run: &Run,
     ) -> Result<()> {
+        let (rows, d) = (&*moments.rows_to_copy(first..first + len), self.d);
         gaps.with_slopes(|gaps, slopes| {
             dispatch!(simd => self.for_each_filling(
                 simd,
@@ -245,9 +246,9 @@ impl Conditionals {
                 run,
                 #[inline(always)]
                 |c, row, weight, cells, values| {
-                    let copy = moments.add_copy(c, first + row, weight)?;
+                    let copy = moments.add_copy(c, &rows[row * d..][..d], weight)?;
                     for (a, &cell) in cells.iter().enumerate() {
-                        copy[cell as usize] = values[a * self.lanes];
+                        copy[cell as usize] = values[a * lanes_of(simd)];
                     }
                     Ok(())
                 },

@@ -20,7 +20,7 @@ pub(super) use gaps::{Gaps, ObservedSums, observed_scores};
 pub(super) use moments::MomentSums;
 pub(super) use posterior::{lowest, posterior};
 pub(super) use scores::{
-    Peaks, diagonal_scores, full_scores, pack_factor, spherical_scores, whiten,
+    Peaks, diagonal_scores, filled_scores, full_scores, pack_factor, spherical_scores, whiten,
 };
 pub(super) use screened::{SCREENED_FROM, screened_scores};
 pub(super) use tied::{Corrections, TiedConditionals};

@@ -3,6 +3,9 @@
 //! A component that many of a strip's rows have weight in takes all of them, several rows to a
 //! vector. Otherwise it lists its rows, and takes them when they are enough.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use super::dense_moments::{FEW_COLUMNS, Sums, add_dense};
@@ -117,20 +120,29 @@ impl<'a> MomentSums<'a> {
         Ok(())
     }
 
+    /// Some rows, ready for [`Self::add_copy`].
+    pub(crate) fn rows_to_copy(&mut self, rows: Range<usize>) -> Cow<'a, [f64]> {
+        if self.copies.is_empty() {
+            self.copies = Aligned::new(self.lists.len() * ENOUGH * self.x.n_columns());
+        }
+        match self.x {
+            Rows::F64(x) => x.rows(rows).into(),
+            Rows::F32(x) => x.rows(rows).iter().map(|&value| f64::from(value)).collect(),
+        }
+    }
+
     /// Adds a copy of a row to component `c`, and returns it to be changed first. Not to be mixed
     /// with [`Self::add`].
     #[inline(always)]
-    pub(crate) fn add_copy(&mut self, c: usize, row: usize, weight: f64) -> Result<&mut [f64]> {
-        let d = self.x.n_columns();
-        if self.copies.is_empty() {
-            self.copies = Aligned::new(self.lists.len() * ENOUGH * d);
-        } else if self.lists[c].len() == ENOUGH {
+    pub(crate) fn add_copy(&mut self, c: usize, row: &[f64], weight: f64) -> Result<&mut [f64]> {
+        if self.lists[c].len() == ENOUGH {
             self.add_list(c)?;
         }
-        let start = (c * ENOUGH + self.lists[c].len()) * d;
-        self.lists[c].push(ListedRow { start, weight });
-        let copy = &mut self.copies[start..][..d];
-        self.x.read(row..row + 1, copy);
+        let list = &mut self.lists[c];
+        let start = (c * ENOUGH + list.len()) * row.len();
+        list.push(ListedRow { start, weight });
+        let copy = &mut self.copies[start..][..row.len()];
+        copy.copy_from_slice(row);
         Ok(copy)
     }
 

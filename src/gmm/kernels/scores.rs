@@ -20,6 +20,78 @@ pub(crate) struct Peaks<'a> {
     pub(crate) heights: &'a [f64],
 }
 
+/// A strip's columns, from which a mean is subtracted.
+pub(super) trait Cells: Copy {
+    fn n_columns(self) -> usize;
+
+    fn first_columns(self, count: usize) -> Self;
+
+    /// Column `j` of a group of rows, less its mean.
+    fn deviations<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        j: usize,
+        at: usize,
+        mean: f64,
+    ) -> [S::f64s; N];
+}
+
+impl Cells for &[Line] {
+    #[inline(always)]
+    fn n_columns(self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn first_columns(self, count: usize) -> Self {
+        &self[..count]
+    }
+
+    #[inline(always)]
+    fn deviations<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        j: usize,
+        at: usize,
+        mean: f64,
+    ) -> [S::f64s; N] {
+        let values = load_group::<S, N>(simd, &self[j], at);
+        each!(values, v => values[v] - mean)
+    }
+}
+
+/// Columns whose gaps hold zeros, and count as lying at the mean.
+#[derive(Clone, Copy)]
+struct Gapped<'a> {
+    columns: &'a [Line],
+    present: &'a [Line],
+}
+
+impl Cells for Gapped<'_> {
+    #[inline(always)]
+    fn n_columns(self) -> usize {
+        self.columns.len()
+    }
+
+    #[inline(always)]
+    fn first_columns(self, count: usize) -> Self {
+        Self { columns: &self.columns[..count], present: &self.present[..count] }
+    }
+
+    #[inline(always)]
+    fn deviations<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        j: usize,
+        at: usize,
+        mean: f64,
+    ) -> [S::f64s; N] {
+        let values = load_group::<S, N>(simd, &self.columns[j], at);
+        let present = load_group::<S, N>(simd, &self.present[j], at);
+        each!(values, v => present[v].mul_add(-mean, values[v]))
+    }
+}
+
 /// Appends a lower triangular matrix of side `d` in the order that the kernels read it: in bands of
 /// rows, the short band first, and each band column by column.
 pub(crate) fn pack_factor(lower: &[f64], d: usize, packed: &mut Vec<f64>) {
@@ -48,13 +120,13 @@ fn store_scores<S: Simd, const N: usize>(
 #[inline(always)]
 pub(super) fn multiply<S: Simd, const N: usize>(
     simd: S,
-    (columns, at): (&[Line], usize),
+    (columns, at): (impl Cells, usize),
     mean: &[f64],
     mut factor: &[f64],
     mut sink: impl FnMut(usize, [S::f64s; N]),
 ) {
     let (rows, factor, sink) = ((columns, at), &mut factor, &mut sink);
-    let mut first = (columns.len() - 1) % TILE + 1;
+    let mut first = (columns.n_columns() - 1) % TILE + 1;
     match first {
         1 => band::<S, N, 1>(simd, rows, mean, 0, factor, sink),
         2 => band::<S, N, 2>(simd, rows, mean, 0, factor, sink),
@@ -76,12 +148,12 @@ pub(super) fn multiply<S: Simd, const N: usize>(
 #[inline(always)]
 pub(super) fn multiply_from<S: Simd, const N: usize>(
     simd: S,
-    rows: (&[Line], usize),
+    rows: (impl Cells, usize),
     mean: &[f64],
     (mut first, mut factor): (usize, &[f64]),
     mut sink: impl FnMut(usize, [S::f64s; N]),
 ) {
-    while first < rows.0.len() {
+    while first < rows.0.n_columns() {
         band::<S, N, TILE>(simd, rows, mean, first, &mut factor, &mut sink);
         first += TILE;
     }
@@ -90,7 +162,7 @@ pub(super) fn multiply_from<S: Simd, const N: usize>(
 #[inline(always)]
 fn band<S: Simd, const N: usize, const R: usize>(
     simd: S,
-    (columns, at): (&[Line], usize),
+    (columns, at): (impl Cells, usize),
     mean: &[f64],
     first: usize,
     factor: &mut &[f64],
@@ -99,14 +171,13 @@ fn band<S: Simd, const N: usize, const R: usize>(
     let (entries, rest) = factor.split_at((first + R) * R);
     *factor = rest;
     let (entries, columns, mean) =
-        (entries.as_chunks::<R>().0, &columns[..first + R], &mean[..first + R]);
+        (entries.as_chunks::<R>().0, columns.first_columns(first + R), &mean[..first + R]);
     let mut totals = [[S::f64s::splat(simd, 0.0); N]; R];
     macro_rules! add_column {
         ($j:expr, $rows:expr) => {
-            let values = load_group::<S, N>(simd, &columns[$j], at);
-            let deviations = each!(values, v => values[v] - mean[$j]);
+            let deviations = columns.deviations::<S, N>(simd, $j, at, mean[$j]);
             for i in $rows {
-                totals[i] = each!(values, v => deviations[v].mul_add(entries[$j][i], totals[i][v]));
+                totals[i] = each!(deviations, v => deviations[v].mul_add(entries[$j][i], totals[i][v]));
             }
         };
     }
@@ -123,16 +194,30 @@ fn band<S: Simd, const N: usize, const R: usize>(
 
 /// Scores under full covariances, given each one's packed whitening factor.
 pub(crate) fn full_scores(strip: Columns, peaks: Peaks, factors: &[f64], scores: &mut [Line]) {
+    scores_of((strip.lines, strip), peaks, factors, scores);
+}
+
+/// [`full_scores`] with each component's mean in the gaps, which hold zeros. `present` is 0 there.
+pub(crate) fn filled_scores(
+    (strip, present): (Columns, &[Line]),
+    peaks: Peaks,
+    factors: &[f64],
+    scores: &mut [Line],
+) {
+    scores_of((Gapped { columns: strip.lines, present }, strip), peaks, factors, scores);
+}
+
+fn scores_of(strip: (impl Cells, Columns), peaks: Peaks, factors: &[f64], scores: &mut [Line]) {
     #[inline(always)]
     fn kernel<S: Simd, const N: usize>(
         simd: S,
-        strip: Columns,
+        strip: (impl Cells, Columns),
         peaks: Peaks,
         factors: &[f64],
         scores: &mut [Line],
     ) {
         // With a constant number of columns, a component's parameters stay in registers.
-        match strip.lines.len() {
+        match strip.0.n_columns() {
             1 => with_columns::<S, N>(simd, 1, strip, peaks, factors, scores),
             2 => with_columns::<S, N>(simd, 2, strip, peaks, factors, scores),
             3 => with_columns::<S, N>(simd, 3, strip, peaks, factors, scores),
@@ -144,12 +229,13 @@ pub(crate) fn full_scores(strip: Columns, peaks: Peaks, factors: &[f64], scores:
     fn with_columns<S: Simd, const N: usize>(
         simd: S,
         d: usize,
-        strip: Columns,
+        (cells, strip): (impl Cells, Columns),
         peaks: Peaks,
         factors: &[f64],
         scores: &mut [Line],
     ) {
-        let (columns, len, size) = (&strip.lines[..d], strip.len, factors.len() / scores.len());
+        let (columns, len, size) =
+            (cells.first_columns(d), strip.len, factors.len() / scores.len());
         let mut ahead = strip.ahead.in_parts::<S, N>(scores.len());
         for (c, (out, &height)) in scores.iter_mut().zip(peaks.heights).enumerate() {
             let (mut mean, mut factor) = (&peaks.means[c * d..][..d], &factors[c * size..]);
