@@ -47,11 +47,12 @@ pub(super) fn choose(
     let read = &|rows: std::ops::Range<usize>, out: &mut [f64]| {
         out.copy_from_slice(&values[rows.start * dims..rows.end * dims]);
     };
+    // With fewer starts or steps, a poor optimum often outweighs the difference between balances.
     let options = KMeansOptions {
         refine: Some(false),
-        n_init: 3,
-        max_iter: 8,
-        tol: 1e-2,
+        n_init: 8,
+        max_iter: 20,
+        tol: 1e-3,
         ..Default::default()
     };
     let likelihoods = run.map(trials.into_iter(), |(k, balance)| {

@@ -10,7 +10,7 @@ use crate::metric::{Geometry, Space, all};
 use crate::run::Run;
 
 /// The entries whose pages one task touches, and the distances in a page.
-const TOUCHED: usize = 1 << 20;
+const TOUCHED: usize = 1 << 18;
 const PER_PAGE: usize = 512;
 
 /// `k` rows and `k` distances for each row, row after row.

@@ -66,7 +66,14 @@ def test_labels_prototypes_and_cost_agree_with_the_definition(n, gaps, is_weight
     columns = {"plan": 2.5, "age": 0.5} if is_weighted else None
     fit = fc.kprototypes(table, 4, sample_weight=weights, weights=columns)
     assert_is_a_fixed_point(table, fit, weights, columns)
-    assert adjusted_rand_score(truth, fit) > 0.9
+    # The weights favour a column that is random in a fifth of the rows.
+    assert adjusted_rand_score(truth, fit) > (0.8 if is_weighted else 0.9)
+
+
+def test_no_sample_leads_to_a_poor_balance():
+    tables = (customers(3000, seed, gaps=0.2) for seed in range(50))
+    scores = [adjusted_rand_score(truth, fc.kprototypes(table, 4)) for table, truth in tables]
+    assert min(scores) > 0.96
 
 
 @pytest.mark.parametrize("n_categories", [3, 40, 700])
