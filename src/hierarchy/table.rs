@@ -11,8 +11,7 @@
 use super::kernels::lowest_few;
 use super::schedule::{Clusters, Near, Pair, Schedule};
 use super::{Join, LinkageMethod};
-use crate::kernel::first_least_sum;
-use crate::kernel::{Aligned, dispatch};
+use crate::kernel::{Aligned, dispatch, first_least_sum};
 use crate::metric::{Packed, Space, all};
 use crate::run::{Run, blocks, rows_per_block};
 use crate::{Error, Result, memory};

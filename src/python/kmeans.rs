@@ -164,7 +164,7 @@ impl KMeansStream {
         runner: Runner,
     ) -> PyResult<Self> {
         let (rows, weights, state) = (x.input(), optional_slice(&sample_weight)?, self.0.state());
-        // Only long rows among many centres, and the batch fit that seeds the stream, have a use for threads.
+        // The batch fit that seeds the stream can always use threads.
         let (n, d) = x.size();
         let seeding = if state.is_seeded { 0.0 } else { (state.k as f64).powi(2) * d * 24.0 };
         let work = seeding + if uses_threads(state.k, d as usize) { 8.0 * n * d } else { 0.0 };

@@ -32,7 +32,7 @@ impl Stack {
     }
 
     pub(super) fn buffers(&self) -> impl Iterator<Item = &[f64]> {
-        std::iter::once(&self.values[..])
+        std::iter::once(self.values())
     }
 
     pub(super) fn set(&mut self, index: usize, point: &[f64]) {

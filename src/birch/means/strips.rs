@@ -64,14 +64,8 @@ impl Strips {
 
     pub(super) fn row_major(&self) -> Vec<f64> {
         let mut values = vec![0.0; self.len * self.dims];
-        let strips = self.lines.chunks_exact(self.dims).zip(values.chunks_mut(STRIP * self.dims));
-        for (lines, points) in strips {
-            for (lane, point) in points.chunks_exact_mut(self.dims).enumerate() {
-                for (value, line) in point.iter_mut().zip(lines) {
-                    *value = line.0[lane % STRIP];
-                    one_at_a_time();
-                }
-            }
+        for (index, point) in values.chunks_exact_mut(self.dims).enumerate() {
+            point.iter_mut().zip(self.coordinates(index)).for_each(|(out, value)| *out = value);
         }
         values
     }
