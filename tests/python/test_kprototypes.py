@@ -66,8 +66,9 @@ def test_labels_prototypes_and_cost_agree_with_the_definition(n, gaps, is_weight
     columns = {"plan": 2.5, "age": 0.5} if is_weighted else None
     fit = fc.kprototypes(table, 4, sample_weight=weights, weights=columns)
     assert_is_a_fixed_point(table, fit, weights, columns)
-    # The weights favour a column that is random in a fifth of the rows.
-    assert adjusted_rand_score(truth, fit) > (0.8 if is_weighted else 0.9)
+    # In this case the weights favour a noisy column, and gaps leave little else to go by.
+    is_lopsided = (n, gaps, is_weighted) == (6000, 0.2, True)
+    assert adjusted_rand_score(truth, fit) > (0.8 if is_lopsided else 0.9)
 
 
 def test_no_sample_leads_to_a_poor_balance():
