@@ -78,7 +78,7 @@ def write_jobs(
         if args.methods and not any(part in method.name for part in args.methods):
             continue
         for shape in map(Shape.named, args.shape) if args.shape else SHAPES:
-            if shape in SHAPES and not method.suits(shape):
+            if not method.suits(shape):
                 continue
             try:
                 job = method.job(shape, Source(args.seed, args.scale))

@@ -10,7 +10,7 @@ from race.data import Source
 from race.job import Array, Job
 from race.matrices import scipy_name
 from race.row import Contender
-from sweep.inputs import Shape
+from sweep.inputs import SHAPES, Shape
 
 MakeJob = Callable[[Source, Array, int], Job]
 
@@ -36,6 +36,9 @@ class Method:
     only: Sequence[str] = ()
 
     def suits(self, shape: Shape) -> bool:
+        if shape not in SHAPES:
+            # A shape from the command line is plain dense rows.
+            return any(self.suits(known) for known in SHAPES if known.needs is None)
         return shape.name in self.only if self.only else shape.needs in (None, *self.traits.split())
 
     def job(self, shape: Shape, source: Source) -> Job:
