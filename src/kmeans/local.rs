@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use super::assignment::Assignment;
 use super::blocks::Window;
 use super::data::Data;
-use super::hartigan::search_dense;
+use super::hartigan::best_of_searches;
 use super::lloyd::{Solution, normalize};
 use super::nearest::{Assigner, Centers, label_rows, nearest_to};
 use super::seeding::plus_plus;
 use super::source::{Draw, Drawn, InMemory, Shortlist, Source, Statistics};
-use super::start::is_searched_in_place;
+use super::start::n_searches;
 use super::sums::Weighted;
 use super::transfers::transfer_rows;
 use crate::kernel::centers::squared_distance;
@@ -130,12 +130,14 @@ impl Source for Local<'_> {
 
     fn search(&mut self, k: usize, rng: &mut Rng, run: &Run) -> Result<Option<Vec<f64>>> {
         let (dims, is_spherical) = (self.n_columns(), self.is_spherical());
-        if !is_searched_in_place(self.n_rows(), dims, k) {
+        let count = n_searches(self.n_rows(), dims, k);
+        if count == 0 {
             return Ok(None);
         }
         self.assignment = None;
-        let found = search_dense(&self.rows.data, self.rows.weights.as_deref(), k, rng, run)?;
-        let Some(found) = found else { return Ok(None) };
+        let Some(found) = best_of_searches(&self.rows, k, count, rng, run)? else {
+            return Ok(None);
+        };
         let (rows, assignment) = self.assignment()?;
         assignment.adopt(rows, &found, run)?;
         let mut means = assignment.statistics(&found.centers, run)?.means;

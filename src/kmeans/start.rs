@@ -35,15 +35,28 @@ pub(super) const MANY_CENTER_VALUES: usize = 1024;
 const LARGE_STEP: usize = 1 << 23;
 const LONG_DIMS: usize = 32;
 const LARGE_INPUT: usize = 1 << 19;
+/// In a smaller input one search is less sure. The best of a few is as good as refinement, and
+/// quicker from this many columns and values.
+const VERY_LONG_DIMS: usize = 128;
+const SMALL_INPUT: usize = 1 << 15;
 
-/// Whether [`hartigan::search`](super::hartigan::search) on all these rows is the best start.
-pub(super) fn is_searched_in_place(n_rows: usize, dims: usize, k: usize) -> bool {
+/// How many runs of [`hartigan::search`](super::hartigan::search) on all these rows the start is
+/// the best of, or 0 if refinement is the better way.
+pub(super) fn n_searches(n_rows: usize, dims: usize, k: usize) -> usize {
     let (is_long, n_values) = (dims >= LONG_DIMS, n_rows.saturating_mul(dims));
     let has_many_centers =
         k * dims >= MANY_CENTER_VALUES && n_values.saturating_mul(k) >= LARGE_STEP;
     // Lloyd's steps on long rows cost too much to make up for a sample, unless it is tiny.
     let most_rows = sample_size(k).saturating_mul(if is_long { 32 } else { SAMPLE_WEIGHT });
-    k > 1 && n_rows <= most_rows && (has_many_centers || is_long && n_values >= LARGE_INPUT)
+    if k < 2 || n_rows > most_rows {
+        0
+    } else if has_many_centers || is_long && n_values >= LARGE_INPUT {
+        1
+    } else if dims >= VERY_LONG_DIMS && n_values >= SMALL_INPUT {
+        if 2 * n_values >= LARGE_INPUT { 2 } else { 4 }
+    } else {
+        0
+    }
 }
 
 /// Centres for each run.

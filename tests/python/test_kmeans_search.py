@@ -14,6 +14,8 @@ import fast_cluster as fc
 
 # Floats and bytes, on both sides of the number of neighbouring centres, down to a few rows each.
 SHAPES = [(8000, 3, 400), (4000, 20, 120), (3000, 67, 50), (2000, 300, 5), (700, 40, 450)]
+# So few long rows get the best of two or four searches.
+SHAPES += [(900, 300, 7), (50, 700, 3), (12, 3000, 9)]
 
 
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)

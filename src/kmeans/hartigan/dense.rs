@@ -5,13 +5,14 @@ use std::ops::Range;
 use super::means::{Blend, Change, Means, Member, Rival};
 use super::{Found, search};
 use crate::Result;
-use crate::kernel::centers::Span;
 use crate::kernel::centers::residuals::{
     CenterPanel, Residuals, Scaled, add_scaled, dot, padded, residual,
 };
 use crate::kernel::centers::transfers::Candidates;
+use crate::kernel::centers::{Span, squared_distance};
 use crate::kernel::{Aligned, BLOCK, PADDING, dispatch};
 use crate::kmeans::data::{Data, Element};
+use crate::kmeans::sums::Weighted;
 use crate::rng::Rng;
 use crate::run::{Run, blocks, rows_per_block};
 
@@ -41,6 +42,35 @@ pub(in crate::kmeans) fn search_dense(
     } else {
         search(DenseMeans::<f32>::new(data, k), (data.len(), weights), k, rng, run)
     }
+}
+
+/// Whichever of `count` searches, side by side, leaves the least inertia.
+pub(in crate::kmeans) fn best_of_searches(
+    rows: &Weighted,
+    k: usize,
+    count: usize,
+    rng: &mut Rng,
+    run: &Run,
+) -> Result<Option<Found>> {
+    let (data, dims) = (&rows.data, rows.data.dims());
+    let search = |rng: &mut Rng| search_dense(data, rows.weights.as_deref(), k, rng, run);
+    if count == 1 {
+        return search(rng);
+    }
+    let scored = |found: Found| {
+        let (mut buffer, mut inertia) = (vec![0.0; dims], 0.0);
+        dispatch!(_ => for &Member { row, cluster, .. } in &found.members {
+            let center = &found.centers[cluster as usize * dims..][..dims];
+            let values = data.row(row as usize, &mut buffer);
+            inertia += rows.weight(row as usize) * squared_distance(values, center);
+        });
+        (inertia, found)
+    };
+    let seeds: Vec<u64> = (0..count).map(|_| rng.next_u64()).collect();
+    let outcomes =
+        run.map(seeds.into_iter(), |seed| Ok(search(&mut Rng::new(seed))?.map(scored)))?;
+    let outcomes = outcomes.into_iter().collect::<Result<Vec<_>>>()?;
+    Ok(outcomes.into_iter().flatten().min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1))
 }
 
 /// Means in the rows' own precision.

@@ -16,7 +16,7 @@ mod partition;
 mod resize;
 mod sweep;
 
-pub(super) use dense::search_dense;
+pub(super) use dense::{best_of_searches, search_dense};
 pub(crate) use means::{Blend, Change, Means, Member, Rival};
 use partition::Partition;
 

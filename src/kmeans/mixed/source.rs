@@ -16,7 +16,7 @@ use crate::kmeans::data::Data;
 use crate::kmeans::hartigan::search_dense;
 use crate::kmeans::lloyd::{Solution, lloyd};
 use crate::kmeans::source::{Draw, Drawn, InMemory, Sample, Shortlist, Source, Statistics};
-use crate::kmeans::start::{MANY_CENTER_VALUES, is_searched_in_place};
+use crate::kmeans::start::{MANY_CENTER_VALUES, n_searches};
 use crate::kmeans::trials::INHALE;
 use crate::rng::Rng;
 use crate::run::{Run, blocks};
@@ -213,7 +213,7 @@ impl Source for MixedSource {
     /// Refinement's hundreds of passes are too slow for many centres.
     fn search(&mut self, k: usize, rng: &mut Rng, run: &Run) -> Result<Option<Vec<f64>>> {
         let (n_rows, dims) = (self.table.n_rows, self.table.dims());
-        if k * dims < MANY_CENTER_VALUES || !is_searched_in_place(n_rows, dims, k) {
+        if k * dims < MANY_CENTER_VALUES || n_searches(n_rows, dims, k) != 1 {
             return Ok(None);
         }
         run.phase("seeding", k);
