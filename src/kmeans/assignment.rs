@@ -144,6 +144,10 @@ impl Assignment {
             }
             self.sums.prepare(centers, data.dims());
             self.pass(rows, centers, run)?;
+            // Added centres may lie just beside old ones, which is no fault of the filter.
+            if !self.centers.is_empty() && centers.len() > self.centers.len() {
+                self.last_pass.n_rechecks = 0;
+            }
         }
         self.centers.clear();
         self.centers.extend_from_slice(centers);

@@ -22,6 +22,9 @@ const MAX_ORIGINS: usize = 64;
 const ORIGIN_SAMPLE: usize = 4 * MAX_ORIGINS;
 /// A row needs an origin within this many times the distance to its nearest in that sample.
 const ORIGIN_REACH: f64 = 100.0;
+/// Around their own origins, tight groups could be too small for float32 to square. This larger
+/// scale gives up as much range for far rows, which have plenty.
+const MAGNIFICATION: f64 = 1e6;
 /// Comparing a block with this many centres takes about as long as fetching one.
 const MIN_HIDING_CENTERS: usize = 16;
 
@@ -187,16 +190,25 @@ impl Blocks {
         let mut origins = quantizer.origin.clone();
         dispatch!(simd => for row in sample.chunks_exact(dims) {
             let reach = nearest_to(simd, row, &origins).1 / ORIGIN_REACH.powi(2);
-            let mut distances = sample.chunks_exact(dims).map(|other| squared_distance(row, other));
+            // A few columns rule out nearly all rows.
+            let may_be_near = |other: &&[f64]| {
+                row.chunks(32).zip(other.chunks(32)).all(|(a, b)| squared_distance(a, b) < reach)
+            };
+            let others = sample.chunks_exact(dims).filter(may_be_near);
+            let mut distances = others.map(|other| squared_distance(row, other));
             if origins.len() < most.min(MAX_ORIGINS) * dims && distances.any(|d| d > 0.0 && d < reach) {
                 origins.extend_from_slice(row);
             }
         });
+        if origins.len() == dims {
+            return false;
+        }
+        let scale = quantizer.scale * MAGNIFICATION;
         let at = |origin: &[f64]| {
-            BlockQuantizer::new(Quantizer { origin: origin.to_vec(), ..quantizer })
+            BlockQuantizer::new(Quantizer { origin: origin.to_vec(), scale, ..quantizer })
         };
-        self.quantizers.extend(origins.chunks_exact(dims).skip(1).map(at));
-        self.quantizers.len() > 1
+        self.quantizers = origins.chunks_exact(dims).map(at).collect();
+        true
     }
 
     /// The bytes that a stored copy takes.

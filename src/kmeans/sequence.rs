@@ -25,7 +25,7 @@ const DRIFT_DIMS: usize = 32;
 /// From this many columns, it pays to quantise the next block on another thread.
 const LONG_DIMS: usize = 128;
 /// Measuring such long rows against up to this many centres is faster than quantising them.
-const FEW_CENTERS: usize = 12;
+const FEW_CENTERS: usize = 8;
 
 /// Whether a stream of `k` centres has any use for a second thread.
 pub(crate) fn uses_threads(k: usize, dims: usize) -> bool {

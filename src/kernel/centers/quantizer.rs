@@ -28,12 +28,14 @@ const FLOAT_ERROR: f32 = 1.3e-7;
 /// The origin, unit and element type that quantised vectors must share to be compared.
 #[derive(Debug, Clone)]
 pub(crate) struct BlockQuantizer {
-    base: Quantizer,
+    pub(super) base: Quantizer,
     /// Whether a word holds two 16-bit integers, or one float32. Integers take half the memory
     /// and a quarter of the arithmetic; floats are some hundred times finer.
     pub(crate) is_short: bool,
     /// The origin, readable a vector past its end.
     origin: Vec<f64>,
+    /// The same in float32, if that holds it and the scale exactly; else empty.
+    single_origin: Vec<f32>,
     /// The largest magnitude in the origin.
     farthest: f64,
 }
@@ -59,10 +61,17 @@ pub(crate) struct QuantizedCenters {
 }
 
 impl BlockQuantizer {
-    pub(crate) fn new(base: Quantizer) -> Self {
+    pub(crate) fn new(mut base: Quantizer) -> Self {
+        // A power of two rounds nothing, so float32 rows need not be widened to be scaled.
+        base.scale = f64::from_bits(base.scale.to_bits() & f64::INFINITY.to_bits());
         let is_short = SHORT_DIMS.contains(&base.origin.len());
         let origin = [&base.origin[..], &[0.0; PADDING]].concat();
-        Self { farthest: largest_magnitude(&origin), base, is_short, origin }
+        let is_single = |&value: &f64| f64::from(value as f32) == value;
+        let mut single_origin = Vec::new();
+        if (base.scale as f32).is_normal() && origin.iter().all(is_single) {
+            single_origin.extend(origin.iter().map(|&value| value as f32));
+        }
+        Self { farthest: largest_magnitude(&origin), base, is_short, origin, single_origin }
     }
 
     pub(crate) fn dims(&self) -> usize {
@@ -171,6 +180,8 @@ impl BlockQuantizer {
                     }
                 }
                 let origins = widen(simd, &self.origin[at..][..len]);
+                let single_origins =
+                    self.single_origin.get(at..at + len).map(|at| load::<S, S::f32s>(simd, at));
                 let mut square = [S::f32s::splat(simd, 0.0); PADDING];
                 for (vector, start) in square[..len].iter_mut().zip(starts) {
                     // Lanes past the end of a row read the next one, and are not stored.
@@ -182,8 +193,15 @@ impl BlockQuantizer {
                             &padded[..len]
                         }
                     };
-                    let (low, high) = widen(simd, chunk);
-                    *vector = ((low - origins.0) * scale).narrow((high - origins.1) * scale);
+                    *vector = match (singles(chunk), single_origins) {
+                        (Some(chunk), Some(origins)) => {
+                            (load::<S, S::f32s>(simd, chunk) - origins) * scale as f32
+                        }
+                        _ => {
+                            let (low, high) = widen(simd, chunk);
+                            ((low - origins.0) * scale).narrow((high - origins.1) * scale)
+                        }
+                    };
                 }
                 for (at, vector) in transposed::<S, 1>(square)[..len].iter().enumerate() {
                     if let Some(column) = columns.get_mut(at) {
@@ -258,16 +276,24 @@ impl BlockQuantizer {
     }
 }
 
+/// The values, if they are float32.
+#[inline(always)]
+fn singles<T: Float>(values: &[T]) -> Option<&[f32]> {
+    if size_of::<T>() != size_of::<f32>() {
+        return None;
+    }
+    // SAFETY: `Float` is `f32` or `f64`, which their sizes tell apart.
+    Some(unsafe { from_raw_parts(values.as_ptr().cast(), values.len()) })
+}
+
 /// As many values as a float32 vector has lanes, in float64.
 #[inline(always)]
 fn widen<S: Simd, T: Float>(simd: S, values: &[T]) -> (S::f64s, S::f64s) {
-    let start = values[..S::f32s::LEN].as_ptr();
-    if size_of::<T>() == size_of::<f32>() {
-        // SAFETY: `Float` is `f32` or `f64`, which their sizes tell apart; the length was checked.
-        return load::<S, S::f32s>(simd, unsafe { from_raw_parts(start.cast(), S::f32s::LEN) })
-            .widen();
+    if let Some(values) = singles(values) {
+        return load::<S, S::f32s>(simd, values).widen();
     }
-    // SAFETY: as above.
+    let start = values[..S::f32s::LEN].as_ptr();
+    // SAFETY: a `Float` that is not `f32` is `f64`; the length was checked.
     let values: &[f64] = unsafe { from_raw_parts(start.cast(), S::f32s::LEN) };
     (load(simd, values), load(simd, &values[S::f64s::LEN..]))
 }

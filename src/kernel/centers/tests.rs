@@ -12,9 +12,9 @@ fn scalar_distance(a: &[f64], b: &[f64]) -> f64 {
 
 /// Checks all that an assignment claims, and returns how many rows it leaves in doubt.
 fn check_block(rows: &[f64], centers: &[f64], dims: usize, is_short: bool) -> u32 {
-    let base = Quantizer::around(rows, dims, Precision::Float32);
-    let (unit, mut quantizer) = (base.scale, BlockQuantizer::new(base));
+    let mut quantizer = BlockQuantizer::new(Quantizer::around(rows, dims, Precision::Float32));
     quantizer.is_short = is_short;
+    let unit = quantizer.base.scale;
     let (n_rows, ids) = (rows.len() / dims, all(centers.len() / dims));
     let mut words = vec![Lanes::default(); quantizer.width()];
     let scale = quantizer.encode_rows(rows, &all(n_rows), &mut Vec::new(), &mut words);
@@ -158,6 +158,25 @@ fn distances_abreast_have_the_bits_of_single_ones() {
             let [row, a, b] = [(); 3].map(|()| Vec::from_iter((0..dims).map(|_| rng.uniform())));
             let found = crate::kernel::dispatch!(simd => squared_distances(simd, &row, [&a, &b]));
             assert_eq!(found, [squared_distance(&row, &a), squared_distance(&row, &b)]);
+        }
+    });
+}
+
+#[test]
+fn float32_rows_give_the_words_of_their_float64_copies() {
+    each_shape(|rng, _, dims, is_short| {
+        for unit in [1e-30, 1.0, 1e30] {
+            let singles: Vec<f32> =
+                (0..BLOCK * dims).map(|_| (unit * (5.0 + rng.uniform())) as f32).collect();
+            let doubles: Vec<f64> = singles.iter().map(|&value| value.into()).collect();
+            let mut quantizer =
+                BlockQuantizer::new(Quantizer::around(&doubles, dims, Precision::Float32));
+            quantizer.is_short = is_short;
+            let [mut found, mut expected] =
+                [(); 2].map(|()| vec![Lanes::default(); quantizer.width()]);
+            quantizer.encode_rows(&singles, &all(BLOCK), &mut Vec::new(), &mut found);
+            quantizer.encode_rows(&doubles, &all(BLOCK), &mut Vec::new(), &mut expected);
+            assert_eq!(Lanes::flatten(&found), Lanes::flatten(&expected));
         }
     });
 }
