@@ -26,7 +26,7 @@ pub(crate) use dispatch::at_every_level;
 pub use dispatch::instruction_set;
 pub(crate) use dispatch::{baseline, dispatch, level};
 pub(crate) use norm::{Bounds, Norm};
-pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put, put_all};
+pub(crate) use panel::{Aligned, BLOCK, Block, PADDING, Panel, put, put_all, put_in_columns};
 pub(crate) use slices::{
     at_most, equal_to, extent, first_least, first_least_sum, largest_magnitude, mark_below, nonzero,
 };

@@ -156,18 +156,25 @@ pub(crate) fn put<T: Copy>(block: &mut [T], lane: usize, coordinates: &[T]) {
     }
 }
 
-/// Writes row-major points into the first lanes of a block's storage. It goes a cache line of
-/// lanes at a time, since a block of long points does not fit the cache.
+/// Writes row-major points into the first lanes of a block's storage.
 pub(crate) fn put_all<T: Copy>(block: &mut [T], points: &[T], dims: usize) {
+    put_in_columns(block, BLOCK, points, dims);
+}
+
+/// Writes row-major points into the first lanes of columns that are `stride` apart. It goes a cache
+/// line of lanes at a time, since many long points do not fit the cache.
+pub(crate) fn put_in_columns<T: Copy>(columns: &mut [T], stride: usize, points: &[T], dims: usize) {
     const LANES: usize = 8;
     for (first, points) in (0..).step_by(LANES).zip(points.chunks(LANES * dims)) {
         if points.len() < LANES * dims {
-            return (first..)
-                .zip(points.chunks_exact(dims))
-                .for_each(|(lane, point)| put(block, lane, point));
+            for (lane, point) in (first..).zip(points.chunks_exact(dims)) {
+                let columns = columns.chunks_exact_mut(stride);
+                columns.zip(point).for_each(|(column, &value)| column[lane] = value);
+            }
+            return;
         }
         let points: [&[T]; LANES] = std::array::from_fn(|lane| &points[lane * dims..][..dims]);
-        for (k, column) in (0..dims).zip(block.chunks_exact_mut(BLOCK)) {
+        for (k, column) in (0..dims).zip(columns.chunks_exact_mut(stride)) {
             column[first..first + LANES].copy_from_slice(&points.map(|point| point[k]));
         }
     }

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use super::{Geometry, Packed};
 use crate::kernel::products::{keys_from_products, strip_lanes};
 use crate::kernel::sums::sum_of_squares;
-use crate::kernel::{Aligned, BLOCK, Block, Norm, PADDING, Panel, dispatch, put_all};
+use crate::kernel::{Aligned, BLOCK, Block, Norm, PADDING, Panel, dispatch, put_in_columns};
 use crate::quantize::{Precision, Quantizer};
 use crate::run::{Run, rows_per_block};
 use crate::{Result, bits, memory};
@@ -33,15 +33,14 @@ impl<'g> Products<'g> {
         })
     }
 
-    /// Some rows less the centre, row-major, and their squared norms.
-    fn centered(&self, rows: &[u32]) -> (Vec<f64>, Vec<f64>) {
-        let mut values = self.geometry.rows.gather(rows);
-        let mut norms = vec![0.0; rows.len()];
-        dispatch!(simd => for (row, norm) in values.chunks_exact_mut(self.center.len()).zip(&mut norms) {
-            row.iter_mut().zip(&self.center).for_each(|(value, center)| *value -= center);
-            *norm = sum_of_squares(simd, row);
+    /// Writes some rows less the centre, row-major, and their squared norms.
+    fn center_rows(&self, rows: &[u32], values: &mut [f64], norms: &mut [f64]) {
+        let each = values.chunks_exact_mut(self.center.len()).zip(norms).zip(rows);
+        dispatch!(simd => for ((out, norm), &row) in each {
+            self.geometry.rows.read_inline(row as usize..row as usize + 1, out);
+            out.iter_mut().zip(&self.center).for_each(|(value, center)| *value -= center);
+            *norm = sum_of_squares(simd, out);
         });
-        (values, norms)
     }
 
     pub(super) fn pack(self, points: &[u32], run: &Run) -> Result<Box<dyn Packed + 'g>> {
@@ -52,24 +51,21 @@ impl<'g> Products<'g> {
         let mut norms = vec![0.0; points.len() + BLOCK];
         let blocks = strips.chunks_exact_mut(BLOCK * dims).zip(norms.chunks_mut(BLOCK));
         let mut parts: Vec<_> = blocks.zip(points.chunks(BLOCK)).collect();
-        run.for_each(parts.chunks_mut(rows_per_block(BLOCK * dims)), |parts| {
-            for ((block, norms), points) in parts {
-                let (values, found) = self.centered(points);
-                norms[..found.len()].copy_from_slice(&found);
-                if lanes == BLOCK {
-                    put_all(block, &values, dims);
-                    continue;
-                }
-                for (strip, values) in
-                    block.chunks_mut(lanes * dims).zip(values.chunks(lanes * dims))
-                {
-                    for (k, column) in strip.chunks_exact_mut(lanes).enumerate() {
-                        let coordinates = values[k..].iter().step_by(dims);
-                        column.iter_mut().zip(coordinates).for_each(|(out, &x)| *out = x);
+        let tasks = parts.chunks_mut(rows_per_block(BLOCK * dims));
+        run.try_for_each(
+            tasks,
+            || vec![0.0; lanes.min(points.len()) * dims],
+            |values, parts| {
+                for ((block, norms), points) in parts {
+                    let strips = block.chunks_mut(lanes * dims).zip(norms.chunks_mut(lanes));
+                    for ((strip, norms), points) in strips.zip(points.chunks(lanes)) {
+                        self.center_rows(points, values, norms);
+                        put_in_columns(strip, lanes, &values[..points.len() * dims], dims);
                     }
                 }
-            }
-        })?;
+                Ok(())
+            },
+        )?;
         let direct = points.chunks(BLOCK).map(|_| OnceLock::new()).collect();
         Ok(Box::new(PackedProducts {
             space: self,
@@ -118,9 +114,10 @@ impl PackedProducts<'_> {
 impl Packed for PackedProducts<'_> {
     fn fill(&self, rows: &[u32], points: Range<usize>, out: &mut [f64]) {
         let (geometry, stride) = (self.space.geometry, points.len());
-        let (values, norms) = self.space.centered(rows);
         let mut inexact = vec![0; rows.len()];
         let (width, dims) = (self.lanes, self.space.center.len());
+        let (mut values, mut norms) = (vec![0.0; rows.len() * dims], vec![0.0; rows.len()]);
+        self.space.center_rows(rows, &mut values, &mut norms);
         for start in (points.start / width * width..points.end).step_by(width) {
             let strip = Block { values: &self.strips[start * dims..], stride: width, width, dims };
             let first = points.start.max(start);
