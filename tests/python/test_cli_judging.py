@@ -132,3 +132,20 @@ def test_probabilities_and_anomaly_scores(run):
 )
 def test_refusals(run, line, message):
     assert message in run(line, 1).err
+
+
+@pytest.mark.parametrize("layout", [{}, {"sep": ";", "decimal": ","}, {"index": True}])
+def test_parquet_made_from_text_reads_back_as_the_text_does(run, layout):
+    table = pd.DataFrame({"x": X[:, 0].round(), "y": X[:, 1], "kind": KINDS})
+    table.sample(frac=1, random_state=0).rename(index=lambda at: at / 2).to_csv(
+        "in.csv", **{"index": False} | layout
+    )
+    outcomes = []
+    for name in "first.csv", "first.parquet":
+        run(f"kprototypes in.csv -k 3 -o {name} --save model.fc")
+        run(f"predict model.fc {name} -o second.{name[6:]}")
+        lines = [f"evaluate {name}", f"evaluate {name} --metric gower"]
+        lines.append(f"compare second.{name[6:]} -b cluster_2")
+        outcomes.append([run(line).out for line in lines])
+    assert outcomes[0] == outcomes[1]
+    assert outcomes[0][2].splitlines()[1].startswith("1.0,")

@@ -203,7 +203,7 @@ class Columns:
     def refuse_totals(self, names: Sequence[str]) -> None:
         """A last row that sums the others would be clustered as a far outlier."""
         last = len(self._cells) - 1
-        if self._sheet.delimiter is None or last < 2:
+        if self._sheet.delimiter is None or self._sheet.table is not None or last < 2:
             return
         sums = [
             bool(values[last]) and math.isclose(values[last], values[:last].sum(), rel_tol=1e-4)

@@ -1,5 +1,6 @@
 """Reading the input, by its suffix."""
 
+import json
 import re
 from argparse import Namespace
 from pathlib import Path
@@ -15,26 +16,35 @@ from .header import Record, find_header
 from .messages import counted, say
 from .numbers import is_number
 from .options import PARQUET_SUFFIXES, TEXT_OPTIONS
-from .sheet import Sheet, distinct
+from .sheet import TEXT_KEY, Sheet, distinct
 from .text import read_grid
 
 #: Enough to outvote any title.
 _SAMPLED_RECORDS, _SAMPLED_CELLS = 200, 100_000
+#: These also apply to a text file's cells that were written to Parquet.
+_CELL_OPTIONS = ["decimal", "date_format"]
 
 
 def read_sheet(options: Namespace) -> Sheet:
     path = options.input
     readers = dict.fromkeys(PARQUET_SUFFIXES, _read_parquet)
     readers |= {".npy": _read_array, ".npz": _read_sparse}
-    if read := _read_parquet if path.is_dir() else readers.get(path.suffix.lower()):
-        for option in TEXT_OPTIONS:
-            if getattr(options, option) is not None:
-                flag = "--" + option.replace("_", "-")
-                raise ValueError(f"{flag} is for text input, but {path} is not text")
+    read = _read_parquet if path.is_dir() else readers.get(path.suffix.lower())
+    if read:
+        _refuse(options, [option for option in TEXT_OPTIONS if option not in _CELL_OPTIONS])
     sheet = read(path) if read else _read_table(options)
+    if sheet.delimiter is None:
+        _refuse(options, _CELL_OPTIONS)
     if not len(sheet.cells) and options.command != "predict":
         raise ValueError("the input has no rows of data")
     return sheet
+
+
+def _refuse(options: Namespace, names: list[str]) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"{flag} is for text input, but {options.input} is not text")
 
 
 def _read_parquet(path: Path) -> Sheet:
@@ -70,8 +80,24 @@ def _read_parquet(path: Path) -> Sheet:
         return words.cast(pl.Enum(levels) if kind.ordered else pl.Categorical)
 
     cells = pl.DataFrame(list(map(series, distinct(table.column_names), table.columns)))
-    index = pandas_index_names((table.schema.metadata or {}).get(b"pandas"))
+    metadata = table.schema.metadata or {}
+    mark = (parts[0].metadata.metadata or {}).get(TEXT_KEY.encode())
+    if text := _text_layout(mark, cells):
+        table = table.replace_schema_metadata(metadata | {TEXT_KEY.encode(): mark})
+        return Sheet(cells.cast(pl.String), table.column_names, text[0], index=text[1], table=table)
+    index = pandas_index_names(metadata.get(b"pandas"))
     return Sheet(cells, table.column_names, index=distinct(index), table=table)
+
+
+def _text_layout(mark: bytes | None, cells: pl.DataFrame) -> tuple[str, list[str]] | None:
+    """The delimiter and the row labels of the text that this command turned into Parquet."""
+    # Another program may have kept the mark, and added columns that text cannot hold.
+    if not mark or not all(dtype == pl.String or dtype.is_numeric() for dtype in cells.dtypes):
+        return None
+    match json.loads(mark):
+        case {"delimiter": str(delimiter), "index": list(index)}:
+            return delimiter, index
+    return None
 
 
 def _read_array(path: Path) -> Sheet:

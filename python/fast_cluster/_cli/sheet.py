@@ -9,6 +9,8 @@ import polars as pl
 
 #: What pandas calls an index without a name, in Parquet and after reading it from text.
 _INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
+#: Marks a Parquet file whose strings are the cells of a text file, and holds what else is known.
+TEXT_KEY = "fast_cluster.text"
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Sheet:
     cells: pl.DataFrame
     #: The column names as typed, or None if the input has none.
     header: list[str] | None
-    #: None unless the input is text.
+    #: None unless the cells are those of a text file.
     delimiter: str | None = None
     #: How a message names a row.
     place_of: Callable[[int], str] = lambda row: f"row {row + 1}"

@@ -1,6 +1,7 @@
 """Writing the rows back with their clusters."""
 
 import io
+import json
 import operator
 from collections.abc import Container, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ from . import numbers
 from .features import Features
 from .messages import say
 from .options import PARQUET_SUFFIXES
-from .sheet import Sheet, distinct
+from .sheet import TEXT_KEY, Sheet, distinct
 
 _FORMULA = r"^\s*[-=+@][\s\S]"
 #: Rows formatted at a time: enough to keep every core busy, and little memory.
@@ -47,7 +48,8 @@ def write_rows(
     rows = sheet.cells.hstack(columns)
     if suffix in PARQUET_SUFFIXES:
         if sheet.table is None:
-            rows.write_parquet(file)
+            text = json.dumps({"delimiter": sheet.delimiter, "index": sheet.index})
+            rows.write_parquet(file, metadata={TEXT_KEY: text} if sheet.delimiter else None)
         else:
             import pyarrow.parquet
 
