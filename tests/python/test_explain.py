@@ -52,11 +52,18 @@ def test_each_segment_gets_its_mark():
     assert pickle.loads(pickle.dumps(three)) == three == FIT.explain(X)
 
 
-def test_a_typo_does_not_mute_a_column():
+@pytest.mark.parametrize("row", [0, 1])
+@pytest.mark.parametrize("typo", [1e12, 1e30, np.inf, -np.inf])
+def test_a_typo_does_not_mute_a_column(row, typo):
     X = customers()
-    X.loc[1, "income"] = 1e12
+    X.loc[row, "income"] = typo
     table = FIT.explain(X, top=1)
     assert (table.column[0], table.effect[0] > 1) == ("income", True)
+
+
+def test_an_infinity_does_not_mute_a_column_of_few_rows():
+    fit = fc.kmeans([0, 0, 0, 9, 9, 9], 2)
+    assert fit.explain({"z": [1, 1, 1, 5, 5, np.inf]}).column.tolist() == ["z", "z"]
 
 
 def test_columns_that_say_nothing_are_left_out():

@@ -120,17 +120,18 @@ class Means(NamedTuple):
         with np.errstate(all="ignore"):
             if titled.is_longitude:
                 inside, overall = _mean_angles(values, gaps, groups, present)
-                offsets = _wrapped(values - overall)
+                offsets, origin = _wrapped(values - overall), overall
             else:
                 inside = groups.means(values, present)
                 overall = _pooled(inside, present)
-                offsets = values.clip(*usual)
-                offsets -= offsets[gaps.argmin()] if len(offsets) else 0
+                offsets = _without_infinities(values.clip(*usual), gaps)
+                origin = offsets[gaps.argmin()] if len(offsets) else 0
+                offsets -= origin
             offsets[gaps] = 0
             if titled.column.kind == "boolean":
                 effects = share_effects(inside, overall)
             else:
-                effects = _standardized_means(offsets, groups, present, abs(overall))
+                effects = _standardized_means(offsets, groups, present, abs(origin))
         return cls(inside, overall, discounted(effects, groups, present), present)
 
 
@@ -144,6 +145,16 @@ def usual_range(values: Floats) -> tuple[float, float]:
         return -np.inf, np.inf
     low, high = float(ranked[rank]), float(ranked[-1 - rank])
     return low - 2 * (high - low), high + 2 * (high - low)
+
+
+def _without_infinities(values: Floats, gaps: Flags) -> Floats:
+    """Each as far beyond the finite values as those are wide, or as large if they are equal."""
+    if not (is_infinite := np.isinf(values)).any():
+        return values
+    finite = values[~is_infinite & ~gaps]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0, 0)
+    width = (high - low) or max(abs(high), 1)
+    return values.clip(low - width, high + width)
 
 
 def _pooled(means: Floats, weights: Floats) -> float:
