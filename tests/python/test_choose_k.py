@@ -195,11 +195,32 @@ def test_a_mixed_table_without_structure_gives_a_warning():
         fc.choose_k(mixed_table(1), range(2, 7), method="kprototypes")
 
 
-def test_gaps_count_as_their_columns_means():
-    numbers = mixed_table(3).iloc[:, :4]
-    choice = fc.choose_k(numbers, range(2, 6), allow_missing=True)
-    expected = silhouette_score(numbers.fillna(numbers.mean()), choice.best.labels)
-    assert (choice.k, choice.table.silhouette[1]) == (3, pytest.approx(expected))
+@pytest.mark.parametrize(("k", "share"), [(3, 0.2), (3, 0.3), (5, 0.1), (5, 0.3)])
+def test_gaps_do_not_draw_clusters_together(k, share):
+    rng = np.random.default_rng(0)
+    whole = 6.0 * (np.arange(300) % k)[:, None] + rng.normal(size=(300, 8))
+    choice = fc.choose_k(
+        np.where(rng.random(whole.shape) < share, np.nan, whole), allow_missing=True
+    )
+    expected = silhouette_score(whole, choice.best.labels)
+    assert (choice.k, choice.table.silhouette[k - 2]) == (k, pytest.approx(expected, abs=0.05))
+
+
+def test_gaps_make_no_clusters_in_noise():
+    rng = np.random.default_rng(0)
+    noise = np.where(rng.random((400, 6)) < 0.2, np.nan, rng.normal(size=(400, 6)))
+    with pytest.warns(UserWarning, match="may have no clusters"):
+        fc.choose_k(noise, allow_missing=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{"method": "kmedoids", "metric": "gower"}, {"method": "kprototypes"}]
+)
+def test_a_row_without_weight_changes_no_score(options):
+    extended, weights = np.r_[X, [[1e5, 0, 0]]], np.r_[np.ones(len(X)), 0]
+    choice = fc.choose_k(extended, range(2, 7), sample_weight=weights, **options)
+    expected = fc.silhouette(X, choice.best.labels[:-1], metric="gower")
+    assert (choice.k, choice.table.silhouette[2]) == (4, pytest.approx(expected))
 
 
 def test_the_default_range_ends_where_a_size_limit_does():

@@ -151,14 +151,15 @@ def test_other_columns_are_not_capped_as_those_of_kprototypes(n_columns):
 
 
 @pytest.mark.parametrize("method", [fc.kmeans, fc.gmm])
-def test_gaps_count_as_means_in_another_metric_or_other_columns(method):
-    table = pd.DataFrame(labelled(120, 3, 3)[0], columns=list("abc"))
+def test_gaps_are_filled_in_another_metric_or_other_columns(method):
+    whole = pd.DataFrame(labelled(120, 3, 3)[0], columns=list("abc"))
+    table = whole.copy()
     table.iloc[::7, 0] = np.nan
-    fit, filled = method(table, 3, allow_missing=True), table.fillna(table.mean())
-    expected = fc.silhouette(filled, fit.labels, metric="manhattan")
-    assert fc.silhouette(table, fit, metric="manhattan") == pytest.approx(expected)
-    expected = fc.silhouette(filled[["a", "b"]], fit.labels)
-    assert fc.silhouette(table[["a", "b"]], fit) == pytest.approx(expected)
+    fit = method(table, 3, allow_missing=True)
+    expected = fc.silhouette(whole, fit.labels, metric="manhattan")
+    assert fc.silhouette(table, fit, metric="manhattan") == pytest.approx(expected, abs=0.03)
+    expected = fc.silhouette(whole[["a", "b"]], fit.labels)
+    assert fc.silhouette(table[["a", "b"]], fit) == pytest.approx(expected, abs=0.05)
 
 
 def test_far_from_the_origin_and_at_any_thread_count():

@@ -103,3 +103,30 @@ def test_a_start_that_names_rows_is_refused():
     X = np.random.default_rng(0).random((40, 2))
     with pytest.raises(ValueError, match="init refers to rows"):
         fc.stability(X, fc.kmedoids, 2, init=[0, 1])
+
+
+@pytest.mark.parametrize("method", ["ward", "average"])
+@pytest.mark.parametrize(
+    "form", [sparse.csr_array, sparse.coo_array, lambda edges: edges.toarray()]
+)
+def test_a_chain_stays_in_one_piece(form, method):
+    levels = np.repeat([0.0, 5, 0], 50) + np.random.default_rng(0).normal(0, 0.3, 150)
+    chain = form(sparse.eye(150, k=1))
+    table = fc.stability(levels[:, None], fc.linkage, method, k=3, connectivity=chain)
+    assert table.jaccard.tolist() == [1, 1, 1]
+
+
+def test_the_pieces_of_a_neighbour_graph_stay_whole_and_apart():
+    table = fc.stability(X, fc.linkage, k=3, connectivity=fc.knn_graph(X, 4))
+    assert table.jaccard.tolist() == [1, 1, 1]
+
+
+def test_wards_height_shrinks_with_the_rows():
+    height = 0.9 * fc.linkage(X).Z[-2, 2]
+    assert fc.stability(X, fc.linkage, height=height, fraction=0.4).jaccard.min() > 0.9
+
+
+def test_a_graph_must_keep_enough_neighbours():
+    with pytest.raises(ValueError, match="k=15 leaves rows too few neighbours for min_pts=15"):
+        fc.stability(fc.knn_graph(X, 15), fc.hdbscan, 15)
+    assert fc.stability(fc.knn_graph(X, 25), fc.hdbscan, 15).jaccard.min() > 0.95

@@ -263,10 +263,16 @@ class _Search:
         self._scores = self._scores or SampledScores(self._X, fit, self._options)
         return self._scores
 
+    def _scores_to_test(self, fit: Clustering) -> SampledScores:
+        """Gaps that are filled from centres would make noise look clustered."""
+        if self._options.get("allow_missing"):
+            return SampledScores(self._X, fit, self._options, by_means=True)
+        return self._scores_like(fit)
+
     def doubt(self, best: Clustering, ks: list[int]) -> str | None:
         """Why the winner may be wrong."""
         k, can_test = best.n_clusters, self.criterion != "bic" and not self._is_graph
-        if can_test and seems_unstructured(self._scores_like(best), best):
+        if can_test and seems_unstructured(self._scores_to_test(best), best):
             return (
                 f"the data may have no clusters: the best k, {k}, separates it no better than it "
                 "would evenly spread data"

@@ -1,14 +1,10 @@
 """Agglomerative clustering."""
 
-from dataclasses import replace
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from .. import _arguments, _fast_cluster, _input
-from .._input.sparse import Sparse, as_sparse, is_sparse
+from .._input.connectivity import read_connectivity
 from .._results.dendrogram import Dendrogram
-from .._results.graph import Graph
 from .._runner import Runner
 from .._types import Data
 
@@ -66,6 +62,7 @@ def linkage(
 
     In a series, where each value is next to the one before, the clusters are stretches:
 
+    >>> import numpy as np
     >>> linkage([[0], [1], [9], [0]], connectivity=np.eye(4, k=1)).cut(k=3).labels
     array([0, 0, 1, 2], dtype=int32)
     """
@@ -78,24 +75,8 @@ def linkage(
             _arguments.text("method", method),
             metric_spec,
             _arguments.flag("standardize", standardize),
-            None if connectivity is None else _read_connectivity(connectivity),
+            None if connectivity is None else read_connectivity(connectivity),
             _input.read_weights(sample_weight),
             runner,
         )
     return Dendrogram(state, schema)
-
-
-def _read_connectivity(connectivity: Data) -> Sparse:
-    """The edges, as the entries that are not zero."""
-    if isinstance(connectivity, Graph):
-        known = connectivity._as_sparse()
-        return replace(known, values=np.isfinite(known.values).astype(float))
-    if is_sparse(connectivity):
-        return as_sparse("connectivity", connectivity)
-    matrix = _input.as_floats("connectivity", connectivity)
-    if matrix.ndim != 2:
-        raise ValueError(
-            f"connectivity must be a Graph or a square matrix, but has shape {matrix.shape}"
-        )
-    rows, columns = (np.ascontiguousarray(each, np.int64) for each in np.nonzero(matrix))
-    return Sparse((matrix.shape[0], matrix.shape[1]), False, rows, columns, matrix[rows, columns])

@@ -25,8 +25,10 @@ _WITH_CENTROIDS = (None, "euclidean", "sqeuclidean", "cosine", "haversine_km")
 class SampledScores:
     """Scores in the space of one of the fits, on samples that overlap as far as they can."""
 
-    def __init__(self, X: Data, fit: Clustering, options: dict[str, Any]) -> None:
-        self._whole, self._options = read_scored(X, fit, None, None), options
+    def __init__(
+        self, X: Data, fit: Clustering, options: dict[str, Any], *, by_means: bool = False
+    ) -> None:
+        self._whole, self._options = read_scored(X, fit, None, None, by_means=by_means), options
         self._weights = _input.read_weights(options.get("sample_weight"))
         self._n_features = options.get("n_features")
         if self._n_features is not None:
@@ -37,7 +39,8 @@ class SampledScores:
         self._rows = as_csr(matrix) if isinstance(matrix, Sparse) else matrix
         self._ends = None
         if isinstance(metric, tuple) and not isinstance(matrix, Sparse):
-            self._ends = np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
+            counted = matrix if self._weights is None else matrix[self._weights > 0]
+            self._ends = np.array([np.fmin.reduce(counted), np.fmax.reduce(counted)])
 
     def of(self, fit: Clustering, name: str) -> float:
         """NaN if the fit has no such score."""

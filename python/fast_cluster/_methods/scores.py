@@ -10,7 +10,8 @@ from .._input.callback import Callback, Function, is_function
 from .._input.frames import rereadable
 from .._results.base import Clustering
 from .._runner import Runner
-from .._types import Data, Floats, Labels, Matrix
+from .._types import Data, Floats, Labels
+from .filling import with_gaps_filled, with_mean_gaps
 from .labels import read_labels
 
 
@@ -150,7 +151,15 @@ class Scored(NamedTuple):
     standardize: bool
 
 
-def read_scored(X: Data, labels: Data, metric: _input.Metric, standardize: bool | None) -> Scored:
+def read_scored(
+    X: Data,
+    labels: Data,
+    metric: _input.Metric,
+    standardize: bool | None,
+    *,
+    by_means: bool = False,
+) -> Scored:
+    """``by_means`` fills gaps with their columns' means, which adds no structure."""
     if standardize is not None:
         standardize = _arguments.flag("standardize", standardize)
     if not isinstance(labels, Clustering):
@@ -164,20 +173,10 @@ def read_scored(X: Data, labels: Data, metric: _input.Metric, standardize: bool 
     state, schema = fit._state, fit._schema
     is_plain = not isinstance(spec, tuple) and spec != "precomputed"
     if schema.allow_missing and is_plain and isinstance(matrix, np.ndarray):
-        matrix = with_mean_gaps(matrix)
+        matrix = with_mean_gaps(matrix) if by_means else with_gaps_filled(matrix, standardize)
     has_limits = metric is None and isinstance(spec, tuple) and "limits" in state
     if has_limits and isinstance(matrix, np.ndarray) and schema.is_found_in(X):
         # k-prototypes caps typos, which would stretch Gower's ranges, and ignores identifiers.
         matrix = matrix.clip(*state["limits"].T)
         spec = list(state["types"]), state["column_weights"].tolist()
     return Scored(matrix, fit._labels_for(X), spec, standardize)
-
-
-def with_mean_gaps(matrix: Matrix) -> Matrix:
-    """Each gap as its column's mean. The fit's own estimate would flatter the fit."""
-    gaps = np.isnan(matrix)
-    if not gaps.any():
-        return matrix
-    counts = np.maximum(len(matrix) - gaps.sum(axis=0), 1)
-    means = matrix.sum(axis=0, dtype=float, where=~gaps) / counts
-    return np.where(gaps, means.astype(matrix.dtype), matrix)

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from .. import _arguments, _fast_cluster, _input
+from .._input.connectivity import contracted, read_connectivity
 from .._input.frames import rereadable
 from .._input.subset import row_taker
 from .._results.base import Result
 from .._results.dendrogram import Dendrogram
+from .._results.graph import Graph
 from .._results.table import Table
 from .._runner import Runner
 from .._types import Counts, Data, Labels
+from .hierarchy import linkage
 from .labels import read_labels
 
 #: A method with one of these asks for a density, which a subsample lowers.
@@ -85,14 +88,24 @@ class Refits:
             self._options["sample_weight"] = _input.read_weights(options["sample_weight"])
 
     def fit_all(self) -> Labels:
-        return self._labels(self._X, self._options)
+        return self._labels(self._X, self._options, 1.0)
 
-    def _labels(self, X: Data, options: dict[str, Any]) -> Labels:
+    def _argument(self, name: str) -> Any:
+        """The value that the method gets, or None if it has no such parameter."""
+        given = dict(zip(self._parameters, (self._X, *self._args), strict=False)) | self._options
+        return given.get(name, getattr(self._parameters.get(name), "default", None))
+
+    def _labels(self, X: Data, options: dict[str, Any], share: float) -> Labels:
+        """``X`` holds that share of the rows."""
         fit = self._method(X, *self._args, **options)
         if isinstance(fit, Dendrogram):
             if not self._cut:
                 raise TypeError("method gives a tree: pass k or height to say where it is cut")
-            fit = fit.cut(**self._cut)
+            cut = self._cut
+            if self._method is linkage and self._argument("method") == "ward" and cut.get("height"):
+                # Ward's heights grow with the root of the clusters' sizes.
+                cut = cut | {"height": _arguments.real("height", cut["height"]) * math.sqrt(share)}
+            fit = fit.cut(**cut)
         elif self._cut:
             raise TypeError(f"method has no option {min(self._cut)!r}")
         return read_labels(getattr(fit, "best", fit), "the result of method").codes
@@ -106,8 +119,11 @@ class Refits:
         fraction, options = _arguments.real("fraction", fraction), dict(self._options)
         if np.ndim(init := options.get("init", "")) == 1 and not isinstance(init, Result):
             raise ValueError("init refers to rows that a subsample may lack: leave it out")
-        if hasattr(self._X, "to_scipy"):
+        if isinstance(self._X, Graph):
             options["metric"] = "precomputed"
+            if "min_pts" in self._parameters and 0 < fraction < 1:
+                min_pts = self._argument("min_pts") or self._argument("min_cluster_size")
+                _check_neighbors_left(self._X, min_pts, fraction)
         if "progress" in self._parameters:
             options["progress"] = False
         take = row_taker(self._X, is_pairwise=options.get("metric") in ("precomputed", "affinity"))
@@ -115,7 +131,8 @@ class Refits:
 
         def refit(rows: Counts) -> Labels:
             try:
-                found = self._labels(take(rows), _for_rows(options, rows, len(labels)))
+                theirs = _for_rows(options, rows, len(labels))
+                found = self._labels(take(rows), theirs, len(rows) / len(labels))
             except ValueError as error:
                 raise ValueError(f"in a subsample of {len(rows)} rows, {error}") from error
             runner.report("refitting", next(done), n_resamples)
@@ -127,11 +144,22 @@ class Refits:
             return Table(_fast_cluster.stability(labels, refit, n_resamples, fraction, self._seed))
 
 
+def _check_neighbors_left(graph: Graph, min_pts: float, fraction: float) -> None:
+    """Rows that a subsample leaves too few known neighbours would be noise for that alone."""
+    k = graph.indices.shape[1]
+    usually_left = k * fraction - 2 * math.sqrt(k * fraction * (1 - fraction))
+    if usually_left < min_pts - 1:
+        raise ValueError(
+            f"a subsample of a graph with k={k} leaves rows too few neighbours for "
+            f"min_pts={min_pts}: pass the rows themselves, or a graph with a larger k"
+        )
+
+
 def _for_rows(options: dict[str, Any], rows: Counts, n_rows: int) -> dict[str, Any]:
     """The options that count or list rows, for some of the rows."""
     changes: dict[str, Callable[[Any], Any]] = {
         "sample_weight": lambda weights: weights[rows],
-        "connectivity": lambda edges: row_taker(edges, is_pairwise=True)(rows),
+        "connectivity": lambda edges: contracted(read_connectivity(edges), rows),
         "min_size": lambda size: max(size * len(rows) // n_rows, 1),
         "max_size": lambda size: math.ceil(size * len(rows) / n_rows),
     }

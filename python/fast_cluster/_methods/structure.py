@@ -16,9 +16,10 @@ from .._results.base import Clustering
 from .._results.statistics import usual_range
 from .._runner import Runner
 from .._types import Floats, Matrix
+from .filling import with_mean_gaps
 from .kmeans import fit_kmeans
 from .sampled_scores import SampledScores
-from .scores import Scored, silhouette, with_mean_gaps
+from .scores import Scored, silhouette
 
 _SAMPLE_ROWS = 1000
 #: Fewer rows can show neither structure nor its absence.
