@@ -29,9 +29,8 @@ def save(item: Savable, path: str | os.PathLike[str]) -> None:
         write(item, file)
 
 
-def write(item: Savable, file: BinaryIO, *, with_names: bool = True) -> None:
-    """Without its column names, the saved model takes columns by position."""
-    _fast_cluster.write_saved(_plain(item, with_names), file)
+def write(item: Savable, file: BinaryIO, **schema_changes: Any) -> None:
+    _fast_cluster.write_saved(_plain(item, schema_changes), file)
 
 
 @contextmanager
@@ -49,7 +48,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.discard()
 
 
-def _plain(value: Any, with_names: bool) -> Any:
+def _plain(value: Any, schema_changes: dict[str, Any]) -> Any:
     """A value as the native module takes it, in which only a result or a stream is a tuple."""
     match value:
         case np.generic() if value.dtype.kind in "biu" or value.dtype == np.float32:
@@ -57,13 +56,12 @@ def _plain(value: Any, with_names: bool) -> Any:
         case None | int() | float() | str() | np.ndarray():
             return value
         case list() | tuple():
-            return [_plain(each, with_names) for each in value]
+            return [_plain(each, schema_changes) for each in value]
         case dict():
-            return {name: _plain(each, with_names) for name, each in value.items()}
+            return {name: _plain(each, schema_changes) for name, each in value.items()}
         case Savable():
             state, schema = value._snapshot()
-            if schema and not with_names:
-                schema = replace(schema, columns=None)
-            contents = _plain([schema and schema.to_state(), state], with_names)
+            schema = schema and replace(schema, **schema_changes)
+            contents = _plain([schema and schema.to_state(), state], schema_changes)
             return (value._role == "stream", value._kind, *contents)
     return value

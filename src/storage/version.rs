@@ -11,8 +11,8 @@ pub(crate) const VERSION: u32 = 2;
 const METRICS: &str = "chebyshev correlation cosine euclidean gower hamming haversine_km jaccard \
     manhattan precomputed";
 const METHODS: &str = "fuzzy_cmeans gmm kmeans kmedoids";
-/// The last four came later, but change no prediction.
-const SCHEMA: &str = "n_columns columns encodings metric gower_weights standardize row_order";
+/// The last five came later, but change no prediction.
+const SCHEMA: &str = "n_columns columns encodings metric gower_weights standardize row_order units";
 
 pub(super) fn oldest_for(value: &Value) -> u32 {
     if matches!(value, Value::Item(item) if fits_version_1(item)) { 1 } else { VERSION }

@@ -227,3 +227,14 @@ def test_the_default_range_ends_where_a_size_limit_does():
     X = np.repeat([[0.0], [9.0], [20.0]], 10, axis=0) + np.linspace(0, 1, 30)[:, None]
     with warnings.catch_warnings(action="ignore"):
         assert fc.choose_k(X, min_size=10).k == 3
+
+
+def test_the_default_range_starts_where_max_size_allows():
+    rows = np.repeat(100 * np.arange(12), 10) + np.random.default_rng(0).random(120)
+    choice = fc.choose_k(rows, max_size=15)
+    assert (choice.k, choice.table["k"].tolist()) == (12, list(range(8, 17)))
+
+
+def test_a_prior_is_refused():
+    with pytest.raises(ValueError, match="chooses the number itself"):
+        fc.choose_k(np.arange(50), method="gmm", prior="dirichlet_process")

@@ -149,3 +149,36 @@ def test_parquet_made_from_text_reads_back_as_the_text_does(run, layout):
         outcomes.append([run(line).out for line in lines])
     assert outcomes[0] == outcomes[1]
     assert outcomes[0][2].splitlines()[1].startswith("1.0,")
+
+
+def test_the_last_clusters_are_judged(run):
+    run("kmeans out.csv -k 2 -o twice.csv")
+    last = fc.kmeans(X, 2)
+    done = run("evaluate twice.csv")
+    assert "labels in 'cluster_2'" in done.err
+    assert_allclose(table_of(done)["silhouette"], fc.silhouette(X, last))
+    for line, other in ("", FIT), ("-b kind", KINDS), ("-a cluster", FIT), ("out.csv", FIT):
+        assert_allclose(
+            table_of(run(f"compare twice.csv {line}"))["ari"], fc.compare(last, other).ari
+        )
+
+
+@pytest.mark.parametrize("output", ["made.csv", "made.npy", "made.parquet"])
+def test_the_inputs_layout_is_not_that_of_the_labels(run, output):
+    Path("noted.csv").write_text(Path("in.csv").read_text() + "checked,on,Monday\n")
+    run(f"kmeans noted.csv -k 4 --footer 1 -o {output}")
+    found = table_of(run(f"evaluate noted.csv --footer 1 --labels-from {output}"))
+    assert_allclose(found["silhouette"], fc.silhouette(X, FIT))
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_fit_with_gaps_is_evaluated_as_in_python(run, standardize):
+    table = pd.DataFrame(X, columns=["x", "y"])
+    table.loc[::9, "x"] = np.nan
+    table.to_csv("gaps.csv", index=False)
+    flags = "--allow-missing" + " --standardize" * standardize
+    run(f"kmeans gaps.csv -k 3 {flags} -o made.csv")
+    fit = fc.kmeans(table, 3, allow_missing=True, standardize=standardize)
+    found = table_of(run(f"evaluate made.csv {flags}"))
+    expected = fc.evaluate(table, fit, standardize=standardize)
+    assert_allclose(found.iloc[0], [getattr(expected, name) for name in found])

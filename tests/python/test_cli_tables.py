@@ -301,3 +301,18 @@ def test_a_sparse_matrix(run):
     assert labels == fc.kmeans(sparse.load_npz("a.npz"), 3).labels.tolist()
     assert run("predict k.fc a.npz").labels == labels
     assert "is for tables" in run("kmedoids a.npz -k 2 --columns x", 1).err
+
+
+@pytest.mark.parametrize(
+    "fit", ["kmeans -k 3", "choose-k", "kprototypes -k 3", "online-kmeans -k 3", "birch -k 3"]
+)
+def test_predict_refuses_another_unit(run, fit):
+    for unit in "mm", "cm":
+        TABLE.assign(y=TABLE["y"].astype(str) + " " + unit).to_csv(f"{unit}.csv", index=False)
+    TABLE.to_csv("plain.csv", index=False)
+    labels = run(f"{fit} mm.csv --save model.fc").labels
+    assert run("predict model.fc mm.csv").labels == labels
+    assert run("predict model.fc plain.csv").labels == labels
+    fc.load("model.fc").save("again.fc")
+    refusal = run("predict again.fc cm.csv", status=1).err
+    assert "column 'y' is in 'cm', but the model was fitted on 'mm'" in refusal

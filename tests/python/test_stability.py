@@ -130,3 +130,31 @@ def test_a_graph_must_keep_enough_neighbours():
     with pytest.raises(ValueError, match="k=15 leaves rows too few neighbours for min_pts=15"):
         fc.stability(fc.knn_graph(X, 15), fc.hdbscan, 15)
     assert fc.stability(fc.knn_graph(X, 25), fc.hdbscan, 15).jaccard.min() > 0.95
+
+
+def test_sparse_neighbours_must_be_enough_too():
+    with pytest.raises(ValueError, match="k=15 leaves rows too few neighbours"):
+        fc.stability(fc.knn_graph(X, 15).to_scipy(), fc.hdbscan, 15, metric="precomputed")
+
+
+@pytest.mark.parametrize(
+    ("args", "options"),
+    [
+        ((fc.hdbscan, 45), {}),
+        ((fc.hdbscan,), {"min_cluster_size": 45, "min_pts": 5}),
+        ((fc.optics, 25), {"min_cluster_size": 45}),
+        ((fc.mean_shift,), {"bandwidth": 20, "seeds": "bins", "min_bin_size": 36}),
+    ],
+)
+def test_limits_on_size_shrink_with_the_subsample(args, options):
+    rows = np.repeat([0, 100, 200], 50) + np.random.default_rng(0).random(150)
+    found = fc.stability(rows, *args, **options)
+    assert found.n_rows == 3
+    assert found.jaccard.min() > 0.85
+
+
+def test_starts_of_one_dimension():
+    truth = np.repeat([0, 1], 30)
+    rows = 50 * truth + np.random.default_rng(0).random(60)
+    assert fc.stability(rows, fc.kmeans, 2, init=[0, 50]).jaccard.min() == 1
+    assert fc.stability(rows, fc.gmm, 2, init=truth).jaccard.min() == 1

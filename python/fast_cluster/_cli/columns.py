@@ -19,6 +19,7 @@ from .messages import counted, listed
 from .sheet import Sheet
 
 LABEL_COLUMN = "cluster"
+_LABELS = re.compile(rf"{LABEL_COLUMN}(_\d+)?")
 _TOTAL = re.compile(r"\W*(grand |sub)?(totals?|totale|totaal|sum|summe|suma|gesamt)\b", re.I)
 #: With fewer rows, a last row can be the sum of the others, or all words differ, by chance.
 _FEWEST_ROWS_FOR_A_PATTERN = 6
@@ -75,6 +76,11 @@ class Columns:
     def names(self) -> list[str]:
         return self._cells.columns
 
+    @property
+    def of_labels(self) -> list[str]:
+        """The columns that earlier runs added their clusters as, the oldest first."""
+        return list(filter(_LABELS.fullmatch, self.names))
+
     def why_skipped(self, name: str, *, mixed: bool, with_dates: bool) -> str | None:
         """Why a column is not used by default. ``mixed`` is for methods that take categories."""
         cells = self._cells[name]
@@ -125,6 +131,9 @@ class Columns:
         if self._sheet.delimiter is None:
             return False
         return _mostly([dates.is_date(text, self._date_format) for text in self._heads[name]])
+
+    def unit(self, name: str) -> str:
+        return self._units.get(name) or ""
 
     def n_features(self, name: str) -> int:
         return _vector_length(self._cells[name]) or 1

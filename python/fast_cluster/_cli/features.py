@@ -29,6 +29,8 @@ class Features(NamedTuple):
     rows: NDArray[Any] | None = None
     #: The input's columns that were found to hold nothing but numbers and gaps.
     numeric: Sequence[str] = ()
+    #: The unit of each column of X, if any has one.
+    units: tuple[str, ...] | None = None
 
 
 def for_fit(sheet: Sheet, options: Namespace, labels: str | None = None) -> Features:
@@ -64,7 +66,9 @@ def for_fit(sheet: Sheet, options: Namespace, labels: str | None = None) -> Feat
 
     X = pl.DataFrame([values_of(name) for name in used])
     weights = columns.as_numbers(weight).cast(pl.Float64).to_numpy() if weight else None
-    return _complete(Features(X, weights, _account(used, skipped), None, numeric), options)
+    units = tuple(columns.unit(name) if name in numeric else "" for name in used)
+    features = Features(X, weights, _account(used, skipped), None, numeric)
+    return _complete(features._replace(units=units if any(units) else None), options)
 
 
 def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Features:
@@ -88,6 +92,12 @@ def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Featur
             f"the model was fitted on {counted(schema.n_columns, 'column')}, but the input has "
             f"{n_features} ({listed(used)}): choose them, in order, with --columns"
         )
+    for name, fitted in zip(used, schema.units or (), strict=False):
+        if fitted and columns.unit(name) not in ("", fitted):
+            raise ValueError(
+                f"column {name!r} is in {columns.unit(name)!r}, but the model was fitted on "
+                f"{fitted!r}: convert it, or remove the unit if they are the same"
+            )
     if options.footer is None and examples is None:
         columns.refuse_totals(used)
     values = (
@@ -130,7 +140,7 @@ def _complete(features: Features, options: Namespace) -> Features:
         raise ValueError("every row has a missing value: choose other columns with --columns")
     note = f"Leaving {counted(len(X) - len(rows), 'row')} with a missing value unlabelled."
     weights = None if weights is None else weights[rows]
-    return Features(X[rows], weights, [*features.notes, note], rows, features.numeric)
+    return features._replace(X=X[rows], weights=weights, notes=[*features.notes, note], rows=rows)
 
 
 def _example_values(model: Model | Stream, schema: Schema) -> list[Sequence[object]] | None:

@@ -57,7 +57,9 @@ def run(options: Namespace) -> None:
                 result = clustering = _predict(model, features.X, keywords_of(options))
             scores = row_scores(clustering if model is None else model, features.X, options)
         if saved:
-            _storage.write(result, saved, with_names=sheet.header is not None)
+            # Without column names, the saved model takes columns by position.
+            names = {} if sheet.header is not None else {"columns": None}
+            _storage.write(result, saved, units=features.units, **names)
         if options.command == GRAPH:
             write_graph(result, file, options.output)
             file.flush()

@@ -5,25 +5,28 @@ from argparse import Namespace
 
 import polars as pl
 
+from .._input import Schema
 from .._methods.compare import compare
 from .._methods.evaluate import SCORES, evaluate
+from .._methods.labels import read_labels
 from .._methods.stability import stability
+from .._results.base import Clustering
 from .._results.table import Table
-from .columns import Columns
+from .columns import LABEL_COLUMN, Columns
 from .features import Features, for_fit
 from .messages import counted, say
-from .options import HIERARCHIES, flag_of, function_of, keywords_of
+from .options import HIERARCHIES, TEXT_OPTIONS, flag_of, function_of, keywords_of
 from .reading import read_sheet
 from .sheet import Sheet
 
 
 def compare_labels(sheet: Sheet, options: Namespace) -> Table:
-    other = sheet
     if options.other is not None:
         other = read_sheet(Namespace(**vars(options) | {"input": options.other}))
-    elif options.a == options.b or sheet.cells.width == 1:
-        raise ValueError("compare needs a second file, or two columns named by -a and -b")
-    a, b = _labels(sheet, options, options.a), _labels(other, options, options.b)
+        names = _label_column(sheet, options, options.a), _label_column(other, options, options.b)
+    else:
+        other, names = sheet, _two_label_columns(sheet, options)
+    a, b = _labels(sheet, options, names[0]), _labels(other, options, names[1])
     found = compare(a, b, **keywords_of(options))
     if not options.quiet:
         clusters = found.labels_a[found.labels_a != -1]
@@ -35,10 +38,29 @@ def compare_labels(sheet: Sheet, options: Namespace) -> Table:
     return Table({name: [getattr(found, name)] for name in ("ari", "nmi", "ami")})
 
 
-def _labels(sheet: Sheet, options: Namespace, name: str) -> pl.Series:
-    """Whole numbers are read as such, so that -1 is noise. A file of one column needs no name."""
+def _label_column(sheet: Sheet, options: Namespace, name: str | None) -> str:
+    """The column that is named, or the only one, or else the clusters of the last run."""
     columns = Columns(sheet, options)
-    name = columns.names[0] if len(columns.names) == 1 else columns.find(name)
+    if len(columns.names) == 1:
+        return columns.names[0]
+    return columns.find(name or [LABEL_COLUMN, *columns.of_labels][-1])
+
+
+def _two_label_columns(sheet: Sheet, options: Namespace) -> tuple[str, str]:
+    columns = Columns(sheet, options)
+    given = (options.a, options.b) if len(columns.names) > 1 else (None, None)
+    a, b = (columns.find(name) if name else None for name in given)
+    spare = [name for name in columns.of_labels if name not in (a, b)]
+    if (a and a == b) or len(spare) < [a, b].count(None):
+        raise ValueError("compare needs a second file, or two columns named by -a and -b")
+    return a or spare.pop(), b or spare.pop()
+
+
+def _labels(sheet: Sheet, options: Namespace, name: str) -> pl.Series:
+    """Whole numbers are read as such, so that -1 is noise."""
+    columns = Columns(sheet, options)
+    if len(columns.of_labels) > 1 and not options.quiet:
+        say(f"Using the labels in {name!r}")
     cells = columns.as_categories(name)
     if cells.dtype != pl.String:
         return cells
@@ -53,25 +75,39 @@ def features_to_judge(sheet: Sheet, options: Namespace) -> Features:
     if options.command == "evaluate" and options.labels_from is None:
         if sheet.matrix is not None:
             raise ValueError("a sparse matrix has no column of labels: give --labels-from")
-        return for_fit(sheet, options, labels=options.labels)
+        return for_fit(sheet, options, labels=_label_column(sheet, options, options.labels))
     return for_fit(sheet, options)
 
 
 def evaluate_labels(sheet: Sheet, features: Features, options: Namespace) -> Table:
     source = sheet
-    if options.labels_from is not None:
-        source = read_sheet(Namespace(**vars(options) | {"input": options.labels_from}))
-    labels = _labels(source, options, options.labels)
+    if options.labels_from not in (None, options.input):
+        # The labels are usually the command's own output, which has none of the input's quirks.
+        changes = dict.fromkeys(TEXT_OPTIONS) | {"input": options.labels_from}
+        try:
+            source = read_sheet(Namespace(**vars(options) | changes))
+        except ValueError as error:
+            reason = f"{options.labels_from} must be readable without options, but: {error}"
+            raise ValueError(reason) from None
+    labels = _labels(source, options, _label_column(source, options, options.labels))
     if len(labels) != len(sheet.cells):
         found, needed = counted(len(labels), "label"), counted(len(sheet.cells), "row")
         raise ValueError(f"{options.labels_from} has {found}, but the input has {needed}")
     labels = labels if features.rows is None else labels[features.rows]
-    scores = evaluate(features.X, labels, **keywords_of(options))
+    keywords = keywords_of(options)
+    judged = _as_fit_with_gaps(labels, features) if keywords.pop("allow_missing", False) else labels
+    scores = evaluate(features.X, judged, **keywords)
     names = options.scores
     if names is None:
         has_dimension = vars(options).get("metric") != "precomputed" or "n_features" in options
         names = SCORES if has_dimension else SCORES[:-1]
     return Table({name: [getattr(scores, name)] for name in names})
+
+
+def _as_fit_with_gaps(labels: pl.Series, features: Features) -> Clustering:
+    codes = read_labels(labels).codes
+    state = {"labels": codes, "n_clusters": int(codes.max()) + 1, "allow_missing": True}
+    return Clustering(state, Schema(features.X.shape[1]))
 
 
 def refit(features: Features, options: Namespace) -> Table:

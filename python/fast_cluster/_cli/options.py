@@ -244,18 +244,20 @@ def _handed_on(name: str) -> set[str]:
 
 
 def _add_labels(command: ArgumentParser, name: str) -> None:
-    add = partial(command.add_argument, metavar="COLUMN", default="cluster")
+    add = partial(command.add_argument, metavar="COLUMN")
     if name == "compare":
         purpose = "the file with the second labels (default: INPUT)"
         command.add_argument("other", nargs="?", type=Path, metavar="OTHER", help=purpose)
-        add("-a", help="the column of the first labels (default: cluster)")
-        add("-b", help="the column of the second labels (default: cluster)")
+        add("-a", help="the column of the first labels (default: the last clusters)")
+        add("-b", help="the column of the second labels (default: likewise, or those before)")
     elif name == "evaluate":
-        add("--labels", help="the column of labels (default: cluster)")
+        add("--labels", help="the column of labels (default: the last clusters)")
         purpose = "the file with the labels (default: INPUT)"
         command.add_argument("--labels-from", type=Path, metavar="FILE", help=purpose)
         purpose = "the scores to compute (default: all)"
         command.add_argument("--scores", type=_scores, metavar="A,B", help=purpose)
+        purpose = "score rows with gaps, as those of a fit with this option are"
+        command.add_argument("--allow-missing", action="store_true", default=SUPPRESS, help=purpose)
 
 
 def _add_keyword(command: ArgumentParser, keyword: str, default: object = None) -> None:

@@ -38,6 +38,8 @@ class Schema:
     origins: tuple[int, ...] | None = None
     #: Under haversine_km, which feature is the longitude. Rust takes it second.
     longitude: int | None = None
+    #: What the command read after each feature's numbers, such as "mm", or "" if nothing.
+    units: tuple[str, ...] | None = None
     #: The space of the fit, for scores. The metric is None unless the method uses only distances.
     metric: str | None = None
     gower_weights: tuple[float, ...] | None = None
@@ -225,6 +227,7 @@ class Schema:
             "widths": self.widths and list(self.widths),
             "origins": self.origins and list(map(float, self.origins)),
             "longitude": self.longitude,
+            "units": self.units and list(self.units),
             "metric": self.metric,
             "gower_weights": self.gower_weights and list(self.gower_weights),
             "standardize": self.standardize or None,
@@ -266,6 +269,7 @@ class Schema:
             widths,
             each("origins", n_columns, _whole),
             None if longitude is None else int(longitude),
+            each("units", n_columns, str),
             metric,
             each("gower_weights", n_columns, _number),
             bool(state.get("standardize")),

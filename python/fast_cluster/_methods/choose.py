@@ -113,7 +113,8 @@ def choose_k(
     Parameters
     ----------
     X : array or table of shape (n, d)
-    ks : the numbers of clusters to try. None means 2 to 10, or 1 to 10 for ``"bic"``.
+    ks : the numbers of clusters to try. None means 2 to 10, or 1 to 10 for ``"bic"``. If
+        ``max_size`` needs more than 2, it means the nine smallest that hold all rows.
     method : the name of the function to fit with. None means ``"kmeans"``, but ``"gmm"`` for
         ``"bic"`` and ``"spectral"`` for a graph. ``"linkage"`` builds one tree, by the rule in
         ``linkage=``, and cuts it.
@@ -134,7 +135,7 @@ def choose_k(
     search = _Search(X, method, criterion, options)
     given = None if ks is None else _read_ks(ks)
     trials, winner = [], None
-    for k in given or range(1 if search.criterion == "bic" else 2, _LARGEST_DEFAULT + 1):
+    for k in given or range(search.least, max(search.least + 8, _LARGEST_DEFAULT) + 1):
         with warnings.catch_warnings(record=True, action="always") as raised:
             fit = search.fit(k)
         trials.append(_Trial(k, search.score(fit, k), search.objective(fit, k)))
@@ -211,6 +212,8 @@ class _Search:
         of_scores = {"seed", "n_features"} if criterion == "dbcv" else {"seed"}
         if foreign := options.keys() - known - of_scores:
             raise TypeError(f"the method {method} has no option {min(foreign)!r}")
+        if options.get("prior") is not None:
+            raise ValueError("a prior chooses the number itself: call gmm with a generous k")
         self._is_graph = _is_graph(X, options)
         if criterion is None:
             criterion = "stability" if self._is_graph else _default_criterion(method)
@@ -228,6 +231,15 @@ class _Search:
         self._X, self._options = rereadable("X", X), options
         self._keywords = {name: value for name, value in options.items() if name in known}
         self._scores: SampledScores | None = None
+
+    @cached_property
+    def least(self) -> int:
+        """The smallest k that can be fitted and scored."""
+        least = 1 if self.criterion == "bic" else 2
+        if (max_size := self._options.get("max_size")) is None:
+            return least
+        n_rows = _input.read_any(self._X, None, allow_missing=True)[0].shape[0]
+        return max(least, math.ceil(n_rows / _arguments.count("max_size", max_size, least=1)))
 
     @cached_property
     def _tree(self) -> Dendrogram:
@@ -277,8 +289,7 @@ class _Search:
                 f"the data may have no clusters: the best k, {k}, separates it no better than it "
                 "would evenly spread data"
             )
-        least = 1 if self.criterion == "bic" else 2
-        if k > 1 and len(ks) > 1 and (k == ks[0] > least or k == ks[-1] < len(best) - 1):
+        if k > 1 and len(ks) > 1 and (k == ks[0] > self.least or k == ks[-1] < len(best) - 1):
             return (
                 f"the best k, {k}, is at the edge of the range {ks[0]} to {ks[-1]}: try a wider one"
             )

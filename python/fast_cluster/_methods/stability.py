@@ -3,7 +3,7 @@
 import inspect
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from .. import _arguments, _fast_cluster, _input
 from .._input.connectivity import contracted, read_connectivity
 from .._input.frames import rereadable
+from .._input.sparse import is_sparse
 from .._input.subset import row_taker
 from .._results.base import Result
 from .._results.dendrogram import Dendrogram
@@ -19,7 +20,9 @@ from .._results.graph import Graph
 from .._results.table import Table
 from .._runner import Runner
 from .._types import Counts, Data, Labels
+from .hdbscan import hdbscan
 from .hierarchy import linkage
+from .kmedoids import kmedoids
 from .labels import read_labels
 
 #: A method with one of these asks for a density, which a subsample lowers.
@@ -75,8 +78,9 @@ class Refits:
     ) -> None:
         if not callable(method) or isinstance(method, type):
             raise TypeError(f"method must be a function, such as fc.kmeans, but is {method!r}")
-        self._X, self._method, self._args = rereadable("X", X), method, args
+        self._X, self._method = rereadable("X", X), method
         self._parameters = inspect.signature(method).parameters
+        self._args, options = _by_name(self._parameters, args, options)
         self._seed = _arguments.seed(options.get("seed", 0))
         self._progress = options.get("progress")
         others = {"k", "height", "seed", "progress"} - self._parameters.keys()
@@ -92,8 +96,7 @@ class Refits:
 
     def _argument(self, name: str) -> Any:
         """The value that the method gets, or None if it has no such parameter."""
-        given = dict(zip(self._parameters, (self._X, *self._args), strict=False)) | self._options
-        return given.get(name, getattr(self._parameters.get(name), "default", None))
+        return self._options.get(name, getattr(self._parameters.get(name), "default", None))
 
     def _labels(self, X: Data, options: dict[str, Any], share: float) -> Labels:
         """``X`` holds that share of the rows."""
@@ -117,13 +120,15 @@ class Refits:
             is_dense = _OF_DENSITY & self._parameters.keys()
             fraction = _FRACTION_FOR_DENSITY if is_dense else _USUAL_FRACTION
         fraction, options = _arguments.real("fraction", fraction), dict(self._options)
-        if np.ndim(init := options.get("init", "")) == 1 and not isinstance(init, Result):
+        if self._method is kmedoids and np.ndim(options.get("init", "")) == 1:
             raise ValueError("init refers to rows that a subsample may lack: leave it out")
+        if self._method is hdbscan:
+            options["min_cluster_size"] = self._argument("min_cluster_size")
         if isinstance(self._X, Graph):
             options["metric"] = "precomputed"
-            if "min_pts" in self._parameters and 0 < fraction < 1:
-                min_pts = self._argument("min_pts") or self._argument("min_cluster_size")
-                _check_neighbors_left(self._X, min_pts, fraction)
+        if options.get("metric") == "precomputed" and "min_pts" in self._parameters:
+            min_pts = self._argument("min_pts") or self._argument("min_cluster_size")
+            _check_neighbors_left(_neighbors_per_row(self._X), min_pts, fraction)
         if "progress" in self._parameters:
             options["progress"] = False
         take = row_taker(self._X, is_pairwise=options.get("metric") in ("precomputed", "affinity"))
@@ -144,9 +149,31 @@ class Refits:
             return Table(_fast_cluster.stability(labels, refit, n_resamples, fraction, self._seed))
 
 
-def _check_neighbors_left(graph: Graph, min_pts: float, fraction: float) -> None:
+def _by_name(
+    parameters: Mapping[str, inspect.Parameter], args: tuple[Any, ...], options: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The same call with keywords for its positional arguments, if it can be made so."""
+    filled = list(parameters.values())[1 : len(args) + 1]
+    names = [each.name for each in filled if each.kind is each.POSITIONAL_OR_KEYWORD]
+    if len(names) < len(args) or options.keys() & names:
+        return args, options
+    return (), dict(zip(names, args, strict=True)) | options
+
+
+def _neighbors_per_row(distances: Data) -> int | None:
+    """The k of a graph of nearest neighbours. Other distances have none."""
+    if isinstance(distances, Graph):
+        return int(distances.indices.shape[1])
+    if not is_sparse(distances):
+        return None
+    counts = np.unique(np.diff(distances.tocsr().indptr))
+    return int(counts[0]) if len(counts) == 1 and counts[0] < distances.shape[0] - 1 else None
+
+
+def _check_neighbors_left(k: int | None, min_pts: float | None, fraction: float) -> None:
     """Rows that a subsample leaves too few known neighbours would be noise for that alone."""
-    k = graph.indices.shape[1]
+    if k is None or min_pts is None or not 0 < fraction < 1:
+        return
     usually_left = k * fraction - 2 * math.sqrt(k * fraction * (1 - fraction))
     if usually_left < min_pts - 1:
         raise ValueError(
@@ -157,11 +184,26 @@ def _check_neighbors_left(graph: Graph, min_pts: float, fraction: float) -> None
 
 def _for_rows(options: dict[str, Any], rows: Counts, n_rows: int) -> dict[str, Any]:
     """The options that count or list rows, for some of the rows."""
+
+    def at_least(least: int) -> Callable[[int], int]:
+        return lambda size: max(size * len(rows) // n_rows, least)
+
+    def at_most(size: int) -> int:
+        return math.ceil(size * len(rows) / n_rows)
+
+    def start(init: Any) -> Any:
+        are_labels = not isinstance(init, Result) and np.shape(init) == (n_rows,)
+        return np.asarray(init)[rows] if are_labels else init
+
     changes: dict[str, Callable[[Any], Any]] = {
+        "init": start,
         "sample_weight": lambda weights: weights[rows],
         "connectivity": lambda edges: contracted(read_connectivity(edges), rows),
-        "min_size": lambda size: max(size * len(rows) // n_rows, 1),
-        "max_size": lambda size: math.ceil(size * len(rows) / n_rows),
+        "min_size": at_least(1),
+        "min_bin_size": at_least(1),
+        "min_cluster_size": at_least(2),
+        "max_size": at_most,
+        "max_cluster_size": at_most,
     }
     given = (name for name in changes if options.get(name) is not None)
     return options | {name: changes[name](options[name]) for name in given}
