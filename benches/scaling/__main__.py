@@ -21,6 +21,7 @@ from race.rows import all_rows
 from scaling.model import Recording
 
 THREADS = 2, 8, 32
+RUNS = 3
 #: A row that takes longer than this on one thread must reach the target on the most threads.
 LONG_SECONDS, TARGET = 1.0, 16
 #: These spend their time in other processes or in Dask's threads, which leave no log.
@@ -30,16 +31,21 @@ SERIAL = ["kmeans/online", "hierarchy/centroid"]
 
 
 def record(call: Call) -> Recording:
+    """The quickest of a few runs, since a virtual machine can stall at any fresh page."""
     os.environ["RAYON_NUM_THREADS"] = str(THREADS[-1])
-    _fast_cluster.start_measuring()
-    _result = call.run()
-    return Recording(_fast_cluster.finish_measuring())
+
+    def once() -> Recording:
+        _fast_cluster.start_measuring()
+        _result = call.run()
+        return Recording(_fast_cluster.finish_measuring())
+
+    return min((once() for _ in range(RUNS)), key=lambda recording: recording.replay(1).total())
 
 
 def best_seconds(call: Call, n_threads: int) -> float:
     os.environ["RAYON_NUM_THREADS"] = str(n_threads)
     times: list[float] = []
-    while len(times) < 3 and sum(times) < LONG_SECONDS:
+    while len(times) < RUNS and sum(times) < LONG_SECONDS:
         start = perf_counter()
         _result = call.run()
         times.append(perf_counter() - start)
