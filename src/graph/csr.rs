@@ -43,7 +43,7 @@ impl CsrGraph {
     ) -> Result<Self> {
         let arcs = |row| arcs(row).filter(|&(_, weight)| weight != absent);
         let reversed = |row| arcs(row).map(move |(other, weight)| (other, (row as u32, weight)));
-        let incoming = run.group((n_rows, n_rows), reversed, "the graph")?;
+        let incoming = run.group((n_rows, n_rows, None), reversed, "the graph")?;
         let merge = |row: usize, edges: &mut Vec<(u32, f64)>| {
             // The outgoing arcs wait at the front.
             edges.extend(arcs(row));

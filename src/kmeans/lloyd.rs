@@ -4,7 +4,7 @@
 //! farthest from any centre, the first of equals.
 
 use super::data::resolution;
-use super::source::{Draw, Source, Statistics};
+use super::source::{Draw, Drawn, Source, Statistics};
 use super::vectors::Vectors;
 use crate::Result;
 use crate::error::ensure_unchanged;
@@ -12,6 +12,8 @@ use crate::run::Run;
 
 /// How many more steps like the last a run is credited with, against a rival.
 const HOPED_STEPS: f64 = 40.0;
+/// So many spare rows nearly always refill the empty clusters.
+const FEW_EXTRA_ROWS: usize = 256;
 
 /// When the loop stops. See [`KMeansOptions`](super::KMeansOptions).
 #[derive(Debug, Clone, Copy)]
@@ -168,28 +170,45 @@ fn refill<V: Vectors>(
     let (dims, k) = (source.n_columns(), weights.len());
     let empty: Vec<usize> = (0..k).filter(|&cluster| weights[cluster] == 0.0).collect();
     // The extra rows stand in for duplicates, and for rows that are alone in their cluster.
-    let request = Draw {
-        count: 4 * empty.len() + k,
-        centers: centers.clone(),
-        base_scores: vec![0.0; k],
-        seed: None,
-    };
-    let drawn = source.draw(&request, run)?;
-    let (mut weights, mut taken) = (weights.to_vec(), Vec::new());
-    for (at, pick) in drawn.picks.iter().enumerate() {
-        let row = drawn.values.vector(at, dims);
-        let Some(&target) = empty.get(taken.len()) else { break };
-        let donor = pick.cluster as usize;
-        let rest = weights[donor] - pick.weight;
-        if rest <= 1e-9 * weights[donor] || taken.contains(&row) {
-            continue;
-        }
-        source.withdraw(means, donor, row, pick.weight / rest);
-        weights[donor] = rest;
+    let count = |n_extra: usize| 4 * empty.len() + n_extra.min(k);
+    let (centers, base_scores) = (centers.clone(), vec![0.0; k]);
+    let request = Draw { count: count(FEW_EXTRA_ROWS), centers, base_scores, seed: None };
+    let mut drawn = source.draw(&request, run)?;
+    let mut taken = spare_rows(&drawn, dims, weights, empty.len());
+    if taken.len() < empty.len() && (request.count..count(k)).contains(&drawn.picks.len()) {
+        drawn = source.draw(&Draw { count: count(k), ..request }, run)?;
+        taken = spare_rows(&drawn, dims, weights, empty.len());
+    }
+    for (&(at, rest), &target) in taken.iter().zip(&empty) {
+        let (row, pick) = (drawn.values.vector(at, dims), &drawn.picks[at]);
+        source.withdraw(means, pick.cluster as usize, row, pick.weight / rest);
         means.set_vector(target, row);
-        taken.push(row);
     }
     Ok(!taken.is_empty())
+}
+
+/// The places of the first `count` distinct rows that their clusters can spare, each with the
+/// weight that it leaves behind.
+fn spare_rows<V: Vectors>(
+    drawn: &Drawn<V>,
+    dims: usize,
+    weights: &[f64],
+    count: usize,
+) -> Vec<(usize, f64)> {
+    let (mut weights, mut taken) = (weights.to_vec(), Vec::new());
+    let row = |at: usize| drawn.values.vector(at, dims);
+    for (at, pick) in drawn.picks.iter().enumerate() {
+        if taken.len() == count {
+            break;
+        }
+        let weight = &mut weights[pick.cluster as usize];
+        let rest = *weight - pick.weight;
+        if rest > 1e-9 * *weight && taken.iter().all(|&(other, _)| row(other) != row(at)) {
+            *weight = rest;
+            taken.push((at, rest));
+        }
+    }
+    taken
 }
 
 /// Scales a vector to unit length, unless it is zero.

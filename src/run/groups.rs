@@ -56,12 +56,12 @@ fn place<T>(starts: &mut [usize], values: &mut [T], pairs: impl Iterator<Item = 
 }
 
 impl Run {
-    /// [`Groups::new`] of the pairs that each of `n_sources` gives in turn. `purpose` names the
-    /// groups if they do not fit in memory.
+    /// [`Groups::new`] of the pairs that each of `n_sources` gives in turn. A bound on their number
+    /// saves a pass. `purpose` names the groups if they do not fit in memory.
     #[track_caller]
     pub(crate) fn group<T: Copy + Default + Send + Sync, I: Iterator<Item = (u32, T)>>(
         &self,
-        (n_keys, n_sources): (usize, usize),
+        (n_keys, n_sources, most_pairs): (usize, usize, Option<usize>),
         pairs: impl Fn(usize) -> I + Sync,
         purpose: &str,
     ) -> Result<Groups<T>> {
@@ -81,24 +81,27 @@ impl Run {
         }
         let ways = (n_sources / STEP / 2).clamp(*WAYS.start(), *WAYS.end());
         let parts = || blocks(n_sources, n_sources.div_ceil(ways));
-        let len = self.reduce(parts(), 0, |sources| of(sources).count(), |len, n| *len += n)?;
-        memory::require((len * (size_of::<T>() + size_of::<(u32, T)>())) as f64, purpose)?;
+        let counted = || self.reduce(parts(), 0, |sources| of(sources).count(), |len, n| *len += n);
+        let most = most_pairs.map_or_else(counted, Ok)?;
+        memory::require((most * (size_of::<T>() + size_of::<(u32, T)>())) as f64, purpose)?;
         let width = n_keys.div_ceil(ways).next_power_of_two();
         let split =
             |(key, value): (u32, T)| (key >> width.ilog2(), (key & (width as u32 - 1), value));
         let dealt =
             self.map(parts(), |sources| Groups::new(ways, || of(sources.clone()).map(split)))?;
-        let sizes: Vec<usize> =
-            (0..ways).map(|range| dealt.iter().map(|part| part.of(range).len()).sum()).collect();
-        let mut values = vec![T::default(); len];
+        let mut before = vec![0; ways + 1];
+        for part in &dealt {
+            before.iter_mut().zip(&part.starts).for_each(|(sum, start)| *sum += start);
+        }
+        let sizes: Vec<usize> = before.windows(2).map(|ends| ends[1] - ends[0]).collect();
+        let mut values = vec![T::default(); before[ways]];
         let ranges = ends.chunks_mut(width).zip(split_by_lengths(&mut values, &sizes));
         self.for_each(ranges.enumerate(), |(range, (ends, values))| {
             let pairs = || dealt.iter().flat_map(|part| part.of(range)).copied();
             count(ends, pairs());
             to_starts(ends);
             place(ends, values, pairs());
-            let before: usize = sizes[..range].iter().sum();
-            ends.iter_mut().for_each(|end| *end += before);
+            ends.iter_mut().for_each(|end| *end += before[range]);
         })?;
         Ok(Groups { starts, values })
     }
@@ -118,8 +121,8 @@ mod tests {
             let mut sorted: Vec<_> = (0..n_sources).flat_map(pairs).collect();
             sorted.sort_by_key(|pair| pair.0);
             let pool = rayon::ThreadPoolBuilder::new().num_threads(n_threads).build().unwrap();
-            let groups =
-                pool.install(|| Run::current().group((n_keys, n_sources), pairs, "")).unwrap();
+            let shape = (n_keys, n_sources, (n_keys % 2 == 1).then_some(2 * n_sources));
+            let groups = pool.install(|| Run::current().group(shape, pairs, "")).unwrap();
             let of_key = |key: usize| groups.of(key).iter().map(move |&value| (key as u32, value));
             assert_eq!((0..n_keys).flat_map(of_key).collect::<Vec<_>>(), sorted);
         }

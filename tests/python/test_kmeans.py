@@ -147,6 +147,14 @@ def test_an_empty_cluster_is_refilled():
     assert fc.kmeans(X, 20, init=np.full((20, 3), 1e6)).sizes.min() > 0
 
 
+def test_a_refill_looks_past_many_copies_of_the_farthest_row():
+    centers = 10.0 * np.arange(298)
+    X = np.concatenate([np.full(280, 4.0), centers, centers + 1])
+    with pytest.warns(fc.ConvergenceWarning):
+        fit = fc.kmeans(X, 300, init=[*centers, 1e6, 2e6], max_iter=1)
+    assert fit.centers[-2:, 0].tolist() == [4, 1]
+
+
 @pytest.mark.parametrize("init", ["k-means++", "random", [0, 1, 2, 3]])
 @pytest.mark.parametrize("copies", [6, 60_000])
 def test_fewer_distinct_rows_than_k(init, copies):

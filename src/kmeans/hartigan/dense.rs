@@ -85,6 +85,8 @@ struct DenseMeans<'a, T> {
     means: Vec<T>,
     /// What each mean is multiplied by to give its centre.
     factors: Vec<T>,
+    /// The means before the last blend, whose memory the next one takes without clearing it.
+    spare: Vec<T>,
 }
 
 /// Consecutive clusters' centres, after the origin.
@@ -120,6 +122,7 @@ impl<'a, T: Element> DenseMeans<'a, T> {
             means: origin.clone(),
             origin,
             factors,
+            spare: Vec::new(),
         }
     }
 
@@ -378,7 +381,11 @@ impl<T: Element> Means for DenseMeans<'_, T> {
 
     fn blend(&mut self, blends: &[Blend], run: &Run) -> Result<()> {
         let (dims, step) = (self.dims, rows_per_block(self.dims));
-        let mut means = vec![T::default(); blends.len() * dims];
+        let (mut means, len) = (std::mem::take(&mut self.spare), blends.len() * dims);
+        if means.len() < len {
+            means = vec![T::default(); len];
+        }
+        means.truncate(len);
         let mut factors = vec![T::default(); blends.len()];
         let tasks = means.chunks_mut(step * dims).zip(factors.chunks_mut(step));
         run.for_each(tasks.zip(blends.chunks(step)), |((means, factors), blends)| {
@@ -395,7 +402,7 @@ impl<T: Element> Means for DenseMeans<'_, T> {
                 }
             }
         })?;
-        (self.means, self.factors) = (means, factors);
+        (self.spare, self.factors) = (std::mem::replace(&mut self.means, means), factors);
         Ok(())
     }
 

@@ -21,6 +21,7 @@ pub(crate) use means::{Blend, Change, Means, Member, Rival};
 use partition::Partition;
 
 use crate::data::weights::weight_of;
+use crate::kernel::largest_magnitude;
 use crate::rng::Rng;
 use crate::run::Run;
 use crate::{Result, memory};
@@ -126,7 +127,7 @@ fn conclude<M: Means>(mut partition: Partition<M>, k: usize) -> Result<Option<Fo
     partition.shrink(k)?;
     partition.settle()?;
     let centers = partition.means.centers();
-    let is_sound = partition.inertia().is_finite() && centers.iter().all(|value| value.is_finite());
+    let is_sound = partition.inertia().is_finite() && largest_magnitude(&centers).is_finite();
     Ok(is_sound.then_some(Found { centers, members: partition.members }))
 }
 

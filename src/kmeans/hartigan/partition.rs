@@ -3,7 +3,7 @@
 use super::means::{Change, Means, Member};
 use crate::Result;
 use crate::rng::Rng;
-use crate::run::{Groups, Run, split_by_lengths};
+use crate::run::{Groups, Run, blocks, split_by_lengths};
 
 /// The share of a cluster's weight that must stay when rows leave together, so that it never falls
 /// empty and its mean keeps some digits.
@@ -12,6 +12,8 @@ pub(super) const LEAST_REMAINDER: f32 = 1e-3;
 pub(super) const NONE: u32 = u32::MAX;
 /// The rows in a task that does little with each.
 pub(super) const LIGHT_ROWS: usize = 2048;
+/// The same for clusters.
+const LIGHT_CLUSTERS: usize = 4096;
 
 pub(super) struct Partition<'r, M> {
     pub(super) means: M,
@@ -126,15 +128,20 @@ impl<'r, M: Means> Partition<'r, M> {
             let leaving = Change { weight: -change.weight, ..change };
             [(to.min(k as u32), change), (from.min(k as u32), leaving)].into_iter()
         };
-        let lists = self.run.group((k + 1, transfers.len()), sides, "kmeans")?;
-        let changes: Vec<_> = (0..k).map(|cluster| lists.of(cluster)).collect();
-        for (weight, changes) in self.weights.iter_mut().zip(&changes) {
-            let terms = changes.iter().map(|change| f64::from(change.weight));
-            let (net, gross) =
-                terms.fold((*weight, *weight), |sums, x| (sums.0 + x, sums.1 + x.abs()));
-            // Rounding must not leave a cluster without weight.
-            *weight = net.max(1e-14 * gross);
-        }
+        let shape = (k + 1, transfers.len(), Some(2 * transfers.len()));
+        let lists = self.run.group(shape, sides, "kmeans")?;
+        let mut changes = vec![&[][..]; k];
+        let parts = self.weights.chunks_mut(LIGHT_CLUSTERS).zip(changes.chunks_mut(LIGHT_CLUSTERS));
+        self.run.for_each(parts.zip(blocks(k, LIGHT_CLUSTERS)), |((weights, changes), ids)| {
+            for ((weight, changes), cluster) in weights.iter_mut().zip(changes).zip(ids) {
+                *changes = lists.of(cluster);
+                let terms = changes.iter().map(|change| f64::from(change.weight));
+                let (net, gross) =
+                    terms.fold((*weight, *weight), |sums, x| (sums.0 + x, sums.1 + x.abs()));
+                // Rounding must not leave a cluster without weight.
+                *weight = net.max(1e-14 * gross);
+            }
+        })?;
         self.means.update(&changes, &self.weights, self.run)
     }
 
@@ -142,7 +149,7 @@ impl<'r, M: Means> Partition<'r, M> {
         let members = &self.members;
         let pair = |at: usize| std::iter::once((members[at].cluster, at as u32));
         let Groups { starts, values } =
-            self.run.group((self.k(), members.len()), pair, "kmeans")?;
+            self.run.group((self.k(), members.len(), Some(members.len())), pair, "kmeans")?;
         self.sizes = starts.windows(2).map(|ends| ends[1] - ends[0]).collect();
         gather(members, &values, &mut self.spare, self.run)?;
         std::mem::swap(&mut self.members, &mut self.spare);

@@ -10,7 +10,7 @@ use super::partition::{LEAST_REMAINDER, LIGHT_ROWS, NONE, Partition, Transfer, g
 use crate::Result;
 use crate::kernel::centers::transfers::{Candidates, added_cost};
 use crate::kernel::dispatch;
-use crate::run::split_by_lengths;
+use crate::run::{blocks, split_by_lengths};
 
 /// The most rows of one cluster that share the work of preparing its neighbours' centres.
 const GROUP_ROWS: usize = 256;
@@ -197,7 +197,12 @@ impl<M: Means> Partition<'_, M> {
         distances.sort_by(f32::total_cmp);
         let least = distances[distances.len() / 2];
         let mut batches = [(); 1 + *BATCHES.start()].map(|()| Vec::new());
-        for at in (0..self.members.len()).filter(|&at| self.members[at].distance >= least) {
+        let is_far = |part: Range<usize>| {
+            Vec::from_iter(part.filter(|&at| self.members[at].distance >= least))
+        };
+        for at in
+            self.run.map(blocks(self.members.len(), LIGHT_ROWS), is_far)?.into_iter().flatten()
+        {
             let part = self.rng.below(FAR_PARTS);
             batches[if part == 0 { 0 } else { 1 + part % *BATCHES.start() }].push(at as u32);
         }

@@ -67,7 +67,8 @@ impl<'a> SparseSource<'a> {
         let scratch = (32 * width * run.n_threads().min(k)) as f64;
         memory::require(scratch + 16.0 * self.rows.matrix.values().len() as f64, "the means")?;
         let pair = |row| (self.weight(row) > 0.0).then(|| (labels[row] as u32, row as u32));
-        let members = run.group((k, labels.len()), |row| pair(row).into_iter(), "the means")?;
+        let shape = (k, labels.len(), Some(labels.len()));
+        let members = run.group(shape, |row| pair(row).into_iter(), "the means")?;
         let (mut weights, mut costs, mut means) = (vec![0.0; k], vec![0.0; k], vec![Vec::new(); k]);
         let mut clusters: Vec<_> =
             (0..k).zip(weights.iter_mut().zip(&mut costs).zip(&mut means)).collect();

@@ -79,7 +79,8 @@ impl Search {
             let of_row = |row: usize| {
                 cells[row * count..][from..to].iter().map(move |&cell| (cell.into(), row as u32))
             };
-            run.group((n_cells, all.len()), of_row, "a search for neighbours")
+            let shape = (n_cells, all.len(), Some(all.len() * (to - from)));
+            run.group(shape, of_row, "a search for neighbours")
         };
         if self.n_probed == 0 {
             (self.members, self.entries) = (of_ranks(0, 1)?, vec![0; all.len() * self.list_len]);

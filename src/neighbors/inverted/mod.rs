@@ -136,7 +136,7 @@ impl<'s> Inverted<'s> {
             })
         };
         let Groups { starts, values: mut all } =
-            run.group((self.counts.len(), self.points.len()), pairs, "an inverted index")?;
+            run.group((self.counts.len(), self.points.len(), None), pairs, "an inverted index")?;
         drop(parts);
         let lengths: Vec<usize> = starts.windows(2).map(|ends| ends[1] - ends[0]).collect();
         let lists = split_by_lengths(&mut all, &lengths);
