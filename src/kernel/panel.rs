@@ -151,7 +151,12 @@ impl<T: Copy + Default> Panel<T> {
 /// Writes a point into one lane of a block's storage.
 #[inline(always)]
 pub(crate) fn put<T: Copy>(block: &mut [T], lane: usize, coordinates: &[T]) {
-    for (column, &value) in block.chunks_exact_mut(BLOCK).zip(coordinates) {
+    put_in_lane(block, BLOCK, lane, coordinates);
+}
+
+#[inline(always)]
+fn put_in_lane<T: Copy>(columns: &mut [T], stride: usize, lane: usize, coordinates: &[T]) {
+    for (column, &value) in columns.chunks_exact_mut(stride).zip(coordinates) {
         column[lane] = value;
     }
 }
@@ -168,8 +173,7 @@ pub(crate) fn put_in_columns<T: Copy>(columns: &mut [T], stride: usize, points: 
     for (first, points) in (0..).step_by(LANES).zip(points.chunks(LANES * dims)) {
         if points.len() < LANES * dims {
             for (lane, point) in (first..).zip(points.chunks_exact(dims)) {
-                let columns = columns.chunks_exact_mut(stride);
-                columns.zip(point).for_each(|(column, &value)| column[lane] = value);
+                put_in_lane(columns, stride, lane, point);
             }
             return;
         }

@@ -80,11 +80,8 @@ pub(super) fn find(
     let crowded = (0..len as u32).filter(|&at| merges.rows[at as usize].is_crowded).collect();
     drop(merges);
     let parts: Vec<_> = loose.iter().flat_map(|part| part.chunks(64)).collect();
-    let mut further = run.group(
-        (len, parts.len(), Some(64 * parts.len())),
-        |part| parts[part].iter().copied(),
-        "optics",
-    )?;
+    let shape = (len, parts.len(), Some(loose.iter().map(Vec::len).sum()));
+    let mut further = run.group(shape, |part| parts[part].iter().copied(), "optics")?;
     drop(loose);
     let to_distances = |arcs: &mut [Neighbor]| {
         arcs.iter_mut().for_each(|other| other.weight = index.distance(other.weight));

@@ -67,8 +67,9 @@ def for_fit(sheet: Sheet, options: Namespace, labels: str | None = None) -> Feat
     X = pl.DataFrame([values_of(name) for name in used])
     weights = columns.as_numbers(weight).cast(pl.Float64).to_numpy() if weight else None
     units = tuple(columns.unit(name) if name in numeric else "" for name in used)
-    features = Features(X, weights, _account(used, skipped), None, numeric)
-    return _complete(features._replace(units=units if any(units) else None), options)
+    notes = _account(used, skipped)
+    features = Features(X, weights, notes, None, numeric, units if any(units) else None)
+    return _complete(features, options)
 
 
 def for_model(sheet: Sheet, options: Namespace, model: Model | Stream) -> Features:

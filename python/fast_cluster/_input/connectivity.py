@@ -1,5 +1,7 @@
 """Which rows may merge in a linkage: reading the edges, and carrying them over to some rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._types import Counts, Data
@@ -12,9 +14,8 @@ def read_connectivity(connectivity: Data) -> Sparse:
     if isinstance(connectivity, Sparse):
         return connectivity
     if hasattr(connectivity, "_as_sparse"):
-        known = connectivity._as_sparse()
-        is_edge = np.isfinite(known.values).astype(float)
-        return Sparse(known.shape, known.is_compressed, known.rows, known.columns, is_edge)
+        known: Sparse = connectivity._as_sparse()
+        return replace(known, values=np.isfinite(known.values).astype(float))
     if is_sparse(connectivity):
         return as_sparse("connectivity", connectivity)
     matrix = as_floats("connectivity", connectivity)

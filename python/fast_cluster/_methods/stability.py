@@ -129,6 +129,8 @@ class Refits:
         if options.get("metric") == "precomputed" and "min_pts" in self._parameters:
             min_pts = self._argument("min_pts") or self._argument("min_cluster_size")
             _check_neighbors_left(_neighbors_per_row(self._X), min_pts, fraction)
+        if options.get("connectivity") is not None:
+            options["connectivity"] = read_connectivity(options["connectivity"])
         if "progress" in self._parameters:
             options["progress"] = False
         take = row_taker(self._X, is_pairwise=options.get("metric") in ("precomputed", "affinity"))
@@ -198,7 +200,7 @@ def _for_rows(options: dict[str, Any], rows: Counts, n_rows: int) -> dict[str, A
     changes: dict[str, Callable[[Any], Any]] = {
         "init": start,
         "sample_weight": lambda weights: weights[rows],
-        "connectivity": lambda edges: contracted(read_connectivity(edges), rows),
+        "connectivity": lambda edges: contracted(edges, rows),
         "min_size": at_least(1),
         "min_bin_size": at_least(1),
         "min_cluster_size": at_least(2),

@@ -197,12 +197,10 @@ impl<M: Means> Partition<'_, M> {
         distances.sort_by(f32::total_cmp);
         let least = distances[distances.len() / 2];
         let mut batches = [(); 1 + *BATCHES.start()].map(|()| Vec::new());
-        let is_far = |part: Range<usize>| {
+        let far = self.run.map(blocks(self.members.len(), LIGHT_ROWS), |part| {
             Vec::from_iter(part.filter(|&at| self.members[at].distance >= least))
-        };
-        for at in
-            self.run.map(blocks(self.members.len(), LIGHT_ROWS), is_far)?.into_iter().flatten()
-        {
+        })?;
+        for at in far.into_iter().flatten() {
             let part = self.rng.below(FAR_PARTS);
             batches[if part == 0 { 0 } else { 1 + part % *BATCHES.start() }].push(at as u32);
         }
